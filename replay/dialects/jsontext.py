@@ -1,0 +1,65 @@
+"""JSON in and out, and tolerant access to values whose shape a log does not guarantee."""
+
+import json
+from typing import Any
+
+import msgspec
+
+Json = Any
+JsonObject = dict[str, Any]
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+
+
+def loads(data: bytes) -> Json:
+    """Raises ValueError on malformed text, and RecursionError on absurd nesting."""
+    try:
+        return _decode(data)
+    except ValueError:
+        # msgspec refuses lone surrogates and NaN, and real logs hold both.
+        return json.loads(data.decode(errors="surrogateescape"))
+
+
+def dumps(value: Json) -> bytes:
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode()
+
+
+def parse_or_none(text: str | bytes) -> Json:
+    try:
+        return loads(text if isinstance(text, bytes) else utf8(text))
+    except (ValueError, RecursionError):
+        return None
+
+
+def utf8(text: str) -> bytes:
+    """Encode JSON text. A lone surrogate becomes the escape that means the same in JSON."""
+    return text.encode(errors="backslashreplace")
+
+
+def as_dict(value: Json) -> JsonObject:
+    return value if type(value) is dict else {}
+
+
+def as_list(value: Json) -> list[Json]:
+    return value if type(value) is list else []
+
+
+def as_text(value: Json) -> str:
+    return value if type(value) is str else ""
+
+
+def as_count(value: Json) -> int | None:
+    return int(value) if type(value) in (int, float) and 0 <= value < 2**53 else None
+
+
+def dig(value: Json, path: str) -> Json:
+    """The value at a dotted path, or None."""
+    for key in path.split("."):
+        if type(value) is not dict:
+            return None
+        value = value.get(key)
+    return value

@@ -1,0 +1,34 @@
+"""Marks that a logger, or our own redaction, leaves in place of text."""
+
+import re
+from functools import cache
+
+# Ours. `redacted` stands for a secret; `hidden` for a whole text of known length, in hashes-only captures.
+REDACTED = r"\[redacted:(?P<kind>[a-z-]+):(?P<key>[0-9a-f]{4}):(?P<digest>[0-9a-f]{12})\]"
+HIDDEN = r"\[hidden:(?P<length>\d{1,12}):(?P<key>[0-9a-f]{4}):(?P<digest>[0-9a-f]{12}):(?P<steady>[0-9a-f]{8})\]"
+LOST_TEXT = "[lost with a damaged line of the capture]"
+# Other tools'. A cut states how long the text was, or how much went.
+CUT = (
+    r"…?〔已截断,原长 (?P<was>\d{1,12}) 字符〕"
+    r"|\.\.\. ?\(litellm_truncated skipped (?P<skipped>\d{1,12}) chars[^)]{0,300}\)(?: ?\.\.\.)?"
+)
+MASKED = r"redacted-by-litellm|\[?<?(?:REDACTED|SCRUBBED|FILTERED)\w*>?\]?"
+FOREIGN_HINTS = ("redacted", "scrubbed", "filtered", "litellm_truncated", "已截断")
+_HINTS = (b"[hidden:", b"litellm_truncated", "已截断".encode())
+
+
+@cache
+def pattern(source: str) -> re.Pattern[str]:
+    """Compiled on first use: most runs meet no mark at all."""
+    return re.compile(source)
+
+
+def true_size(encoded: bytes) -> int:
+    """How long this JSON was before a logger shortened it, as far as its marks tell."""
+    size = len(encoded)
+    if _HINTS[0] not in encoded and _HINTS[1] not in encoded and _HINTS[2] not in encoded:
+        return size
+    text = encoded.decode(errors="replace")
+    size += sum(int(found["length"]) - len(found[0]) for found in pattern(HIDDEN).finditer(text))
+    size += sum(int(found["was"] or found["skipped"]) for found in pattern(CUT).finditer(text))
+    return max(size, 1)

@@ -1,0 +1,172 @@
+"""A request as the provider renders it: one list of blocks."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate, chain, compress, count, takewhile
+from operator import attrgetter
+
+from msgspec import Struct
+
+from replay.dialects.base import Dialect, Section
+from replay.dialects.blocks import Block, ItemReader, Part, PartCache
+from replay.dialects.body import Body
+from replay.dialects.jsontext import dig
+
+_KEYS, _BLOCKS, _MARKS, _SIZE = map(attrgetter, ("keys", "blocks", "marks", "size"))
+_MAX_CACHED_PARTS = 50_000
+
+
+class Marker(Struct, frozen=True, gc=False):
+    end: int
+    """How many blocks it covers."""
+    ttl: int
+
+
+class Span(Struct, frozen=True, gc=False):
+    """Where a run of parts came from."""
+
+    first_part: int
+    path: str
+    indexed: bool
+    held: bool = False
+    """The server holds these parts, so the request shows only the field that names them."""
+
+
+class Prompt:
+    def __init__(self, dialect: Dialect, body: Body) -> None:
+        self.dialect = dialect
+        self.body = body
+        self.parts: list[Part] = []
+        self.spans: list[Span] = []
+        self.keys: list[int] = []
+        self.tools_end = 0
+        self.history_start = 0
+        self.history_part = 0
+        self.held_part = 0
+        """The first part that a server keeps for a request that names this one."""
+        self.unhashed: Block | None = None
+        """A first system block that the provider removes."""
+        self.partial = False
+        """Its history starts on the server, in a call that was not logged."""
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return list(chain.from_iterable(map(_BLOCKS, self.parts)))
+
+    @cached_property
+    def offsets(self) -> list[int]:
+        """The size of the first n blocks, for each n."""
+        return list(accumulate(map(_SIZE, self.blocks), initial=0))
+
+    @cached_property
+    def part_starts(self) -> list[int]:
+        return list(accumulate(map(len, map(_KEYS, self.parts)), initial=0))
+
+    @cached_property
+    def markers(self) -> list[Marker]:
+        found = []
+        for index in compress(count(), map(_MARKS, self.parts)):
+            if index < self.history_part or not self._span(index).held:
+                found += [Marker(self.part_starts[index] + end, ttl) for end, ttl in self.parts[index].marks]
+        if ttl := self.dialect.automatic_marker(self.body.outline()):
+            end = len(self.blocks)
+            while end and self.blocks[end - 1].kind == "thinking":
+                end -= 1
+            if not found or found[-1].end != end:
+                found.append(Marker(end, ttl))
+        return found
+
+    def head(self) -> list[int]:
+        """The keys of the tools and the system prompt."""
+        return self.keys[: self.history_start]
+
+    def blocks_backwards(self) -> Iterator[tuple[int, Block]]:
+        """The history from its end, with indexes. It costs only as much as is taken."""
+        index = len(self.keys)
+        for part in reversed(self.parts):
+            for block in reversed(part.blocks):
+                if (index := index - 1) < self.history_start:
+                    return
+                yield index, block
+
+    def blocks_from(self, start: int) -> list[tuple[int, Block]]:
+        """The history from `start` on, with indexes."""
+        return list(takewhile(lambda entry: entry[0] >= start, self.blocks_backwards()))[::-1]
+
+    def section(self, index: int) -> Section:
+        return "tools" if index < self.tools_end else "system" if index < self.history_start else "messages"
+
+    def section_start(self, section: Section) -> int:
+        return 0 if section == "tools" else self.tools_end if section == "system" else self.history_start
+
+    def part_of(self, index: int) -> int:
+        return bisect_right(self.part_starts, index) - 1
+
+    def path(self, index: int, inside: str | None = None) -> str:
+        """The place of a block in the request as it was sent, or of something `inside` it."""
+        part = self.part_of(index)
+        span, block = self._span(part), self.blocks[index]
+        if span.held:
+            return span.path
+        rest = block.path if inside is None else block.path + block.text_path + inside
+        return f"{span.path}[{part - span.first_part}]{rest}" if span.indexed else span.path + rest
+
+    def add(self, parts: list[Part], path: str, *, indexed: bool, held: bool = False) -> None:
+        self.spans.append(Span(len(self.parts), path, indexed, held))
+        self.parts += parts
+        self.keys += chain.from_iterable(map(_KEYS, parts))
+
+    def _span(self, part: int) -> Span:
+        return next(span for span in reversed(self.spans) if span.first_part <= part)
+
+
+class PromptBuilder:
+    """Builds prompts, and parses only the pieces that it has not met."""
+
+    def __init__(self) -> None:
+        self._caches: dict[ItemReader, PartCache] = {}
+
+    def build(self, dialect: Dialect, body: Body, earlier: tuple[Prompt, list[Block]] | None = None) -> Prompt:
+        """`earlier` is the prompt and the reply that the request names as its history."""
+        prompt, fields = Prompt(dialect, body), body.outline()
+        root, held = dialect.root(fields), dialect.held_history(fields)
+        prompt.partial = held is not None and (earlier is None or earlier[0].partial)
+        if held and earlier and dialect.inherits_head:
+            prompt.add(earlier[0].parts[: earlier[0].history_part], held[0], indexed=False, held=True)
+            prompt.tools_end = earlier[0].tools_end
+        for path, section, read in dialect.layout:
+            if section == "messages":
+                prompt.history_part, prompt.history_start = len(prompt.parts), len(prompt.keys)
+                if held and earlier:
+                    before, reply = earlier
+                    prompt.add([*before.parts[before.held_part :], Part.of(reply)], held[0], indexed=False, held=True)
+                prompt.held_part = prompt.history_part
+            outlined = dig(fields, root + path)
+            if parts := self._parts(read, body.pieces(root + path, outlined)):
+                if section == "system" and parts[0].blocks and dialect.unhashed_lead(parts[0].blocks[0]):
+                    prompt.unhashed, parts[0] = parts[0].blocks[0], Part.of([])
+                prompt.add(parts, root + path, indexed=type(outlined) is list)
+                if section == "tools":
+                    prompt.tools_end = len(prompt.keys)
+        _take_leading_instructions(prompt)
+        return prompt
+
+    def _parts(self, read: ItemReader, pieces: list[bytes]) -> list[Part]:
+        cache = self._caches.get(read)
+        if cache is None or len(cache) > _MAX_CACHED_PARTS:
+            cache = self._caches[read] = PartCache(read)
+        return list(map(cache.__getitem__, pieces))
+
+
+def _take_leading_instructions(prompt: Prompt) -> None:
+    """OpenAI's formats put the system prompt, and sometimes tools, among the first messages."""
+    while prompt.history_part < len(prompt.parts):
+        blocks = prompt.parts[prompt.history_part].blocks
+        if blocks and blocks[0].kind == "tool":
+            if prompt.tools_end == prompt.history_start:
+                prompt.tools_end += len(blocks)
+        elif blocks and blocks[0].role not in ("system", "developer"):
+            return
+        prompt.history_part += 1
+        prompt.history_start += len(blocks)
