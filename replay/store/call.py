@@ -1,0 +1,52 @@
+"""The one record that every hook and reader produces."""
+
+from msgspec import Struct
+
+from replay.dialects.base import Dialect
+from replay.dialects.body import Body
+
+
+class Envelope(Struct, omit_defaults=True, gc=False):
+    """What surrounds a request's body. Consecutive calls usually share one."""
+
+    url: str = ""
+    headers: dict[str, str] = {}
+    agent: str = ""
+    tenant: str = ""
+
+
+class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The program that made a call."""
+
+    host: str = ""
+    process: int | None = None
+    release: str = ""
+
+
+class Outcome(Struct, omit_defaults=True, gc=False):
+    """How a call ended, its reply's body aside."""
+
+    status: int | None = None
+    error: str = ""
+    """A failure below HTTP, such as a timeout or a stream that was cut."""
+    first_byte_ms: float | None = None
+    duration_ms: float | None = None
+    headers: dict[str, str] = {}
+
+
+class Call(Struct, gc=False):
+    session: str
+    dialect: Dialect
+    request: Body
+    reply: Body | None
+    """Always one body: a stream has been added up."""
+    envelope: Envelope
+    outcome: Outcome
+    started: float | None = None
+    """Unix time."""
+    uid: str = ""
+    """Permanent, where the source gives one."""
+    origin: Origin = Origin()
+    source: str = ""
+    line: int | None = None
+    attempts: int = 1

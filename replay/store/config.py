@@ -1,0 +1,51 @@
+"""The user's settings: `[tool.replay]` in pyproject.toml, or a file of its own named by REPLAY_CONFIG."""
+
+import os
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from replay.dialects.rules import Rule, Rules
+from replay.errors import ReplayError
+
+
+class Price(Struct, frozen=True, forbid_unknown_fields=True):
+    """US dollars per million tokens. Writes cost as much as input unless given."""
+
+    input: float
+    read: float
+    output: float = 0
+    write: float | None = None
+    write_long: float | None = None
+
+
+class Config(Struct, frozen=True, forbid_unknown_fields=True):
+    rules: tuple[Rule, ...] = ()
+    prices: dict[str, Price] = {}
+    """By model name, in which `*` matches anything."""
+
+
+def load_config() -> Config:
+    named = os.environ.get("REPLAY_CONFIG")
+    path = Path(named) if named else _nearest_pyproject()
+    try:
+        text = path.read_text(encoding="utf-8-sig") if path else ""
+        if not named and "tool.replay" not in text:
+            return Config()
+        import tomllib
+
+        table = tomllib.loads(text)
+        config = msgspec.convert(
+            table.get("tool", {}).get("replay", {}) if "tool" in table or not named else table, Config
+        )
+        for rule in config.rules:
+            msgspec.convert(rule.set, Rules)
+    except (OSError, ValueError) as error:
+        raise ReplayError(f"cannot use the settings in {path}: {error}") from error
+    return config
+
+
+def _nearest_pyproject() -> Path | None:
+    here = Path.cwd()
+    return next((found for folder in (here, *here.parents) if (found := folder / "pyproject.toml").is_file()), None)

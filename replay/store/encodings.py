@@ -1,0 +1,55 @@
+"""HTTP content encodings."""
+
+import mmap
+import zlib
+
+from replay.store.limits import MAX_LINE_BYTES
+
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+
+
+class Decoder:
+    """Collects a body chunk by chunk. Raises ValueError if it is damaged or passes the size limit."""
+
+    def __init__(self, encoding: str = "") -> None:
+        self._encoding = encoding.strip().lower()
+        self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB) if self._encoding in ("gzip", "x-gzip", "deflate") else None
+        self._held = bytearray()
+        self.plain = bytearray()
+        """What is decoded so far. Brotli and Zstandard bodies only appear in `finish`."""
+
+    def feed(self, chunk: bytes) -> None:
+        if self._encoding in ("br", "zstd"):
+            self._held += chunk
+        elif self._inflater is None:
+            self.plain += chunk
+        else:
+            try:
+                self.plain += self._inflater.decompress(chunk, MAX_LINE_BYTES + 1)
+            except zlib.error as error:
+                raise ValueError(f"the {self._encoding} body is damaged ({error})") from error
+        if len(self.plain) + len(self._held) > MAX_LINE_BYTES:
+            raise ValueError(f"the body is larger than {MAX_LINE_BYTES >> 20} MB")
+
+    def finish(self) -> bytes:
+        if not self._held:
+            return bytes(self.plain)
+        # Not brotli or zstandard: once installed, they change what the application's HTTP clients accept.
+        import cramjam
+
+        codec = cramjam.brotli if self._encoding == "br" else cramjam.zstd
+        with mmap.mmap(-1, MAX_LINE_BYTES) as room:  # Pages cost nothing until they are written.
+            try:
+                return room[: codec.decompress_into(self._held, room)]
+            except cramjam.DecompressionError as error:
+                if (end := room.find(b"\0")) <= 0:
+                    raise ValueError(f"the {self._encoding} body is damaged or too large ({error})") from None
+                return room[:end]  # A stream that was closed early.
+
+
+def decoded(data: bytes, encoding: str) -> bytes:
+    if not encoding:
+        return data
+    decoder = Decoder(encoding)
+    decoder.feed(data)
+    return decoder.finish()

@@ -1,0 +1,165 @@
+"""Replaces secrets with keyed placeholders, and leaves every other byte as it was."""
+
+import json
+import re
+import string
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from urllib.parse import unquote
+
+from replay.dialects import marks
+from replay.store.keys import Key
+from replay.store.secrets import CREDENTIAL_FIELD, CREDENTIAL_FIELD_HINTS, CREDENTIALS, LONG_WORD, Pattern
+
+_Span = tuple[int, int, str]
+
+JSON_STRING = re.compile(rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"([ \t\r\n]*:)?', re.DOTALL)
+_OPAQUE_FIELDS = frozenset(
+    {"signature", "encrypted_content", "thoughtSignature", "thought_signature", "redactedContent"}
+)
+_BLOB_START = re.compile(rb'"(?:data:[^,"]{1,100},)?(?!ABSK)[A-Za-z0-9+/]{512}')
+_INLINE_BLOB = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{200,}+")
+_ESCAPED_ASCII = re.compile(rb"\\/|\\u00[2-7]")
+_ESCAPE = re.compile(r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\.", re.DOTALL)
+_WORDS_TO_ZEROS = bytes(0 if chr(byte) in string.ascii_letters + string.digits + "_-" else 32 for byte in range(256))
+_URL_SECRET = re.compile(
+    r"(?i)(?<=://)(?P<login>[^/?#]+)(?=@)|[?&][^=&#]*(?:key|token|sig|secret|code|auth|pass|cred)[^=&#]*=(?P<query>[^&#]+)"
+)
+
+
+class Masker:
+    def __init__(self, key: Key, patterns: Sequence[Pattern] = CREDENTIALS) -> None:
+        self.key = key
+        self.patterns = patterns
+        self.masked: Counter[str] = Counter()
+        """How many values of each kind were replaced."""
+
+    def placeholder(self, kind: str, value: str) -> str:
+        self.masked[kind] += 1
+        return f"[redacted:{kind}:{self.key.name}:{self.key.digest(value)}]"
+
+    def text(self, text: str, known: Sequence[str] = ()) -> str:
+        """`known` are secrets to mask whatever they look like."""
+        return _replaced(text, self._spans(text, self._likely(text.encode(errors="replace")), known))
+
+    def url(self, url: str) -> str:
+        found = ((match, match.lastgroup or "") for match in _URL_SECRET.finditer(url))
+        return self.text(
+            _replaced(url, [(*m.span(group), self.placeholder("key", unquote(m[group]))) for m, group in found])
+        )
+
+    def body(self, data: bytes, known: Sequence[str] = ()) -> bytes:
+        """Mask a whole body, which may not be JSON."""
+        if data.lstrip()[:1] in (b"{", b"[", b'"'):
+            return self.json(data, known)
+        return self.text(data.decode(errors="surrogateescape"), known).encode(errors="surrogateescape")
+
+    def json(self, data: bytes, known: Sequence[str] = ()) -> bytes:
+        """Mask the decoded strings of any stretch of JSON text."""
+        kept: list[bytes] = []
+        for stretch, blob in _around_blobs(data):
+            kept += [self._strings(stretch, known), blob]
+        return b"".join(kept)
+
+    def _strings(self, data: bytes, known: Sequence[str]) -> bytes:
+        escaped = _ESCAPED_ASCII.search(data) is not None
+        lowered = data.lower()
+        patterns = self.patterns if escaped else self._likely(lowered)
+        known = [secret for secret in known if escaped or secret.encode(errors="replace") in data]
+        named = escaped or any(hint in lowered for hint in CREDENTIAL_FIELD_HINTS)
+        if not patterns and not known and not named:
+            return data
+        kept, done, field, field_end, end = [], 0, "", -1, 0
+        for token in JSON_STRING.finditer(data):
+            raw, end = token[1].decode(errors="surrogateescape"), token.end()
+            under = field if field_end >= 0 and not data[field_end : token.start()].strip() else ""
+            field, field_end = (raw, end) if token[2] else ("", -1)
+            if len(raw) < 3 or (under in _OPAQUE_FIELDS and " " not in raw):
+                continue
+            text = _decoded(raw)
+            if named and under and CREDENTIAL_FIELD.search(under) and not marks.pattern(marks.REDACTED).fullmatch(text):
+                spans = [(0, len(text), self.placeholder("key", text))]
+            else:
+                spans = self._spans(text, patterns, known)
+            if spans:
+                masked = _replaced(raw, spans if text == raw else _in_raw(raw, spans))
+                kept += [data[done : token.start(1)], masked.encode(errors="surrogateescape")]
+                done = token.end(1)
+        rest = data[end:]
+        if b'"' in rest or len(rest) > 16:  # Cut off inside a string, or not JSON after all.
+            rest = self.text(rest.decode(errors="surrogateescape"), known).encode(errors="surrogateescape")
+        return b"".join([*kept, data[done:end], rest])
+
+    def _likely(self, data: bytes) -> list[Pattern]:
+        lowered = data.lower()
+        if LONG_WORD in data.translate(_WORDS_TO_ZEROS):
+            lowered += LONG_WORD
+        return [each for each in self.patterns if not each.hints or any(hint in lowered for hint in each.hints)]
+
+    def _spans(self, text: str, patterns: Sequence[Pattern], known: Sequence[str]) -> list[_Span]:
+        found = [(*m.span(), "key") for secret in known for m in re.finditer(re.escape(secret), text)]
+        for pattern in patterns:
+            at = 0
+            while at <= len(text) and (match := pattern.regex.search(text, at)):
+                start, stop = match.span("value" if "value" in pattern.regex.groupindex else 0)
+                accepted = stop > start and (pattern.accepts is None or pattern.accepts(match))
+                if accepted:
+                    found.append((start, stop, pattern.kind))
+                # A refused match may hide a true one, but only near its start: rescanning it all is quadratic.
+                at = match.end() if accepted else max(match.start() + 1, match.end() - 256)
+        if not found:
+            return []
+        fences = [
+            m.span()
+            for regex in (_INLINE_BLOB, *map(marks.pattern, (marks.REDACTED, marks.HIDDEN)))
+            for m in regex.finditer(text)
+        ]
+        merged: list[_Span] = []
+        for start, stop, kind in sorted(found, key=lambda span: (span[0], -span[1])):
+            if kind != "private-key" and any(low < start and stop <= high for low, high in fences):
+                continue
+            if merged and start < merged[-1][1]:
+                merged[-1] = (merged[-1][0], max(stop, merged[-1][1]), merged[-1][2])
+            else:
+                merged.append((start, stop, kind))
+        return [(start, stop, self.placeholder(kind, text[start:stop])) for start, stop, kind in merged]
+
+
+def _around_blobs(data: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Pairs of JSON text and the base64 string that follows it, which is skipped at the speed of memchr."""
+    done = at = 0
+    while len(data) > 1024 and (found := _BLOB_START.search(data, at)):
+        start, at = found.start(), data.find(b'"', found.end()) + 1
+        if not at:
+            break
+        if data[start - 1 : start] != b"\\" and all(data.find(byte, found.end(), at) < 0 for byte in (b" ", b"\\")):
+            yield data[done:start], data[start:at]
+            done = at
+    yield data[done:], b""
+
+
+def _decoded(raw: str) -> str:
+    try:
+        return str(json.loads(f'"{raw}"', strict=False)) if "\\" in raw else raw
+    except ValueError:
+        return raw
+
+
+def _in_raw(raw: str, spans: list[_Span]) -> list[_Span]:
+    """Move spans of a decoded string to the same characters of its escaped form."""
+    escapes, shift, moved = _ESCAPE.finditer(raw), 0, []
+    escape = next(escapes, None)
+    for offset in (edge for start, stop, _ in spans for edge in (start, stop)):
+        while escape and escape.start() - shift < offset:
+            shift += len(escape[0]) - 1
+            escape = next(escapes, None)
+        moved.append(offset + shift)
+    return [(start, stop, span[2]) for start, stop, span in zip(moved[::2], moved[1::2], spans, strict=True)]
+
+
+def _replaced(text: str, spans: list[_Span]) -> str:
+    kept, done = [], 0
+    for start, stop, placeholder in spans:
+        kept += [text[done:start], placeholder]
+        done = stop
+    return "".join([*kept, text[done:]])

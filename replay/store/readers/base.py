@@ -1,0 +1,46 @@
+"""What a log format must provide."""
+
+from typing import ClassVar
+
+from replay.dialects.jsontext import Json
+from replay.store.intake import FileIntake
+
+
+class LineReader:
+    """A format with one JSON record a line. It is fed line by line, so that a growing file can be followed."""
+
+    title: ClassVar[str]
+
+    def __init__(self, file: FileIntake) -> None:
+        self.file = file
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        raise NotImplementedError
+
+    def feed(self, number: int | None, line: bytes) -> None:
+        """Raise ValueError, with the cause, for a damaged line."""
+        raise NotImplementedError
+
+    def unfinished(self, number: int) -> None:
+        """The last line has no line end, and is not whole."""
+        self.file.problem(number, "the last line is unfinished")
+
+    def finish(self) -> None:
+        """The file has ended."""
+
+
+class DocumentReader:
+    """A format that is one JSON or YAML document."""
+
+    title: ClassVar[str]
+
+    def __init__(self, file: FileIntake) -> None:
+        self.file = file
+
+    @staticmethod
+    def recognises(document: Json) -> bool:
+        raise NotImplementedError
+
+    def read(self, document: Json) -> None:
+        raise NotImplementedError

@@ -1,0 +1,86 @@
+"""What credentials look like."""
+
+import re
+from collections.abc import Callable
+
+from msgspec import Struct
+
+
+class Pattern(Struct, frozen=True):
+    """Text to mask: the group `value` if the expression has one, else the whole match."""
+
+    kind: str
+    regex: re.Pattern[str]
+    hints: tuple[bytes, ...] = ()
+    """One of these is in any lower-cased text that matches. With none, every text is searched."""
+    accepts: Callable[[re.Match[str]], bool] | None = None
+
+
+LONG_WORD = b"\0" * 18
+"""A hint that stands for a long run of letters, digits, dashes and underscores."""
+
+CREDENTIAL_FIELD = re.compile(
+    r"(?i)(?:^|[_-])(?:api[_-]?key|authorization(?:[_-]?token)?|passw(?:or)?d|passphrase|cookie|private[_-]?key"
+    r"|(?:client|api|app)[_-]?secret|secret(?:[_-]?(?:access[_-]?)?key)?"
+    r"|(?:access|auth|api|bearer|refresh|session|security|id)[_-]?token)$"
+)
+CREDENTIAL_FIELD_HINTS = (b"key", b"authoriz", b"pass", b"cookie", b"secret", b"token")
+
+_VENDOR_KEYS = (
+    r"sk-(?=[\w-]{0,40}[0-9A-Z]|\w{32})[\w-]{16,}|[spr]k_(?:live|test)_\w{16,}|A[KS]IA[0-9A-Z]{16}\b|AIza[\w-]{30,}"
+    r"|ya29\.[\w.-]{20,}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{22,}|glpat-[\w-]{20,}|xox[abeprs]-[\w-]{14,}"
+    r"|(?:hf|gsk|npm|r8|whsec|fw)_[A-Za-z0-9]{24,}|lsv2_\w{30,}|(?:xai|pplx|tvly|nvapi|pypi|csk)-(?=[\w-]{0,30}[0-9A-Z])[\w-]{28,}"
+    r"|(?:ABSK|bedrock-api-key-)[A-Za-z0-9+/=]{40,}|SG\.[\w-]{16,}\.[\w-]{16,}|eyJ[\w-]{8,}+\.eyJ[\w-]{4,}+\.[\w-]*"
+)
+_ASSIGNED = r"""(?:\\*+["'])?[ \t]{0,8}(?:=|:|:=|=>)[ \t]{0,8}(?P<quote>\\*+["'])?"""
+
+
+def _starts_a_word(found: re.Match[str]) -> bool:
+    before = found.string[max(found.start() - 3, 0) : found.start()]
+    # JSON inside a string keeps its `\n`, and a URL its `%20`.
+    return not (before[-1:].isalnum() and before[-1].isascii()) or before[-2:-1] == "\\" or before[:1] == "%"
+
+
+def _is_generated(found: re.Match[str]) -> bool:
+    """Tells `token = "9f8a…"` from `token = next_token`, since prompts are full of source code."""
+    value = found["value"]
+    digits = sum(map(str.isdigit, value))
+    return 0 < digits < len(value) or (len(value) >= 32 and "_" not in value and "." not in value)
+
+
+def _is_password(found: re.Match[str]) -> bool:
+    return bool(found["quote"]) or found[0][0].isupper() or _is_generated(found)
+
+
+CREDENTIALS = (
+    Pattern("key", re.compile(_VENDOR_KEYS, re.ASCII), (LONG_WORD,), _starts_a_word),
+    Pattern(
+        "private-key",
+        re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,8}-----(?P<value>(?:[\w+/=\s\\:,]|-(?!----))++)"),
+        (b"private key",),
+    ),
+    Pattern("token", re.compile(r"(?i:bearer) +(?P<value>[\w.~+/=-]{12,}+)", re.ASCII), (b"bearer ",), _is_generated),
+    Pattern("token", re.compile(r"""(?i:authorization["']?: *["']?basic) +(?P<value>[\w+/=]{8,})"""), (b"basic ",)),
+    Pattern("password", re.compile(r"""://[^\s/:@"']{0,200}:(?P<value>[^\s/@"']{1,200})@"""), (b"@",)),
+    Pattern(
+        "token",
+        re.compile(r"[?&](?i:key|sig|(?:x-amz-|x-goog-)?(?:signature|credential))=(?P<value>[\w%.~+/=-]{12,})"),
+        (b"key=", b"sig=", b"signature=", b"credential="),
+    ),
+    Pattern("token", re.compile(r"hooks\.slack\.com/services/(?P<value>[\w/]{20,})"), (b"hooks.slack",)),
+    Pattern(
+        "password",
+        re.compile(rf"""(?i:passw(?:or)?d){_ASSIGNED}(?P<value>[^\s"'\\,;&(){{}}<>\[\]]{{6,}}+)(?![(\[])"""),
+        (b"passw",),
+        _is_password,
+    ),
+    Pattern(
+        "key",
+        re.compile(
+            rf"(?i:(?:api|access|secret|account)[_-]?key|secret|token){_ASSIGNED}(?P<value>[\w.~+/=-]{{12,}}+)(?![(\[])",
+            re.ASCII,
+        ),
+        (b"key", b"secret", b"token"),
+        _is_generated,
+    ),
+)

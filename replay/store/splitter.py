@@ -1,0 +1,256 @@
+"""Cuts request bodies into pieces, and recognises the pieces that it has seen by their hashes alone.
+
+Only new text is parsed. A history that repeats is matched by hashing the bytes where it should be.
+"""
+
+import json
+import re
+from operator import attrgetter
+
+from msgspec import Struct
+from xxhash import xxh3_64_intdigest
+
+from replay.dialects.body import HOLE
+from replay.store.layout import Layout, Listing
+
+_LIST_KEYS = frozenset({"tools", "functions", "system", "messages", "input", "contents"})
+_WRAPPER_KEYS = frozenset({"request", "toolConfig"})
+_ECHOED_KEYS = frozenset({"instructions", "tools"})  # A Responses reply repeats these from its request.
+_LONG_VALUE = 512
+_LISTS_REMEMBERED = 32
+
+_MEMBER = re.compile(r'[ \t\r\n]*"([^"\\]*+(?:\\.[^"\\]*+)*+)"[ \t\r\n]*:[ \t\r\n]*').match
+_AFTER = re.compile(r"[ \t\r\n]*([,\]}])[ \t\r\n]*").match
+_SPACE = re.compile(r"[ \t\r\n]*").match
+_scan = json.JSONDecoder().raw_decode
+
+
+class _Known(Struct, gc=False):
+    """A recent list. Its first `steady` pieces had all been seen before, so they are likely to come again."""
+
+    number: int
+    base: list[int]
+    pieces: list[int]
+    separator: str
+    steady: int
+    steady_size: int
+    steady_hash: int
+
+
+class _Found(Struct, gc=False):
+    """A list in the body being split."""
+
+    path: str
+    start: int
+    end: int
+    pieces: list[int]
+    separator: str
+    matched: _Known | None
+    steady: int
+    steady_end: int
+
+
+class Split(Struct, gc=False):
+    layout: Layout
+    pieces: list[tuple[bytes, list[int]]]
+    """Each hole's separator and piece numbers."""
+    end: int
+
+
+class Splitter:
+    def __init__(self) -> None:
+        self._numbers: dict[int, int] = {}
+        self._hashes: list[int] = []
+        self._sizes: list[int] = []
+        self._follows: dict[int, int] = {}
+        self._recent: dict[str, list[_Known]] = {}
+        self._lists_made = 0
+        self._new: list[bytes] = []
+        self._text = ""
+        self._view = memoryview(b"")
+
+    def __len__(self) -> int:
+        return len(self._hashes)
+
+    def take_new(self) -> tuple[int, list[bytes]]:
+        """The pieces first met since the last time, and the number of the first."""
+        new, self._new = self._new, []
+        return len(self._hashes) - len(new), new
+
+    def number(self, piece: bytes | memoryview) -> int:
+        digest = xxh3_64_intdigest(piece)
+        number = self._numbers.setdefault(digest, len(self._hashes))
+        if number == len(self._hashes):
+            self._hashes.append(digest)
+            self._sizes.append(len(piece))
+            self._new.append(bytes(piece))
+        return number
+
+    def split(self, data: bytes, *, reply: bool = False) -> Split:
+        """Any bytes at all: what is not a JSON object stays in one piece."""
+        if (not reply or b'"instructions"' in data) and HOLE not in data:
+            try:
+                return self.split_object(data, 0, reply=reply, to_end=True)
+            except (ValueError, RecursionError):
+                pass
+        return Split(Layout(self.number(data)), [], len(data))
+
+    def split_object(self, data: bytes, start: int, *, reply: bool = False, to_end: bool = False) -> Split:
+        """Split the JSON object at `start`. Raises ValueError or RecursionError if there is none."""
+        # In Latin-1 a character is a byte, so the standard library's scanner gives byte offsets.
+        self._text, self._view = data.decode("latin-1"), memoryview(data)
+        try:
+            found: dict[str, _Found] = {}
+            end = self._walk(self._skip_space(start), "", found, reply)
+            end = len(data) if to_end else end
+            gaps, holes = [], {}
+            for path, hole in found.items():
+                gaps.append(data[start : hole.start])
+                holes[path], start = self._remember(hole), hole.end
+            frame = self.number(HOLE.join([*gaps, data[start:end]]))
+            return Split(Layout(frame, holes), [(hole.separator.encode(), hole.pieces) for hole in found.values()], end)
+        finally:
+            self._text, self._view = "", memoryview(b"")
+
+    def _walk(self, at: int, prefix: str, found: dict[str, _Found], reply: bool) -> int:
+        text = self._text
+        if text[at : at + 1] != "{":
+            raise ValueError("not an object")
+        at += 1
+        while member := _MEMBER(text, at):
+            key, at = member[1], member.end()
+            path, opening = prefix + key, text[at : at + 1]
+            if (reply and key not in _ECHOED_KEYS) or path in found or not (key.isascii() and key.isidentifier()):
+                at = _scan(text, at)[1]
+            elif key in _WRAPPER_KEYS and opening == "{" and not prefix:
+                at = self._walk(at, path + ".", found, reply)
+            elif key in _LIST_KEYS and opening == "[":
+                at = self._list(path, at, found)
+            else:
+                at = self._value(path, at, found)
+            after = _AFTER(text, at)
+            if not after or after[1] == "]":
+                raise ValueError("expected a comma or a brace")
+            if after[1] == "}":
+                return after.end(1)
+            at = after.end()
+        at = self._skip_space(at)
+        if text[at : at + 1] != "}":
+            raise ValueError("expected a key")
+        return at + 1
+
+    def _value(self, path: str, at: int, found: dict[str, _Found]) -> int:
+        recent = self._recent.get(path)
+        if recent and self._is_at(number := recent[0].pieces[0], at):
+            end = at + self._sizes[number]
+        elif (end := _scan(self._text, at)[1]) - at >= _LONG_VALUE:
+            number = self.number(self._view[at:end])
+        else:
+            return end
+        found[path] = _Found(path, at, end, [number], ",", None, 0, at)
+        return end
+
+    def _list(self, path: str, opening: int, found: dict[str, _Found]) -> int:
+        text, first_new = self._text, len(self._hashes)
+        start = self._skip_space(opening + 1)
+        if text[start : start + 1] == "]":
+            return start + 1
+        recent = self._recent.get(path, [])
+        if matched := self._longest_match(recent, start):
+            pieces, end = matched.pieces[: matched.steady], start + matched.steady_size
+            separator = matched.separator if matched.steady > 1 else ""
+        else:
+            number, end = self._item(recent[0].pieces[0] if recent else None, start)
+            pieces, separator = [number], ""
+        steady, steady_end = (len(pieces), end) if pieces[-1] < first_new else (0, start)
+        while (after := _AFTER(text, end)) and after[1] == ",":
+            separator = separator or after[0]
+            if after[0] != separator:  # Uneven spacing: keep the list whole.
+                return _scan(text, opening)[1]
+            number, end = self._item(self._follows.get(pieces[-1]), after.end())
+            self._follows[pieces[-1]] = number
+            if number < first_new and steady == len(pieces):
+                steady, steady_end = steady + 1, end
+            pieces.append(number)
+        if not after or after[1] != "]":
+            raise ValueError("expected a comma or a bracket")
+        found[path] = _Found(path, start, end, pieces, separator or ",", matched, steady, steady_end)
+        return after.end(1)
+
+    def _item(self, guess: int | None, at: int) -> tuple[int, int]:
+        if guess is not None and self._is_at(guess, at):
+            return guess, at + self._sizes[guess]
+        end = _scan(self._text, at)[1]
+        return self.number(self._view[at:end]), end
+
+    def _is_at(self, number: int, at: int) -> bool:
+        end = at + self._sizes[number]
+        return self._text[end - 1 : end] in '"]}' and xxh3_64_intdigest(self._view[at:end]) == self._hashes[number]
+
+    def _longest_match(self, recent: list[_Known], start: int) -> _Known | None:
+        for known in sorted(recent, key=attrgetter("steady_size"), reverse=True):
+            if not known.steady:
+                break
+            end, last = start + known.steady_size, known.pieces[known.steady - 1]
+            if (
+                self._is_at(last, end - self._sizes[last])
+                and xxh3_64_intdigest(self._view[start:end]) == known.steady_hash
+            ):
+                return known
+        return None
+
+    def _remember(self, hole: _Found) -> int | Listing:
+        """Note a list for next time, and describe it by the recent list that it is most like."""
+        recent, pieces = self._recent.setdefault(hole.path, []), hole.pieces
+        base = _closest(hole, recent)
+        size = hole.steady_end - hole.start
+        if hole.matched and hole.matched.steady == hole.steady:
+            digest = hole.matched.steady_hash
+        else:
+            digest = xxh3_64_intdigest(self._view[hole.start : hole.steady_end])
+        described: int | Listing
+        if base and base.pieces == pieces and base.separator == hole.separator:
+            described, number, bases, replaces = base.number, base.number, base.base, True
+        else:
+            self._lists_made += 1
+            number, bases = self._lists_made, [base.number, *base.base[:1]] if base else []
+            items = _runs(base.pieces if base else [], pieces, base.steady if base and base is hole.matched else 0)
+            described = Listing(number, items, bases, hole.separator)
+            reused = sum(item[1] - item[0] for item in items if type(item) is tuple)
+            replaces = base is not None and reused * 2 > len(base.pieces)
+        kept = [known for known in recent[: _LISTS_REMEMBERED - 1] if not (replaces and known is base)]
+        self._recent[hole.path] = [_Known(number, bases, pieces, hole.separator, hole.steady, size, digest), *kept]
+        return described
+
+    def _skip_space(self, at: int) -> int:
+        space = _SPACE(self._text, at)
+        return space.end() if space else at
+
+
+def _closest(hole: _Found, recent: list[_Known]) -> _Known | None:
+    if hole.matched and hole.matched.steady * 2 > len(hole.pieces):
+        return hole.matched
+    for anchor in (hole.pieces[max(hole.steady - 1, len(hole.pieces) // 2)], hole.pieces[max(hole.steady - 1, 0)]):
+        for known in recent:
+            if anchor in known.pieces:
+                return known
+    return None
+
+
+def _runs(base: list[int], pieces: list[int], common: int) -> list[int | tuple[int, int]]:
+    """`pieces` as runs of `base` and single numbers. The first `common` are known to be equal."""
+    items: list[int | tuple[int, int]] = []
+    places = dict(zip(base[common:], range(common, len(base)), strict=True))
+    start, stop = 0, common
+    for number in pieces[common:]:
+        if stop < len(base) and base[stop] == number:
+            stop += 1
+            continue
+        if stop > start:
+            items.append((start, stop))
+        if (place := places.get(number)) is None:
+            items.append(number)
+            start = stop
+        else:
+            start, stop = place, place + 1
+    return [*items, (start, stop)] if stop > start else items

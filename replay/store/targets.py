@@ -1,0 +1,98 @@
+"""What a TARGET on the command line stands for."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from replay.errors import ReplayError
+from replay.store.files import LogFile, UnknownFormatError
+from replay.store.intake import Intake, Problem
+from replay.store.places import SAMPLES, capture_folder, session_folder
+
+_LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".har", ".yaml", ".yml", ".gz")
+
+
+class Target(Struct, frozen=True):
+    path: Path
+    """The file or folder to read."""
+    name: str | None = None
+    """A session to pick out of it, possibly still with its `:TURN`."""
+    turn: int | None = None
+    within: Path | None = None
+    """Where the name was looked up."""
+
+
+def resolve(text: str | None, within: Path | None = None) -> Target:
+    folder = within or capture_folder()
+    if within and not within.exists():
+        raise ReplayError(f"--in {within}: no such file or folder")
+    if not text:
+        if not folder.exists():
+            raise ReplayError(_nothing_recorded(folder))
+        return Target(folder)
+    stem, turn = split_turn(text)
+    readings = [(text, None), (stem, turn)] if turn is not None else [(text, None)]
+    for name, number in readings:
+        # `exists` swallows the errors of a name that is too long or holds a NUL.
+        is_session = os.path.isdir(session_folder(folder, name))
+        if os.path.exists(name) and not (is_session and os.path.isdir(name)) and not (within and "/" not in name):
+            return Target(Path(name), turn=number)
+        if is_session:
+            return Target(session_folder(folder, name), name, number, folder)
+    if not folder.exists():
+        raise ReplayError(
+            f"{text} is not a file or a folder, and there is no capture folder at {folder} to find it in."
+        )
+    return Target(folder, text, within=folder)
+
+
+def split_turn(text: str) -> tuple[str, int | None]:
+    found = re.fullmatch(r"(?s)(.+):([0-9]{1,9})", text)
+    return (found[1], int(found[2])) if found else (text, None)
+
+
+def log_files(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    keeps_samples = path.resolve().name == "captures" or path.resolve() == capture_folder().resolve()
+    for root, folders, names in os.walk(path):
+        hidden = (SAMPLES,) if keeps_samples and root == str(path) else ()
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in hidden)
+        yield from (Path(root, name) for name in sorted(names) if name.lower().endswith(_LOG_SUFFIXES))
+
+
+def read(path: Path) -> Intake:
+    """Everything in a file or a folder. In a folder, a file that cannot be read is only a warning."""
+    intake = Intake()
+    for found in log_files(path):
+        read_file(LogFile(found, intake), intake, lenient=found != path)
+    return intake
+
+
+def read_file(log: LogFile, intake: Intake, *, lenient: bool, growing: bool = False) -> None:
+    try:
+        log.read(growing=growing)
+    except ReplayError as error:
+        if not lenient:
+            raise
+        if not isinstance(error.__cause__, FileNotFoundError):  # Pruned since it was listed.
+            cause = f"no known format ({error.looks})" if isinstance(error, UnknownFormatError) else str(error)
+            intake.problems.append(Problem(str(log.path), None, cause.removeprefix(f"{log.path} ").rstrip(".")))
+
+
+def no_calls(path: Path, intake: Intake) -> ReplayError:
+    if path.is_dir() and not intake.problems and not intake.other_entries:
+        return ReplayError(_nothing_recorded(path))
+    advice = 'A plain log has one {"request": BODY, "response": BODY} a line. `replay demo` records an example.'
+    return ReplayError("\n".join([f"{path} holds no calls to a model.", *intake.warnings(), advice]))
+
+
+def _nothing_recorded(folder: Path) -> str:
+    return (
+        f"no calls are recorded in {folder}.\n"
+        "Add `import replay; replay.capture()` to your program, name a log file, or try `replay demo`."
+    )

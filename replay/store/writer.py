@@ -1,0 +1,131 @@
+"""Appends calls to one capture file."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from replay.dialects.jsontext import dumps
+from replay.store.call import Envelope, Origin, Outcome
+from replay.store.headers import CREDENTIAL_HEADERS, credential
+from replay.store.layout import Layout, checksum
+from replay.store.masking import Masker
+from replay.store.records import FORMAT, Derived, Header, Pieces, ReplyRecord, RequestRecord, pieces_checksum, without
+from replay.store.splitter import Split, Splitter
+
+_MARKER = rb'"(?:cache_control|prompt_cache_breakpoint)":\s*\{[^{}]*\}'
+_MARKER_MEMBER = re.compile(_MARKER + rb"(,\s*)?")
+_MARKED_REMEMBERED = 64
+_MIN_KNOWN_SECRET = 12  # Dummy keys such as "test" would mask ordinary words.
+_OPEN_FLAGS = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
+
+
+class FileWriter:
+    """The only writer of its file. After any error, drop it and start another."""
+
+    def __init__(self, path: Path, session: str, origin: Origin, masker: Masker) -> None:
+        self.path = path
+        self.size = 0
+        self._masker = masker
+        self._header = dumps(Header(FORMAT, session, origin)) + b"\n"
+        self._splitter = Splitter()
+        self._stored_hashes: list[int] = []
+        self._unmarked: dict[int, Derived] = {}
+
+    def write_request(self, uid: str, started: float | None, envelope: Envelope, body: bytes) -> None:
+        split = self._splitter.split(body)
+        described = self._splitter.number(dumps(envelope))
+        new = self._new_pieces(known_secrets(envelope), split, (described, envelope))
+        self._append(RequestRecord(uid, started, described, self._sealed(split), new))
+
+    def write_reply(self, uid: str, envelope: Envelope, outcome: Outcome, body: bytes | None) -> None:
+        known = known_secrets(envelope)
+        split = None if body is None else self._splitter.split(body, reply=True)
+        new = self._new_pieces(known, split)
+        outcome = msgspec.structs.replace(
+            outcome, error=self._masker.text(outcome.error, known), headers=self._safe_headers(outcome.headers, known)
+        )
+        self._append(ReplyRecord(uid, outcome, split.layout if split else None, new))
+
+    def _new_pieces(
+        self, known: Sequence[str], split: Split | None, envelope: tuple[int, Envelope] | None = None
+    ) -> Pieces:
+        first, pieces = self._splitter.take_new()
+        for index, piece in enumerate(pieces):
+            if envelope and first + index == envelope[0]:
+                pieces[index] = dumps(self._safe_envelope(envelope[1], known))
+            else:
+                pieces[index] = self._masker.body(piece, known)
+        texts = [self._stored(first + index, piece) for index, piece in enumerate(pieces)]
+        return Pieces(first, texts, pieces_checksum(first, pieces))
+
+    def _safe_envelope(self, envelope: Envelope, known: Sequence[str]) -> Envelope:
+        mask = self._masker
+        headers = self._safe_headers(envelope.headers, known)
+        return Envelope(
+            mask.text(mask.url(envelope.url), known), headers, mask.text(envelope.agent), mask.text(envelope.tenant)
+        )
+
+    def _safe_headers(self, headers: dict[str, str], known: Sequence[str]) -> dict[str, str]:
+        mask = self._masker
+        return {
+            name: mask.placeholder("key", credential(value)) if name in CREDENTIAL_HEADERS else mask.text(value, known)
+            for name, value in headers.items()
+        }
+
+    def _stored(self, number: int, piece: bytes) -> str | Derived:
+        digest = xxh3_64_intdigest(piece)
+        self._stored_hashes.append(digest)
+        if derived := self._unmarked.pop(digest, None):
+            return derived
+        # The marker moves on next turn, and this piece comes back without it.
+        if cuts := _marker_cuts(piece):
+            self._unmarked[xxh3_64_intdigest(without(piece, cuts))] = Derived(number, cuts)
+            if len(self._unmarked) > _MARKED_REMEMBERED:
+                del self._unmarked[next(iter(self._unmarked))]
+        try:
+            return piece.decode()
+        except UnicodeDecodeError:
+            return Derived(base64=piece)
+
+    def _sealed(self, split: Split) -> Layout:
+        stored = self._stored_hashes.__getitem__
+        holes = ((separator, list(map(stored, numbers))) for separator, numbers in split.pieces)
+        split.layout.checksum = checksum(stored(split.layout.frame), holes)
+        return split.layout
+
+    def _append(self, record: RequestRecord | ReplyRecord) -> None:
+        # Opened for each line: no descriptor outlives a call or crosses a fork, and a deleted file is noticed.
+        line, creating = dumps(record) + b"\n", not self.size
+        if creating:
+            line = self._header + line
+        descriptor = os.open(self.path, _OPEN_FLAGS | (os.O_CREAT | os.O_EXCL if creating else 0), 0o600)
+        try:
+            if os.write(descriptor, line) < len(line):
+                raise OSError(f"short write to {self.path}")
+        except OSError:
+            if creating:
+                self.path.unlink(missing_ok=True)
+            raise
+        finally:
+            os.close(descriptor)
+        self.size += len(line)
+
+
+def known_secrets(envelope: Envelope) -> list[str]:
+    """The call's own credentials, which an error or a prompt may quote."""
+    found = (credential(envelope.headers[name]) for name in CREDENTIAL_HEADERS if name in envelope.headers)
+    return [secret for secret in found if len(secret) >= _MIN_KNOWN_SECRET]
+
+
+def _marker_cuts(piece: bytes) -> list[tuple[int, int]]:
+    """Each marker with the comma after it or, as an object's last member, before it."""
+    cuts: list[tuple[int, int]] = []
+    for found in _MARKER_MEMBER.finditer(piece):
+        start = found.start() if found[1] else piece.rfind(b",", max(found.start() - 2, 0), found.start())
+        if start >= (cuts[-1][1] if cuts else 0):
+            cuts.append((start, found.end()))
+    return cuts
