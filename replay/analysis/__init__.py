@@ -1,0 +1,1 @@
+"""From calls to verdicts, causes and findings. No I/O happens here."""

@@ -1,0 +1,85 @@
+"""What a call is owed by the cache."""
+
+from msgspec import Struct
+
+from replay.analysis.cache_model import ESTIMATE_MARGIN, Entry, entry_within, prompt_tokens, stored, tokens_in
+from replay.analysis.edit_causes import is_accidental
+from replay.analysis.marker_causes import unmarked_share
+from replay.analysis.pair import Pair
+from replay.analysis.results import Cause
+from replay.analysis.sequences import common_prefix
+from replay.analysis.setting_causes import changed_model, setting_changes
+
+_WORTH_ADVICE = 1024  # Tokens.
+
+
+class Claim(Struct):
+    entry: Entry
+    """What it should have read."""
+    shared_blocks: int | None = None
+    """For a branch, how much of the parent's prompt it repeats, cached or not."""
+    shared_tokens: int = 0
+    advice: Cause | None = None
+
+
+def claim_of(pair: Pair) -> Claim:
+    return _continuation(pair) if pair.continues else _branch(pair)
+
+
+def _continuation(pair: Pair) -> Claim:
+    parent, child = pair.parent, pair.child
+    entry = stored(parent, child)
+    repeated = prompt_tokens(parent)
+    if child.reply.usage and child.reply.usage.input < entry.tokens:  # It cannot lose more than it sent.
+        entry = Entry(parent, child.reply.usage.input, entry.exact, entry.blocks)
+    claim = Claim(entry, None, min(repeated, prompt_tokens(child)))
+    unmarked = repeated - entry.tokens
+    if entry.tokens and unmarked >= _WORTH_ADVICE and parent.breakpoints and pair.intact and not parent.reply.summed:
+        still_unmarked = stored(child).tokens < repeated * 0.9
+        claim.advice = unmarked_share(pair, len(pair.old.keys), unmarked) if still_unmarked else None
+    return claim
+
+
+def _branch(pair: Pair) -> Claim:
+    parent, child = pair.parent, pair.child
+    if changed_model(parent, child):
+        return Claim(Entry(parent, 0, False, 0), 0)
+    end, inside = _shared_start(pair)
+    per_byte = tokens_in(parent, scale_of=child) / (pair.old.offsets[-1] or 1)
+    shared = min(round((pair.old.offsets[end] + inside) * per_byte), prompt_tokens(child))
+    enough = shared >= parent.rules.minimum_tokens * ESTIMATE_MARGIN
+    if not parent.breakpoints:
+        owed = (
+            shared
+            if enough and stored(parent, child).tokens and (parent.rules.reads_branches or not pair.same_head)
+            else 0
+        )
+        return Claim(Entry(parent, owed, False, end), end, shared)
+    claim = Claim(entry_within(parent, end, child), end, shared)
+    if enough and shared - claim.entry.tokens >= _WORTH_ADVICE and stored(parent, child).tokens:
+        split = inside * per_byte >= _WORTH_ADVICE
+        claim.advice = unmarked_share(pair, end, shared - claim.entry.tokens, inside_block=split)
+        if not claim.entry.tokens and pair.common < min(end, pair.old.history_start):
+            # A volatile value would spoil the shared part even with a marker, so it is a loss, not only advice.
+            claim.entry, claim.advice.avoidable_tokens = Entry(parent, shared, False, end), 0
+    return claim
+
+
+def _shared_start(pair: Pair) -> tuple[int, int]:
+    """How many of the parent's blocks a branch repeats, accidents aside, and how many characters of the next."""
+    old, new = pair.old, pair.new
+    meant = next((change for change in pair.head_changes if not is_accidental(pair, change)), None)
+    if meant:
+        end, new_end = meant.old, meant.new
+    else:
+        same = common_prefix(old.keys[old.history_start :], new.keys[new.history_start :])
+        end, new_end = old.history_start + same, new.history_start + same
+    settings = (change.setting for change in setting_changes(pair.parent, pair.child))
+    spoiled = min((old.section_start(setting.spoils) for setting in settings if setting.documented), default=None)
+    if spoiled is not None and spoiled <= end:
+        return spoiled, 0
+    if end < len(old.keys) and new_end < len(new.keys):
+        before, after = old.blocks[end].value, new.blocks[new_end].value
+        if type(before) is str and type(after) is str:
+            return end, common_prefix(before, after)
+    return end, 0

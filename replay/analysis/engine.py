@@ -1,0 +1,113 @@
+"""Diagnoses calls one at a time, in the order in which they started."""
+
+from collections import Counter
+
+from replay.analysis import cache_model, second_opinion
+from replay.analysis.node import Node, Prompts
+from replay.analysis.pair import Pair
+from replay.analysis.parents import Lineage
+from replay.analysis.peers import Peers
+from replay.analysis.verdicts import Habits, Judgement, judge
+from replay.dialects.rates import PriceLookup, Rates
+from replay.dialects.rules import Rulebook
+from replay.dialects.usage import Usage
+from replay.store.call import Call
+
+_SHORTEST_LIFETIME_S = 240
+
+
+class _Session:
+    def __init__(self) -> None:
+        self.turns = 0
+        self.lineage = Lineage()
+        self.habits = Habits()
+        self.lanes: Counter[str] = Counter()
+
+
+class Engine:
+    def __init__(self, rulebook: Rulebook, prices: PriceLookup) -> None:
+        self._rulebook = rulebook
+        self._prices = prices
+        self._prompts = Prompts()
+        self._peers = Peers()
+        self._sessions: dict[str, _Session] = {}
+        self._calls = 0
+
+    def add(self, call: Call) -> Node:
+        session = self._sessions.get(call.session) or self._sessions.setdefault(call.session, _Session())
+        session.turns += 1
+        self._calls += 1
+        node = Node(call, session.turns, self._calls, self._rulebook, self._prompts)
+        if held := call.dialect.held_history(call.request.outline()):
+            node.held_from = session.lineage.named(held[1])
+        pair = session.lineage.find(node) or self._peers.find(node)
+        if pair:
+            node.parent, node.intact = pair.parent, pair.intact
+        node.breakpoints = cache_model.uses_breakpoints(node)
+        self._describe(node, pair, session)
+        self._conclude(node, judge(node, pair, session.habits))
+        if not node.failure:
+            if pair and pair.parent.call.session == call.session:
+                pair.parent.heirs.append(node)
+            session.lineage.remember(node, pair)
+            self._peers.remember(node)
+        return node
+
+    def rates(self, node: Node, tokens: int) -> Rates | None:
+        reply, started = node.reply, node.call.started
+        rates = self._prices(reply.model or node.model, node.host, reply.service_tier, started, tokens)
+        # A local server answers to any name, so the name that was asked for says nothing of its price.
+        if rates is None and reply.model and reply.model != node.model and not reply.model.endswith(".gguf"):
+            return self._prices(node.model, node.host, reply.service_tier, started, tokens)
+        return rates
+
+    def _describe(self, node: Node, pair: Pair | None, session: _Session) -> None:
+        call, report = node.call, node.report
+        report.uid, report.source, report.line = call.uid, call.source, call.line
+        report.agent, report.model, report.provider = call.envelope.agent, node.model or node.reply.model, node.host
+        report.started_unix_s, report.attempts = call.started, call.attempts
+        report.latency_ms = call.outcome.duration_ms or call.outcome.first_byte_ms
+        report.error = node.failure or call.outcome.error or None
+        report.release = call.origin.release or None
+        if call.origin.process is not None:
+            report.worker = f"{call.origin.host}/{call.origin.process}"
+        report.lane = _lane(node, pair, session)
+        if pair:
+            report.parent, report.gap_s = pair.parent.report.id, pair.gap
+            report.relation = "continues" if pair.continues else "branches"
+            if (report.gap_s or 0) > _SHORTEST_LIFETIME_S:
+                report.lifetime_s = cache_model.lifetime(pair.parent)
+
+    def _conclude(self, node: Node, judgement: Judgement) -> None:
+        report, usage = node.report, node.reply.usage
+        report.verdict, report.evidence, report.estimated = judgement.verdict, judgement.evidence, judgement.estimated
+        report.expected_tokens, report.lost_tokens = judgement.expected, judgement.lost
+        report.causes, report.notes = judgement.causes, judgement.notes
+        if usage:
+            report.input_tokens, report.output_tokens = usage.input, usage.output
+            report.read_tokens, report.written_tokens = usage.read, usage.write
+        if reason := node.reply.miss_reason:
+            report.provider_reason, report.provider_agrees = reason, second_opinion.agrees(reason, report)
+        if judgement.verdict == "error" and not usage:
+            report.expected_tokens = report.lost_tokens = None
+            return
+        tokens = cache_model.prompt_tokens(node)
+        if (rates := self.rates(node, tokens)) is None:
+            return
+        if node.usage:
+            report.cost_usd = rates.cost(node.reply.billed or node.usage)
+        paid = node.usage or Usage(tokens, 0, tokens if node.breakpoints and judgement.verdict != "uncached" else 0)
+        report.lost_usd = rates.waste(paid, judgement.lost) if judgement.lost else 0.0
+        for cause in report.causes:
+            if cause.avoidable_tokens:
+                cause.avoidable_usd = rates.waste(paid, cause.avoidable_tokens)
+
+
+def _lane(node: Node, pair: Pair | None, session: _Session) -> str:
+    agent = node.call.envelope.agent
+    if pair and pair.parent.call.session == node.call.session and pair.parent.call.envelope.agent == agent:  # noqa: SIM102
+        if pair.continues or pair.same_head or agent:
+            return pair.parent.report.lane
+    session.lanes[agent] += 1
+    number = session.lanes[agent]
+    return (agent or "main") if number == 1 else f"{agent or 'lane'}-{number}"

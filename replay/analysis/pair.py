@@ -1,0 +1,106 @@
+"""A call beside an earlier one."""
+
+from functools import cached_property
+from itertools import islice
+
+from replay.analysis.alignment import Change, align_head, align_history
+from replay.analysis.leaves import Leaf, leaves
+from replay.analysis.node import Node
+from replay.analysis.sequences import common_prefix
+from replay.analysis.texts import Difference
+
+_DISTINCTIVE_SIZE = 48
+_MAX_LEAVES = 20
+
+
+class Pair:
+    def __init__(self, parent: Node, child: Node) -> None:
+        self.parent = parent
+        self.child = child
+        self.old = parent.prompt
+        self.new = child.prompt
+        self.continues = True
+        self.summary: int | None = None
+        """The block of the new prompt that replaces the history."""
+        history = self.old.keys[self.old.history_start :]
+        self.same_head = self.old.head() == self.new.head()
+        self.same_history = self.new.keys[self.new.history_start : self.new.history_start + len(history)] == history
+        """The new history starts with the whole of the old one."""
+        self._differences: dict[tuple[int, int], list[tuple[Leaf, Difference]]] = {}
+
+    @property
+    def intact(self) -> bool:
+        return self.same_head and self.same_history
+
+    @property
+    def gap(self) -> float | None:
+        before, after = self.parent.call.started, self.child.call.started
+        return None if before is None or after is None else after - before
+
+    @cached_property
+    def common(self) -> int:
+        """How many blocks both start with."""
+        return len(self.old.keys) if self.intact else common_prefix(self.old.keys, self.new.keys)
+
+    @cached_property
+    def old_keys(self) -> set[int]:
+        return set(self.old.keys)
+
+    @cached_property
+    def new_keys(self) -> set[int]:
+        return set(self.new.keys)
+
+    @cached_property
+    def reply_at(self) -> int | None:
+        """Where the parent's reply starts in the new prompt, if it is there."""
+        reply = self.parent.reply.blocks
+        idents = {block.ident for block in reply}
+        if self.same_history:
+            return next((i for i, block in self.new.blocks_from(self.new_turn) if block.ident in idents), None)
+        # A reply that repeats an old block, such as "OK", shows nothing.
+        fresh = {block.ident for block in reply if block.key not in self.old_keys}
+        found = next((i for i, block in self.new.blocks_backwards() if block.ident in fresh), None) if fresh else None
+        return None if found is None else self._run_start(found)
+
+    @property
+    def carries_distinctive_reply(self) -> bool:
+        distinctive = any(block.size >= _DISTINCTIVE_SIZE for block in self.parent.reply.blocks)
+        return distinctive and self.reply_at is not None
+
+    @cached_property
+    def new_turn(self) -> int:
+        """Where the blocks start that the parent cannot have had."""
+        if self.same_history:
+            return self.new.history_start + len(self.old.keys) - self.old.history_start
+        if self.reply_at is not None:
+            return self.reply_at
+        last = next((i for i, block in self.new.blocks_backwards() if block.role == "assistant"), None)
+        if last is None or any(block.ident == self.new.blocks[last].ident for block in self.old.blocks):
+            return len(self.new.keys)
+        return self._run_start(last)
+
+    @cached_property
+    def head_changes(self) -> list[Change]:
+        return [] if self.same_head else align_head(self.old, self.new)
+
+    @cached_property
+    def history_changes(self) -> list[Change]:
+        """What became of the parent's messages. Blocks added after them are no change."""
+        changes = [] if self.same_history else align_history(self.old, self.new, self.new_turn)
+        return [change for change in changes if change.op != "added" or change.old < len(self.old.keys)]
+
+    def differences(self, change: Change) -> list[tuple[Leaf, Difference]]:
+        """The first few ways in which an edited block differs."""
+        key = (change.old, change.new)
+        if key not in self._differences:
+            found = islice(leaves(self.old.blocks[change.old].value, self.new.blocks[change.new].value), _MAX_LEAVES)
+            self._differences[key] = [(leaf, difference) for leaf in found for difference in leaf.differences()]
+        return self._differences[key]
+
+    def _run_start(self, index: int) -> int:
+        """The first of the new assistant blocks that lead up to this one."""
+        while index > self.new.history_start and self.new.blocks[index - 1].role == "assistant":
+            if self.new.keys[index - 1] in self.old_keys:
+                break
+            index -= 1
+        return index

@@ -1,0 +1,282 @@
+"""Judges one call against its parent: the verdict, the tokens lost, and the cause that counted."""
+
+from msgspec import Struct
+
+from replay.analysis import cache_model, marker_causes, server_causes, setting_causes, suspects
+from replay.analysis.cache_model import Entry
+from replay.analysis.claims import Claim, claim_of
+from replay.analysis.compaction import compaction_item
+from replay.analysis.edit_causes import compaction_cause, edit_causes
+from replay.analysis.node import Node
+from replay.analysis.pair import Pair
+from replay.analysis.results import EDIT_CODES, Cause, Evidence, Verdict
+
+STEP_TOKENS = 256
+"""What an automatic cache may fall short by, since it stores in steps."""
+_ROUNDING_TOKENS = 8
+_UNSTATED_MINIMUM = 1024
+
+
+class Judgement(Struct, gc=False):
+    verdict: Verdict
+    evidence: Evidence
+    expected: int = 0
+    lost: int = 0
+    estimated: bool = False
+    causes: list[Cause] = []
+    notes: list[str] = []
+
+
+class Habits:
+    """What a session's hits have shown about its provider."""
+
+    def __init__(self) -> None:
+        self.caches_replies = False
+        self.hits: list[Pair] = []
+        """A few recent ones, to clear a change that also happens on hits."""
+
+
+def judge(node: Node, pair: Pair | None, habits: Habits) -> Judgement:
+    if node.failure:
+        return _failed(node, pair)
+    if node.usage is None and (refused := list(marker_causes.too_many_markers(node))):
+        refused[0].role, refused[0].evidence = "counted", "predicted"
+        return Judgement("error", "predicted", causes=refused)
+    if pair is None:
+        return _untroubled(node, 0, [])
+    claim = claim_of(pair)
+    if _cannot_be_cached(node, claim):
+        return _uncached(pair, claim)
+    advice = [claim.advice] if claim.advice else []
+    if not claim.entry.tokens:
+        return _untroubled(node, 0, advice)
+    if node.usage is None:
+        return _predicted(pair, claim, advice)
+    return _observed(pair, claim, node.usage.read or 0, advice, habits)
+
+
+def _untroubled(node: Node, expected: int, advice: list[Cause], *, estimated: bool = False) -> Judgement:
+    if node.usage is None:
+        return Judgement("hit" if expected else "cold", "predicted", expected, 0, True, advice)
+    return Judgement("hit" if node.usage.read else "cold", "confirmed", expected, 0, estimated, advice)
+
+
+def _failed(node: Node, pair: Pair | None) -> Judgement:
+    notes: list[str] = []
+    causes = list(marker_causes.too_many_markers(node))
+    if causes:
+        causes[0].role = "counted"
+    if pair and pair.continues:
+        changes = [cause for cause in _changes(pair, len(pair.old.keys), notes) if cause.evidence == "confirmed"]
+        bound = "bound to a different conversation" in node.failure
+        for cause in changes:
+            cause.evidence = "confirmed" if bound else "predicted"
+        if bound and changes and not causes:
+            changes[0].role = "counted"
+        causes += changes
+    return Judgement("error", "confirmed", causes=causes, notes=notes)
+
+
+def _cannot_be_cached(node: Node, claim: Claim) -> bool:
+    usage = node.usage
+    if usage and (usage.read or usage.write or node.reply.self_hosted):
+        return False
+    if node.breakpoints and usage and usage.write is not None:
+        return True
+    return not cache_model.stored(node).tokens and not (usage and claim.entry.tokens)
+
+
+def _uncached(pair: Pair, claim: Claim) -> Judgement:
+    node, notes = pair.child, list[str]()
+    asked = node.breakpoints and bool(cache_model.cached_end(node))
+    cacheable = claim.shared_tokens >= node.rules.minimum_tokens
+    marked_share = asked and any(marker.end <= (claim.shared_blocks or 0) for marker in cache_model.markers(node))
+    if not pair.continues and not cacheable and not marked_share:
+        return _untroubled(node, 0, [])
+    causes = marker_causes.why_not_cached(node, cache_model.prompt_tokens(node))
+    if not causes:
+        causes = [suspects.unexplained(pair, notes)]
+    end = len(pair.old.keys) if claim.shared_blocks is None else claim.shared_blocks
+    if asked:
+        end = min(end, cache_model.cached_end(pair.parent)) if pair.parent.breakpoints else end
+    causes[0].role = "counted"
+    causes = [cause for cause in _changes(pair, end, notes) if cause.evidence == "confirmed"] + causes
+    # A prompt too short to cache has lost nothing, unless the program asked for caching and believes it has it.
+    lost = claim.shared_tokens if cacheable or asked else 0
+    if asked and pair.parent.breakpoints:
+        lost = min(lost, cache_model.tokens_in(pair.parent, end))
+    estimated = node.usage is None or not (pair.continues and pair.intact)
+    return _concluded(node, Judgement("uncached", "confirmed", lost, lost, estimated, causes, notes))
+
+
+def _predicted(pair: Pair, claim: Claim, advice: list[Cause]) -> Judgement:
+    entry, notes = claim.entry, list[str]()
+    causes = [
+        cause for cause in _all_causes(pair, entry, notes) if cause.evidence == "confirmed" or cause.code == "key-order"
+    ]
+    if not causes:
+        judgement = _untroubled(pair.child, entry.tokens, advice)
+        judgement.notes = notes
+        return judgement
+    first = min(causes, key=lambda cause: cause.position)
+    first.role = "counted"
+    readable = _readable_before(pair, first) if first.position else 0
+    return _concluded(
+        pair.child,
+        Judgement("miss", "predicted", entry.tokens, max(entry.tokens - readable, 0), True, causes + advice, notes),
+    )
+
+
+def _readable_before(pair: Pair, cause: Cause) -> int:
+    """What the rules say can still be read, with the prompt spoiled from this cause on."""
+    offsets = pair.old.offsets
+    size = cause.position * offsets[-1]
+    if not pair.parent.breakpoints:
+        return round(cause.position * cache_model.prompt_tokens(pair.parent))
+    blocks = max(index for index, offset in enumerate(offsets) if offset <= size + 0.5)
+    if cause.code == "lookback":
+        blocks = max((m.end for m in cache_model.markers(pair.child) if m.end < blocks), default=0)
+    return cache_model.entry_within(pair.parent, blocks, pair.child).tokens
+
+
+def _observed(pair: Pair, claim: Claim, read: int, advice: list[Cause], habits: Habits) -> Judgement:
+    node, entry, notes = pair.child, claim.entry, list[str]()
+    if altered := _lost_reply(pair, entry, read, habits):
+        return altered
+    if read >= _least_read(pair, entry, changed=True):
+        return _hit(pair, entry, read, advice, habits)
+    causes = _all_causes(pair, entry, notes)
+    certain = [cause for cause in causes if cause.evidence == "confirmed" or cause.code in ("key-order", "expired")]
+    if not certain:
+        if read >= _least_read(pair, entry, changed=False) and read:
+            return _hit(pair, entry, read, advice, habits)
+        if not read and not node.breakpoints and entry.tokens < _UNSTATED_MINIMUM and not node.reply.self_hosted:
+            return _untroubled(node, 0, advice)
+    causes = certain or _likeliest(pair, entry, read, causes, habits) or [suspects.unexplained(pair, notes)]
+    _choose_counted(pair, entry, read, causes, notes)
+    return _concluded(
+        node, Judgement("miss", "confirmed", entry.tokens, entry.tokens - read, not entry.exact, causes + advice, notes)
+    )
+
+
+def _hit(pair: Pair, entry: Entry, read: int, advice: list[Cause], habits: Habits) -> Judgement:
+    if pair.summary is not None:
+        advice = [compaction_cause(pair, pair.summary), *advice]
+        advice[0].role = "advice"
+    habits.hits[:] = [*habits.hits[-2:], pair]
+    # What an estimate or a storage step leaves short was never there to read.
+    return _untroubled(
+        pair.child, entry.tokens if entry.exact and read else min(entry.tokens, read), advice, estimated=not entry.exact
+    )
+
+
+def _least_read(pair: Pair, entry: Entry, *, changed: bool) -> float:
+    """The fewest tokens that still count as a hit."""
+    tokens = entry.tokens if entry.exact else entry.tokens * (0.85 if changed else 0.65)
+    if entry.owner.breakpoints and pair.child.breakpoints:
+        return tokens if changed else tokens - _ROUNDING_TOKENS
+    return tokens - (STEP_TOKENS if changed else pair.child.rules.step_tokens)
+
+
+def _lost_reply(pair: Pair, entry: Entry, read: int, habits: Habits) -> Judgement | None:
+    """A server that keeps its reply in the cache owes that too, but only a changed reply can be blamed."""
+    usage = pair.parent.usage
+    if entry.owner.breakpoints or usage is None or not pair.intact or not entry.exact or pair.child.held_from:
+        return None
+    habits.caches_replies |= read > usage.input and not pair.parent.heirs and len(pair.new.keys) > len(pair.old.keys)
+    expected = min(usage.input + usage.output - usage.reasoning, cache_model.prompt_tokens(pair.child))
+    if (
+        not (habits.caches_replies or pair.child.reply.self_hosted)
+        or not usage.input - STEP_TOKENS <= read < expected - STEP_TOKENS
+    ):
+        return None
+    if (cause := server_causes.altered_reply(pair)) is None:
+        return None
+    cause.role = "counted"
+    return Judgement("miss", "confirmed", expected, expected - read, False, [cause])
+
+
+def _changes(pair: Pair, end: int, notes: list[str]) -> list[Cause]:
+    """The changes to the request. A branch is its own request, so only its accidents count."""
+    if not pair.continues:
+        return edit_causes(pair, end, notes)
+    if pair.summary is None:
+        pair.summary = compaction_item(pair)
+    found = [
+        *setting_causes.model_cause(pair),
+        *setting_causes.setting_causes(pair, end),
+        *edit_causes(pair, end, notes),
+    ]
+    return sorted(found, key=lambda cause: cause.position)
+
+
+def _all_causes(pair: Pair, entry: Entry, notes: list[str]) -> list[Cause]:
+    causes = [
+        *_changes(pair, entry.end, notes),
+        *server_causes.expiry(pair, entry),
+        *server_causes.concurrency(pair, entry),
+        *setting_causes.identity_causes(pair),
+        *marker_causes.marker_causes(pair, entry),
+        *(server_causes.server_edits(pair, entry) if pair.continues else ()),
+        *suspects.suspects(pair, entry.end),
+    ]
+    if pair.child.breakpoints and not cache_model.cached_end(pair.child):
+        causes += marker_causes.why_not_cached(pair.child, cache_model.prompt_tokens(pair.child))
+    return causes
+
+
+def _likeliest(pair: Pair, entry: Entry, read: int, suspected: list[Cause], habits: Habits) -> list[Cause]:
+    """The suspects that fit how far the provider read, and that did no harm on a recent hit."""
+    if not suspected and (reshaped := suspects.reshaped_block(pair, entry.end)):
+        suspected = [reshaped]
+    if not suspected:
+        return []
+    cleared = set()
+    for hit in habits.hits:
+        end = len(hit.old.keys)
+        harmless = [
+            *setting_causes.setting_causes(hit, end),
+            *suspects.suspects(hit, end),
+            suspects.reshaped_block(hit, end),
+        ]
+        cleared |= {cause.place for cause in harmless if cause}
+    fitting = [cause for cause in suspected if cause.place not in cleared and not _falls_short(pair, cause, read)]
+    return [cause for cause in fitting if cause.place != "form" or not _reads_past(pair, cause, read)]
+
+
+def _choose_counted(pair: Pair, entry: Entry, read: int, causes: list[Cause], notes: list[str]) -> None:
+    """The earliest cause that the provider did not read past bears the loss."""
+    fitting = [cause for cause in causes if cause.code not in EDIT_CODES or not _reads_past(pair, cause, read)]
+    counted = min(fitting or causes, key=lambda cause: (cause.evidence != "confirmed", cause.position))
+    counted.role = "counted"
+    if counted.code in EDIT_CODES and _falls_short(pair, counted, read):
+        counted.evidence = "suspected"
+        notes.append("the provider read less than this change accounts for, so part of the miss has another reason")
+
+
+def _reads_past(pair: Pair, cause: Cause, read: int) -> bool:
+    tokens = cache_model.prompt_tokens(pair.parent)
+    if pair.parent.breakpoints:
+        return read > cause.position * tokens * cache_model.ESTIMATE_MARGIN + 2 * STEP_TOKENS
+    # A chat template decides in which order tools and system prompt come.
+    head = pair.old.offsets[pair.old.history_start] / (pair.old.offsets[-1] or 1)
+    return read > max(cause.position, head) * tokens * cache_model.ESTIMATE_MARGIN + 2 * STEP_TOKENS
+
+
+def _falls_short(pair: Pair, cause: Cause, read: int) -> bool:
+    """Whether far less was read than this cause leaves readable."""
+    if not cause.position or cause.position * pair.old.offsets[-1] < pair.old.offsets[pair.old.history_start] - 0.5:
+        return False
+    if pair.parent.breakpoints:
+        return not read and bool(pair.parent.usage) and _readable_before(pair, cause) > 0
+    readable = _readable_before(pair, cause)
+    return readable > pair.child.rules.minimum_tokens * 2 and read < readable / 2 - pair.child.rules.step_tokens
+
+
+def _concluded(node: Node, judgement: Judgement) -> Judgement:
+    if node.usage is None:
+        for cause in judgement.causes:
+            cause.evidence = "predicted"
+    judgement.evidence = next(cause.evidence for cause in judgement.causes if cause.role == "counted")
+    judgement.notes = list(dict.fromkeys(judgement.notes))
+    return judgement

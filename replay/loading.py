@@ -1,0 +1,109 @@
+"""Opens a TARGET as a diagnosed case: the step from the store's I/O to the pure analysis."""
+
+import os
+from pathlib import Path
+
+from msgspec import Struct
+
+from replay.analysis.case import Case
+from replay.analysis.engine import Engine
+from replay.analysis.results import CallReport, Diagnosis
+from replay.analysis.wording import counted, listed
+from replay.dialects.rules import Rulebook
+from replay.errors import ReplayError
+from replay.store import targets
+from replay.store.config import load_config
+from replay.store.prices import PriceBook
+from replay.store.targets import Target
+
+
+class Filters(Struct, frozen=True):
+    since: float | None = None
+    until: float | None = None
+    agent: str | None = None
+
+    def admit(self, call: CallReport) -> bool:
+        started = call.started_unix_s
+        return (
+            (self.since is None or (started is not None and started >= self.since))
+            and (self.until is None or (started is not None and started <= self.until))
+            and (self.agent is None or self.agent in (call.agent, call.lane))
+        )
+
+
+class Opened(Struct):
+    target: Target
+    case: Case
+    """All that was read, parents of the chosen calls included."""
+    calls: list[CallReport]
+    """Those that the target names."""
+    session: str | None = None
+    turn: int | None = None
+
+    def one_call(self) -> CallReport:
+        """The call that the target names, or else its first miss, or else its last call."""
+        if len({call.session for call in self.calls}) > 1:
+            raise ReplayError(f"{self.target.path} holds several sessions; name a call, such as {self.calls[0].id}")
+        return next((call for call in self.calls if call.lost_tokens), self.calls[-1])
+
+
+def new_engine() -> Engine:
+    config = load_config()
+    return Engine(Rulebook(config.rules), PriceBook(config.prices).rates)
+
+
+def open_target(
+    text: str | os.PathLike[str] | None = None,
+    within: str | os.PathLike[str] | None = None,
+    filters: Filters | None = None,
+) -> Opened:
+    target = targets.resolve(os.fspath(text) if text else None, Path(within) if within else None)
+    intake = targets.read(target.path)
+    case = Case(new_engine(), intake.warnings())
+    case.add(intake.calls)
+    if not case.reports:
+        raise targets.no_calls(target.path, intake)
+    opened = select(target, case)
+    if filters and filters != Filters():
+        opened.calls = [call for call in opened.calls if filters.admit(call)]
+        if not opened.calls:
+            lanes = listed(sorted({call.agent or call.lane for call in case.reports.values()}), 8)
+            raise ReplayError(f"no call passes --since, --until and --agent. Times are UTC; the agents are {lanes}.")
+    return opened
+
+
+def why(target: str | os.PathLike[str] | None = None, *, within: str | os.PathLike[str] | None = None) -> Diagnosis:
+    """Diagnose a file, a folder or a session, as `replay why --json` does. Raises ReplayError.
+
+    `within` is where to look a session's name up, and the capture folder by default.
+    """
+    opened = open_target(target, within)
+    return opened.case.diagnosis(opened.calls)
+
+
+def select(target: Target, case: Case) -> Opened:
+    name, turn = target.name, target.turn
+    if name is not None and name not in case.sessions and turn is None:
+        name, turn = targets.split_turn(name)
+    if name is not None and name not in case.sessions:
+        raise ReplayError(
+            f"{target.name} is not a file, a folder, or a session in {target.within}.\n"
+            f"It has {counted(len(case.sessions), 'session')}: {listed(_nearest(name, case), 5)}."
+        )
+    if name is None and turn is not None:
+        if len(case.sessions) > 1:
+            example = f"{next(iter(case.sessions))}:{turn} --in {target.path}"
+            raise ReplayError(f"{target.path} holds {len(case.sessions)} sessions, so name one: {example}")
+        name = next(iter(case.sessions))
+    calls = list(case.reports.values()) if name is None else case.sessions[name]
+    if turn is not None:
+        if not (chosen := [call for call in calls if call.turn == turn]):
+            raise ReplayError(f"{name} has no turn {turn}: its turns run from {calls[0].turn} to {calls[-1].turn}")
+        calls = chosen
+    return Opened(target, case, calls, name, turn)
+
+
+def _nearest(name: str, case: Case) -> list[str]:
+    from difflib import get_close_matches
+
+    return list(dict.fromkeys([*get_close_matches(name, list(case.sessions)[-2000:]), *case.sessions]))
