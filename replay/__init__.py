@@ -1,0 +1,46 @@
+"""Find the prefix change that cost you the prompt cache.
+
+import replay
+
+replay.capture()
+with replay.session("checkout", agent="planner"):
+    client.messages.create(...)
+
+for finding in replay.why("checkout").findings:
+    print(finding.summary)
+"""
+
+from importlib import import_module
+
+TYPE_CHECKING = False  # Spares the import of `typing`.
+if TYPE_CHECKING:
+    from replay.analysis.results import CallReport, Cause, Diagnosis, Finding
+    from replay.errors import ReplayError
+    from replay.loading import why
+    from replay.record.hook import Capture, capture
+    from replay.record.naming import session
+
+__all__ = ["CallReport", "Capture", "Cause", "Diagnosis", "Finding", "ReplayError", "capture", "session", "why"]
+
+# Loaded on first use, so that a program which only records never imports the analysis.
+_HOMES = {
+    "CallReport": "replay.analysis.results",
+    "Capture": "replay.record.hook",
+    "Cause": "replay.analysis.results",
+    "Diagnosis": "replay.analysis.results",
+    "Finding": "replay.analysis.results",
+    "ReplayError": "replay.errors",
+    "capture": "replay.record.hook",
+    "session": "replay.record.naming",
+    "why": "replay.loading",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'replay' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

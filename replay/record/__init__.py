@@ -1,0 +1,1 @@
+"""Recording: the hook, its adapters, and the proxy."""

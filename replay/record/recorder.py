@@ -1,0 +1,175 @@
+"""Records calls for any adapter. Nothing here ever raises into the application."""
+
+import atexit
+import logging
+import os
+import socket
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import wraps
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+from replay.dialects.registry import asks_a_model, dialect_at
+from replay.dialects.streams import assemble, is_last_event
+from replay.record.naming import Names, current_names
+from replay.store.call import Envelope, Origin, Outcome
+from replay.store.encodings import Decoder, decoded
+from replay.store.folder import MAX_FILE_BYTES, CaptureFolder, OpenCall
+from replay.store.headers import kept_headers
+from replay.store.keys import Key
+from replay.store.masking import Masker
+
+log = logging.getLogger("replay")
+
+CLOSED_EARLY = "the program closed the reply before its end"
+ABANDONED = "the program stopped reading the reply"
+
+Headers = Iterable[tuple[str, str]]
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+_Owner = TypeVar("_Owner", "Recorder", "Recording")
+
+
+def _guarded(
+    method: Callable[Concatenate[_Owner, _Arguments], _Result],
+) -> Callable[Concatenate[_Owner, _Arguments], _Result | None]:
+    @wraps(method)
+    def guarded(self: _Owner, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result | None:
+        try:
+            return method(self, *args, **kwargs)
+        except Exception as error:
+            self.warn(error)
+            return None
+
+    return guarded
+
+
+class Recorder:
+    def __init__(self, folder: Path, release: str = "", masker: Masker | None = None) -> None:
+        origin = Origin(socket.gethostname(), os.getpid(), release)
+        self.folder = CaptureFolder(folder, masker or Masker(Key.of_user()), origin)
+        self._warned = False
+        self._unnamed = (0, "")
+        self._unnamed_sessions = 0
+
+    @_guarded
+    def begin(self, url: str, headers: Headers, body: bytes, names: Names | None = None) -> "Recording | None":
+        """Write a request that is about to be sent. None if it is no call to a model."""
+        if dialect_at(url) is None:
+            return None
+        end_abandoned()
+        headers = list(headers)
+        body = decoded(body, _header(headers, "content-encoding"))
+        if not asks_a_model(url, body):
+            return None
+        names = current_names() if names is None else names
+        envelope = Envelope(url, kept_headers(headers), names.agent, names.tenant)
+        call = OpenCall(names.session or self._process_session(), os.urandom(8).hex(), time.time(), envelope, body)
+        try:
+            self.folder.begin(call)
+        except OSError as error:  # The reply gets another try, and takes the request with it.
+            self.warn(error)
+        if not names.session and call.writer and call.writer.size > MAX_FILE_BYTES:
+            self._unnamed = (0, "")
+        return Recording(self, call)
+
+    def warn(self, error: Exception) -> None:
+        if not self._warned:
+            self._warned = True
+            reason = self.folder.masker.text(f"{type(error).__name__}: {error}")
+            log.warning(
+                "replay: cannot record to %s (%s). Calls go on, and recording resumes when it can.",
+                self.folder.path,
+                reason,
+            )
+
+    def _process_session(self) -> str:
+        if self._unnamed[0] != os.getpid():
+            self._unnamed_sessions += 1
+            part = f"-{self._unnamed_sessions}" if self._unnamed_sessions > 1 else ""
+            self._unnamed = (os.getpid(), f"process-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}{part}")
+        return self._unnamed[1]
+
+
+class Recording:
+    """One call between its request and the end of its reply."""
+
+    def __init__(self, recorder: Recorder, call: OpenCall) -> None:
+        self._recorder = recorder
+        self._call: OpenCall | None = call
+        self._process = os.getpid()
+        self._began = time.perf_counter()
+        self._outcome = Outcome()
+        self._body = Decoder()
+        self._searched = 0
+
+    def warn(self, error: Exception) -> None:
+        self._recorder.warn(error)
+
+    @_guarded
+    def reply_began(self, status: int, headers: Headers, *, encoded: bool = True) -> None:
+        """`encoded` is whether chunks will come as they were on the wire."""
+        headers = list(headers)
+        self._outcome.status, self._outcome.headers = status, kept_headers(headers)
+        self._outcome.first_byte_ms = self._elapsed_ms()
+        self._body = Decoder(_header(headers, "content-encoding") if encoded else "")
+
+    def chunk(self, data: bytes) -> None:
+        """Call this before the application gets the chunk: at the last event it may stop reading for good."""
+        if self._call is None:
+            return
+        try:
+            self._body.feed(data)
+            if self._reached_last_event():
+                self.end()
+        except Exception as error:
+            self.end(f"the reply could not be recorded: {error}")
+
+    def fail(self, error: BaseException) -> None:
+        self.end(type(error).__name__ + (f": {error}" if str(error) else ""))
+
+    @_guarded
+    def end(self, error: str = "") -> None:
+        call, self._call = self._call, None
+        if call is None or self._process != os.getpid():
+            return
+        try:
+            body = assemble(self._body.finish())
+        except (ValueError, RecursionError) as problem:
+            body, error = b"", error or f"the reply could not be recorded: {problem}"
+        self._body = Decoder()
+        self._outcome.error, self._outcome.duration_ms = error, self._elapsed_ms()
+        self._recorder.folder.finish(call, self._outcome, body or None)
+
+    def abandon(self) -> None:
+        """For finalizers, which can run in the middle of a write, and so must not write."""
+        if self._call is not None:
+            _abandoned.append(self)
+
+    def _reached_last_event(self) -> bool:
+        plain = self._body.plain
+        if not plain.endswith((b"\n\n", b"\r\n\r\n")):
+            return False
+        events, self._searched = bytes(plain[self._searched :]).replace(b"\r\n", b"\n").split(b"\n\n"), len(plain)
+        return any(map(is_last_event, events[-4:]))
+
+    def _elapsed_ms(self) -> float:
+        return round((time.perf_counter() - self._began) * 1000, 1)
+
+
+_abandoned: deque[Recording] = deque()
+
+
+@atexit.register
+def end_abandoned() -> None:
+    while _abandoned:
+        try:
+            _abandoned.popleft().end(ABANDONED)
+        except IndexError:  # Another thread took the last one.
+            return
+
+
+def _header(headers: list[tuple[str, str]], name: str) -> str:
+    return next((value for key, value in headers if key.lower() == name), "")
