@@ -1,0 +1,24 @@
+import click
+
+from replay.cli import options, terminal
+
+
+@click.command("demo")
+@options.shared
+def command() -> None:
+    """Record and diagnose a sample agent. Needs no key and no network."""
+    from replay.cli.commands.why import print_diagnosis
+    from replay.rerun.demo import SESSION, record_demo
+    from replay.store.places import capture_folder
+
+    record_demo(capture_folder())
+    terminal.tell(
+        f"Recorded a scripted agent to {capture_folder()}, as the session {SESSION}.\n"
+        "The provider is simulated: nothing was sent, and nothing was spent.\n"
+    )
+    opened = options.open_and_warn(SESSION, None)
+    print_diagnosis(opened, page=False)
+    if terminal.is_interactive() and click.confirm("\nOpen it in the TUI?", default=True):
+        from replay.tui.app import ReplayApp
+
+        ReplayApp(opened).run()

@@ -1,0 +1,80 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from replay.cli import options, terminal
+
+if TYPE_CHECKING:
+    from replay.analysis.comparison import Comparison
+    from replay.loading import Opened
+
+
+@click.command("diff")
+@click.argument("target", required=False)
+@click.argument("other", required=False)
+@options.within
+@click.option(
+    "-U",
+    "--context",
+    type=click.IntRange(0, 1000),
+    default=3,
+    show_default=True,
+    help="How much to show around a change.",
+)
+@click.option("--split/--unified", default=None, help="Side by side, or not.  [default: by the terminal's width]")
+@click.option("-w", "--whitespace", is_flag=True, help="Show all spaces and tabs.")
+@options.as_json
+@options.shared
+def command(
+    target: str | None,
+    other: str | None,
+    within: str | None,
+    context: int,
+    split: bool | None,
+    whitespace: bool,
+    as_json: bool,
+) -> None:
+    """Compare a call with its parent, or with OTHER.
+
+    For a session, the call is its first miss. OTHER is any call, or a turn number in the same session.
+    """
+    from replay.analysis.results import SCHEMA
+    from replay.report.diff_layout import Look, diff_rows
+    from replay.report.diff_text import SPLIT_FROM_WIDTH, diff_lines, diff_title
+
+    opened = options.open_and_warn(target, within)
+    call = opened.one_call()
+    comparison = opened.case.compare(call.id) if other is None else _against(opened, call.id, other, within)
+    causes = call.causes if comparison.before == call.parent else []
+    if as_json:
+        terminal.show_json(
+            {
+                "schema": SCHEMA,
+                "before": comparison.before,
+                "after": comparison.after,
+                "hunks": comparison.hunks,
+                "causes": causes,
+            }
+        )
+        return
+    width = terminal.width() or (160 if split else None)
+    split = (width or 0) >= SPLIT_FROM_WIDTH if split is None else split
+    rows = diff_rows(comparison, Look(context, whitespace))
+    terminal.show(
+        [*diff_title(comparison, call, causes, width), [], *(line for _, line in diff_lines(rows, width, split=split))]
+    )
+
+
+def _against(opened: "Opened", call: str, other: str, within: str | None) -> "Comparison":
+    from replay.analysis.comparison import compare
+
+    case = opened.case
+    if other.isdecimal() and other not in case.sessions:
+        other = f"{case.reports[call].session}:{other}"
+    if other in case.reports:
+        return case.compare(call, other)
+    known_session = other.rpartition(":")[0] in case.sessions or other in case.sessions
+    elsewhere = options.open_and_warn(
+        other, within or (str(opened.target.within or opened.target.path) if known_session else None)
+    )
+    return compare(elsewhere.case.node(elsewhere.one_call().id), case.node(call))

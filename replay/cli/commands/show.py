@@ -1,0 +1,49 @@
+import click
+
+from replay.cli import options, terminal
+from replay.errors import ReplayError
+
+
+@click.command("show")
+@click.argument("target")
+@options.within
+@click.option("--raw", is_flag=True, help="Print the request's bytes and nothing else.")
+@options.as_json
+@options.shared
+def command(target: str, within: str | None, raw: bool, as_json: bool) -> None:
+    """Show one call: its facts, its causes and its blocks."""
+    from replay.analysis.results import SCHEMA
+    from replay.report.lines import visible
+    from replay.report.listings import block_table, call_facts
+    from replay.report.pictures import prefix_lines
+    from replay.report.why_text import cause_lines
+    from replay.store.layout import is_whole
+
+    opened = options.open_and_warn(target, within)
+    call = opened.one_call()
+    node = opened.case.nodes.get(call.id)
+    if raw:
+        request = opened.case.node(call.id).call.request
+        if not is_whole(request):
+            raise ReplayError(
+                f"{call.source}:{call.line}: the request of {call.id} does not match its checksum; the file is damaged"
+            )
+        if terminal.width():  # Bytes are exact in a pipe, but must not drive a terminal.
+            terminal.write("\n".join(map(visible, request.raw().decode(errors="replace").split("\n"))).encode() + b"\n")
+        else:
+            terminal.write(request.raw())
+    elif as_json:
+        payload = node and node.call
+        request_and_reply = {
+            "request": payload and payload.request.value(),
+            "reply": payload and payload.reply and payload.reply.value(),
+        }
+        terminal.show_json(
+            {"schema": SCHEMA, "call": call, "url": payload and payload.envelope.url} | request_and_reply
+        )
+    else:
+        width = terminal.prose_width()
+        lines = [*call_facts(call, node, width), [], *prefix_lines(opened.case.picture(call.id), min(width or 80, 80))]
+        for cause in call.causes:
+            lines += [[], *cause_lines(call, cause, width)]
+        terminal.show([*lines, [], *block_table(node, terminal.width())] if node else lines)

@@ -1,0 +1,90 @@
+"""Standard output and error: colour, width, the pager, and JSON."""
+
+import os
+import sys
+from collections.abc import Iterable
+
+import click
+
+from replay.dialects.jsontext import dumps
+from replay.report.lines import Line, as_text, visible
+
+_MAX_PROSE_WIDTH = 120
+
+
+def width() -> int | None:
+    """None when the output is redirected, so that nothing is wrapped or cut."""
+    if not sys.stdout.isatty():
+        return None
+    import shutil
+
+    return max(shutil.get_terminal_size().columns, 40)
+
+
+def prose_width() -> int | None:
+    return (columns := width()) and min(columns, _MAX_PROSE_WIDTH)
+
+
+def is_interactive() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def uses_colour() -> bool:
+    choice = _option("color") or "auto"
+    if choice != "auto":
+        return choice == "always"
+    if os.environ.get("NO_COLOR"):
+        return False
+    return bool(os.environ.get("FORCE_COLOR")) or (sys.stdout.isatty() and os.environ.get("TERM") != "dumb")
+
+
+def show(lines: Iterable[Line], *, page: bool = True) -> None:
+    data = as_text(lines, colour=uses_colour()).encode(sys.stdout.encoding or "utf-8", errors="replace")
+    if not (page and is_interactive() and not _option("no_pager") and _paged(data)):
+        write(data)
+
+
+def show_json(value: object) -> None:
+    write(dumps(value) + b"\n")
+
+
+def write(data: bytes) -> None:
+    try:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:  # `| head` has seen enough. Left to click, this would exit with 1.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def complain(kind: str, message: str) -> None:
+    tell(f"{kind}: {message}")
+
+
+def tell(message: str) -> None:
+    """Progress, warnings and hints go to standard error."""
+    click.echo("\n".join(map(visible, message.split("\n"))), err=True)
+
+
+def _option(name: str) -> object:
+    context = click.get_current_context(silent=True)
+    return context and context.meta.get(name)
+
+
+def _paged(data: bytes) -> bool:
+    import contextlib
+    import shlex
+    import shutil
+    import subprocess
+
+    pager = os.environ.get("REPLAY_PAGER", os.environ.get("PAGER", "less -FRX"))
+    if not pager.strip() or data.count(b"\n") < shutil.get_terminal_size().lines - 1:
+        return False
+    try:
+        process = subprocess.Popen(shlex.split(pager), stdin=subprocess.PIPE, env={"LESS": "-FRX", **os.environ})
+    except (OSError, ValueError):
+        return False
+    with contextlib.suppress(KeyboardInterrupt):  # Ctrl+C belongs to the pager.
+        process.communicate(data)
+    process.wait()
+    return True

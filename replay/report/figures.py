@@ -1,0 +1,61 @@
+"""Money, rates, times and turn numbers as people read them."""
+
+import time
+from collections.abc import Sequence
+
+from replay.analysis.results import CallReport, Verdict
+from replay.report.lines import Span, Style
+
+UNKNOWN = "–"
+
+_VERDICT_STYLES: dict[Verdict, Style] = {
+    "hit": "good",
+    "miss": "bad",
+    "cold": "dim",
+    "uncached": "warn",
+    "error": "bad",
+}
+
+
+def usd(amount: float | None) -> str:
+    if amount is None:
+        return UNKNOWN
+    if 0 < abs(amount) < 0.0001:
+        return "<$0.0001"
+    digits = 2 if abs(amount) >= 0.1 or not amount else 3 if abs(amount) >= 0.01 else 4
+    return f"{'-' if amount < 0 else ''}${abs(amount):,.{digits}f}"
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return UNKNOWN
+    return "99%" if 0.99 < share < 1 else "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def number(count: int | None) -> str:
+    return UNKNOWN if count is None else f"{count:,}"
+
+
+def moment(unix_s: float | None) -> str:
+    """In UTC, in the form that `--since` takes."""
+    return UNKNOWN if unix_s is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(unix_s))
+
+
+def turn_ranges(turns: Sequence[int], most: int = 6) -> str:
+    runs: list[list[int]] = []
+    for turn in turns:
+        if runs and runs[-1][1] == turn - 1:
+            runs[-1][1] = turn
+        else:
+            runs.append([turn, turn])
+    told = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs[:most])
+    return told + (", …" if len(runs) > most else "")
+
+
+def verdict(call: CallReport) -> Span:
+    """A question mark says that no usage confirms it."""
+    harmless = call.verdict == "uncached" and not call.lost_tokens
+    return Span(
+        call.verdict + ("?" if call.evidence == "predicted" else ""),
+        "dim" if harmless else _VERDICT_STYLES[call.verdict],
+    )

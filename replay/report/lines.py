@@ -1,0 +1,169 @@
+"""Styled lines that any medium can draw. Captured text passes through `visible` on its way in."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from replay.dialects import marks
+
+Style = Literal[
+    "",
+    "dim",
+    "bold",
+    "path",
+    "good",
+    "warn",
+    "bad",
+    "removed",
+    "added",
+    "removed-word",
+    "added-word",
+    "read",
+    "written",
+    "uncached",
+]
+
+
+class Span(NamedTuple):
+    text: str
+    style: Style = ""
+
+
+Line = list[Span]
+
+_UNSEEN = (
+    "[\x00-\x1f\x7f-\xa0\xad\u034f\u061c\u115f\u1160\u180e\u2000-\u200f\u2028-\u202f\u205f-\u206f\u3164"
+    "\ud800-\udfff\ufe00-\ufe0f\ufeff\uffa0\ufff9-\ufffb\U000e0000-\U000e01ef]"
+)
+_SYMBOLS = {"\t": "→", "\n": "↵", "\x7f": "␡"}
+_ANSI: dict[Style, str] = {
+    "dim": "2",
+    "bold": "1",
+    "path": "36",
+    "good": "32",
+    "warn": "1;33",
+    "bad": "1;31",
+    "removed": "31",
+    "added": "32",
+    "removed-word": "1;7;31",
+    "added-word": "1;7;32",
+    "read": "32",
+    "written": "33",
+    "uncached": "31",
+}
+
+
+def visible(text: str) -> str:
+    """Text with a symbol for each character that a terminal would obey, drop or hide."""
+    return text if text.isascii() and text.isprintable() else marks.pattern(_UNSEEN).sub(_symbol, text)
+
+
+def spelled_out(text: str, *, code_points: bool = False) -> str:
+    """For changed characters: spaces are shown too and, on request, all that is not ASCII."""
+    if code_points:
+        text = re.sub(r"[^\x00-\x7f]", _symbol, text)
+    return visible(text).replace(" ", "·") if not text.strip() or code_points else visible(text)
+
+
+def looks_alike(before: str, after: str) -> bool:
+    """Whether two different texts may be drawn the same, as with é in one code point or two."""
+    if before.isascii() and after.isascii():
+        return False
+    from unicodedata import normalize
+
+    return normalize("NFKC", before) == normalize("NFKC", after)
+
+
+def cells(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def line_width(line: Iterable[Span]) -> int:
+    return sum(cells(span.text) for span in line)
+
+
+def split_at(text: str, width: int) -> tuple[str, str]:
+    """The longest start that fits in `width` cells, and the rest."""
+    end = max(min(width, len(text)), 0)
+    while end and cells(text[:end]) > width:
+        end -= max((cells(text[:end]) - width) // 2, 1)
+    return text[:end], text[end:]
+
+
+def clipped(line: Line, width: int) -> Line:
+    if line_width(Span(span.text[: width + 1]) for span in line) <= width and all(
+        len(span.text) <= width * 2 for span in line
+    ):
+        return line
+    return [
+        *wrapped([Span(span.text[: width + 1], span.style) for span in line], max(width - 1, 1))[0],
+        Span("…", "dim"),
+    ]
+
+
+def padded(line: Line, width: int) -> Line:
+    return [*line, Span(" " * (width - line_width(line)))]
+
+
+def wrapped(line: Line, width: int) -> list[Line]:
+    """Cut at the edge, wherever that falls: in a diff every character counts."""
+    rows: list[Line] = [[]]
+    room = width = max(width, 2)
+    for text, style in line:
+        start = 0
+        while start < len(text):
+            fits = split_at(text[start : start + room], room)[0]
+            if fits:
+                rows[-1].append(Span(fits, style))
+                start, room = start + len(fits), room - cells(fits)
+            else:
+                rows.append([])
+                room = width
+    return rows
+
+
+def paragraph(label: Line, text: str, width: int | None, style: Style = "") -> list[Line]:
+    """Prose after a label, wrapped at spaces with a hanging indent. With no width it stays one line."""
+    indent, text = line_width(label), visible(text)
+    if width is None or indent + cells(text) <= width:
+        return [[*label, Span(text, style)]]
+    import textwrap
+
+    rows = [
+        row
+        for words in textwrap.wrap(text, max(width - indent, 20), break_on_hyphens=False)
+        for row in wrapped([Span(words, style)], max(width - indent, 20))
+    ]
+    return [[*(label if index == 0 else [Span(" " * indent)]), *row] for index, row in enumerate(rows)]
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[Line]], right: Iterable[int] = ()) -> list[Line]:
+    """Columns with nothing in them are left out. Those in `right` hold figures."""
+    aligned_right = set(right)
+    used = [column for column in range(len(header)) if any(span.text for row in rows for span in row[column])]
+    grid = [[[Span(title, "dim")] for title in header], *rows]
+    widths = {column: max(line_width(row[column]) for row in grid) for column in used}
+    lines = []
+    for row in grid:
+        line: Line = []
+        for column in used:
+            gap = Span(" " * (widths[column] - line_width(row[column])))
+            line += [gap, *row[column], Span("  ")] if column in aligned_right else [*row[column], gap, Span("  ")]
+        lines.append(line)
+    return lines
+
+
+def as_text(lines: Iterable[Line], *, colour: bool = False) -> str:
+    def drawn(span: Span) -> str:
+        return f"\x1b[{_ANSI[span.style]}m{span.text}\x1b[0m" if colour and span.style and span.text else span.text
+
+    return "".join("".join(map(drawn, line)).rstrip(" ") + "\n" for line in lines)
+
+
+def _symbol(found: re.Match[str]) -> str:
+    character = found[0]
+    return _SYMBOLS.get(character) or (chr(0x2400 + ord(character)) if character < " " else f"‹U+{ord(character):04X}›")

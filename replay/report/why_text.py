@@ -1,0 +1,224 @@
+"""A diagnosis, told like a compiler's errors: the cause, the place, the characters, the cost, the fix."""
+
+from collections.abc import Callable, Mapping
+
+from replay.analysis.results import CallReport, Cause, Diagnosis, Excerpt, Finding, ReleaseSummary, Totals
+from replay.analysis.wording import brief, counted
+from replay.report import figures
+from replay.report.lines import Line, Span, Style, cells, looks_alike, paragraph, spelled_out, split_at, table, visible
+
+DiffCommand = Callable[[CallReport], str]
+
+_MARGIN = 5  # "   - "
+
+
+def why_lines(
+    diagnosis: Diagnosis,
+    reports: Mapping[str, CallReport],
+    diff_command: DiffCommand,
+    width: int | None = None,
+    most: int | None = None,
+) -> list[Line]:
+    findings = [finding for finding in diagnosis.findings if is_worth_telling(finding)]
+    lines = headline(diagnosis, width)
+    for finding in findings[:most]:
+        call = reports[finding.example]
+        lines += [[], *finding_lines(finding, reports, width)]
+        more = f"{diff_command(call)}  ·  " if finding.path and call.parent else ""
+        lines.append([_label("more"), Span(visible(f"{more}replay explain {finding.code}"), "dim")])
+    if left_out := findings[len(findings[:most]) :]:
+        lost = sum(finding.lost_tokens for finding in left_out)
+        lines += [
+            [],
+            [Span(f"{counted(len(left_out), 'smaller finding')} ({lost:,} tokens): add --all to see them.", "dim")],
+        ]
+    if diagnosis.releases:
+        lines += [[], *_release_table(diagnosis.releases)]
+    for note in diagnosis.notes:
+        lines += [*([[]] if findings else []), *paragraph([Span("note: ", "dim")], note, width)]
+    return lines
+
+
+def is_worth_telling(finding: Finding) -> bool:
+    """A prompt that is too short to cache, and never asked to be, is no fault."""
+    return bool(finding.lost_tokens) or finding.code not in ("below-minimum", "no-breakpoint")
+
+
+def headline(diagnosis: Diagnosis, width: int | None = None) -> list[Line]:
+    totals, calls = diagnosis.totals, diagnosis.calls
+    scope = counted(totals.calls, "call") + (f" in {totals.sessions:,} sessions" if totals.sessions > 1 else "")
+    if totals.calls == 1:
+        scope = f"{calls[0].id} ({calls[0].verdict})"
+    spent = f"{figures.usd(totals.cost_usd)} spent on " if totals.cost_usd is not None else ""
+    failed = f", {totals.errors:,} failed" if totals.errors and totals.calls > 1 else ""
+    if not totals.misses:
+        short = sum(call.verdict == "uncached" for call in calls)
+        why_not = f", {short:,} too short to cache" if short else ""
+        rate = f", {figures.percent(totals.hit_rate)} read from cache" if totals.hit_rate else ""
+        calm = "No misses predicted: " if totals.without_usage == totals.calls else "No cache misses: "
+        if totals.errors == totals.calls:
+            return paragraph(
+                [Span("No successful call: ", "bad")], f"{scope}. {brief(calls[-1].error or '', 300)}", width
+            )
+        return [[Span(calm, "good"), Span(visible(f"{spent}{scope}{rate}{why_not}{failed}."))]]
+    lost = f"{figures.usd(totals.lost_usd)} lost" if totals.lost_usd else f"{totals.lost_tokens:,} tokens lost"
+    predicted = "predicted " if all(call.evidence == "predicted" for call in calls if call.lost_tokens) else ""
+    misses = counted(totals.misses, f"{predicted}cache miss", f"{predicted}cache misses")
+    rates = [f"hit rate {figures.percent(totals.hit_rate)}"] if totals.hit_rate is not None else []
+    rates += [f"reuse rate {figures.percent(totals.reuse_rate)}"]
+    rates += [f"{totals.lost_tokens:,} tokens not read from the cache"] if totals.lost_usd else []
+    return [
+        [
+            Span(visible(f"{spent}{scope}{failed}: "), "bold"),
+            Span(lost, "bad"),
+            Span(f" to {misses}{_share(totals)}", "bold"),
+        ],
+        [Span(", ".join(rates), "dim")],
+    ]
+
+
+def finding_lines(finding: Finding, reports: Mapping[str, CallReport], width: int | None) -> list[Line]:
+    call = reports[finding.example]
+    cause = finding.cause_in(call)
+    lines = [*cause_lines(call, cause, width), *paragraph([_label("cost")], finding_cost(finding, reports), width)]
+    for note in (*_evidence_notes(call, cause), *_pattern_notes(finding, reports)):
+        lines += paragraph([_label("note")], note, width)
+    return lines + paragraph([_label("fix", "good")], finding.fix, width)
+
+
+def cause_lines(call: CallReport, cause: Cause, width: int | None) -> list[Line]:
+    """The headline, the place and the changed characters."""
+    word, style = severity(call, cause)
+    lines = paragraph([Span(f"{word}[{cause.code}]", style), Span(": ")], cause.summary, width, "bold")
+    lines.append([Span("  --> ", "dim"), Span(visible(call.id), "path"), Span(visible(f"  {place(call, cause)}"))])
+    return lines + (excerpt_lines(cause.excerpt, width) if cause.excerpt else [])
+
+
+def severity(call: CallReport, cause: Cause) -> tuple[str, Style]:
+    if cause.role == "advice":
+        return "advice", "warn"
+    if call.verdict == "error":
+        return "error", "bad"
+    return (call.verdict, "bad") if cause.role == "counted" else ("also", "warn")
+
+
+def place(call: CallReport, cause: Cause) -> str:
+    where = cause.path + (f", line {cause.text_line}" if cause.text_line else "")
+    if call.parent is None:
+        return where
+    session, _, turn = call.parent.rpartition(":")
+    return f"{where} (against {f'turn {turn}' if session == call.session else call.parent})".lstrip()
+
+
+def excerpt_lines(excerpt: Excerpt, width: int | None) -> list[Line]:
+    """The change, with as much of its surroundings as fits."""
+    alike = looks_alike(excerpt.removed, excerpt.added)
+    removed, added = (spelled_out(text, code_points=alike) for text in (excerpt.removed, excerpt.added))
+    lead, trail = visible(excerpt.lead), visible(excerpt.trail)
+    room = (width or 10_000) - _MARGIN
+    while len(lead) > 12 and cells(lead) + min(max(cells(removed), cells(added)) + 18, room - 12) > room:
+        lead = "…" + lead[3:]
+    lines: list[Line] = []
+    sides: list[tuple[str, str, Style, Style]] = [
+        ("-", removed, "removed", "removed-word"),
+        ("+", added, "added", "added-word"),
+    ]
+    for sign, changed, style, emphasis in sides:
+        if changed or lead or trail:
+            shown, cut = split_at(changed, room - cells(lead) - 1)
+            rest, cut_rest = split_at(trail, room - cells(lead + shown) - 1)
+            emphasised = Span(shown, emphasis if lead or trail else style)
+            lines.append(
+                [Span(f"   {sign} {lead}", style), emphasised, Span(rest + ("…" if cut or cut_rest else ""), style)]
+            )
+    if lead or trail:
+        carets = "^" * max(min(cells(added), room - cells(lead) - 17, 40), 1)
+        lines.append([Span(" " * (_MARGIN + cells(lead))), Span(carets, "warn"), Span(" first difference", "dim")])
+    return lines
+
+
+def finding_cost(finding: Finding, reports: Mapping[str, CallReport]) -> str:
+    calls = [reports[name] for name in finding.calls]
+    if finding.sessions > 1:
+        since = f", since {figures.moment(finding.began_unix_s)}" if finding.began_unix_s is not None else ""
+        reach = f"{counted(len(calls), 'call')} in {finding.sessions:,} sessions{since}"
+    else:
+        turns = figures.turn_ranges([call.turn for call in calls])
+        reach = f"turn {turns}" if len(calls) == 1 else f"{len(calls):,} calls (turns {turns})"
+    if finding.lost_tokens:
+        about = "about " if any(call.estimated for call in calls) else ""
+        return f"{about}{_amount(finding.lost_usd, finding.lost_tokens)} on {reach}"
+    if finding.avoidable_tokens:
+        return f"the fix would have saved about {_amount(finding.avoidable_usd, finding.avoidable_tokens)} on {reach}"
+    if all(call.verdict == "error" for call in calls):
+        return f"{reach} failed"
+    if finding.role == "hidden" and any(call.lost_tokens for call in calls):
+        return f"nothing yet on {reach}: another cause strikes first, and fixing it uncovers this one"
+    return f"nothing yet on {reach}"
+
+
+def reading(call: CallReport) -> str:
+    """What the provider reported, apart from what we infer."""
+    if call.verdict == "error":
+        return brief(call.error or "the provider refuses such a request", 300)
+    if call.read_tokens is None:
+        return "the reply reports no cached tokens, so this is predicted from the provider's rules"
+    owed = f"about {call.expected_tokens:,}" if call.estimated else figures.number(call.expected_tokens)
+    return f"the provider read {call.read_tokens:,} tokens from its cache" + (
+        f", of {owed} it could have" if call.lost_tokens else ""
+    )
+
+
+def second_opinion(call: CallReport) -> str | None:
+    if call.provider_reason is None:
+        return None
+    stance = {True: ", which agrees", False: ", which disagrees with this diagnosis", None: ""}[call.provider_agrees]
+    return f"the provider's own diagnosis is {brief(call.provider_reason)}{stance}"
+
+
+def _evidence_notes(call: CallReport, cause: Cause) -> list[str]:
+    if cause.role != "counted":
+        return [reading(call)] if call.verdict == "error" else []
+    doubt = (
+        "; that this is the cause is only suspected"
+        if cause.evidence == "suspected" and cause.code != "unexplained"
+        else ""
+    )
+    return [reading(call) + doubt, *filter(None, [second_opinion(call)]), *call.notes]
+
+
+def _pattern_notes(finding: Finding, reports: Mapping[str, CallReport]) -> list[str]:
+    call = reports[finding.example]
+    if finding.follows == "release":
+        return [f"it came with release {call.release}, and only hits calls whose parent ran in another release"]
+    if finding.follows == "process":
+        return ["it only happens when another worker process takes over, so each process builds this part its own way"]
+    return []
+
+
+def _release_table(releases: list[ReleaseSummary]) -> list[Line]:
+    rows = [
+        (
+            each.release,
+            f"{each.calls:,}",
+            figures.usd(each.cost_per_call_usd),
+            figures.percent(each.reuse_rate),
+            each.first_changed_block or "",
+        )
+        for each in releases
+    ]
+    header = ("release", "calls", "cost per call", "reuse rate", "first changed block")
+    return table(header, [[[Span(visible(text))] for text in row] for row in rows], right=(1, 2, 3))
+
+
+def _amount(usd: float | None, tokens: int) -> str:
+    return f"{tokens:,} tokens" if usd is None else f"{figures.usd(usd)} ({tokens:,} tokens)"
+
+
+def _share(totals: Totals) -> str:
+    measured = totals.cost_usd and totals.lost_usd and not totals.without_usage
+    return f" ({figures.percent((totals.lost_usd or 0) / (totals.cost_usd or 1))})" if measured else ""
+
+
+def _label(word: str, style: Style = "dim") -> Span:
+    return Span(f"{word:>7}: ", style)

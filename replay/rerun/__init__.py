@@ -1,0 +1,1 @@
+"""Playing calls again: what-if, resend, recorded replies, and the demo."""
