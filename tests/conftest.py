@@ -1,0 +1,57 @@
+import os
+import re
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import llama
+from tests.support.server import LoopbackServer
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+_OUTSIDE = re.compile(
+    r"(?i)(REPLAY|ANTHROPIC|OPENAI|AZURE|AWS|GOOGLE|GEMINI|CLAUDE|LANG(CHAIN|SMITH)|LITELLM)_.*"
+    r"|.*_PROXY|NO_COLOR|FORCE_COLOR|PAGER|COLUMNS|LINES|GITHUB_ACTIONS"
+)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_outside_credentials(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in filter(_OUTSIDE.fullmatch, list(os.environ)):
+            patch.delenv(name)
+        home = tmp_path_factory.mktemp("user")
+        patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
+        patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    """Each test runs in an empty folder, so the capture folder is `tmp_path / "captures"`."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def server():
+    with LoopbackServer() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    if llama.executable() is None:
+        pytest.skip("llama-server is not on PATH or in LLAMA_SERVER; .ci/run installs it")
+    return llama.write_model(tmp_path_factory.mktemp("model") / "tiny.gguf")
+
+
+@pytest.fixture
+def llama_url(tiny_model):
+    """A real llama-server with an empty cache."""
+    with llama.serve(tiny_model) as url:
+        yield url
