@@ -1,6 +1,7 @@
 """The user's settings: `[tool.replay]` in pyproject.toml, or a file of its own named by REPLAY_CONFIG."""
 
 import os
+import re
 from pathlib import Path
 
 import msgspec
@@ -24,6 +25,8 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     rules: tuple[Rule, ...] = ()
     prices: dict[str, Price] = {}
     """By model name, in which `*` matches anything."""
+    mask: tuple[str, ...] = ()
+    """Regular expressions for personal data of the user's own kinds."""
 
 
 def load_config() -> Config:
@@ -41,6 +44,10 @@ def load_config() -> Config:
         )
         for rule in config.rules:
             msgspec.convert(rule.set, Rules)
+        for pattern in config.mask:
+            re.compile(pattern)
+    except re.error as error:
+        raise ReplayError(f"cannot use the settings in {path}: mask {error.pattern!r}: {error}") from error
     except (OSError, ValueError) as error:
         raise ReplayError(f"cannot use the settings in {path}: {error}") from error
     return config
