@@ -1,5 +1,7 @@
 """Anthropic Messages: direct, on Bedrock and Vertex, and on servers that imitate it."""
 
+from collections.abc import Iterator
+
 from replay.dialects.base import Dialect, Reply, Setting, append_text, error_text
 from replay.dialects.blocks import (
     Block,
@@ -12,7 +14,7 @@ from replay.dialects.blocks import (
     tool_block,
     ttl_of,
 )
-from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, parse_or_none
+from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, parse_or_none
 from replay.dialects.usage import anthropic_usage
 
 BILLING_HEADER = "x-anthropic-billing-header:"
@@ -163,6 +165,22 @@ class Anthropic(Dialect):
                 made["input"] = parse_or_none(as_text(arguments)) or {}
         message["content"] = as_list(message.get("content")) + list(blocks.values())
         return message
+
+    def events(self, reply: JsonObject) -> Iterator[JsonObject]:
+        ending = {key: reply.get(key) for key in ("stop_reason", "stop_sequence")}
+        yield {"type": "message_start", "message": reply | {"content": []} | dict.fromkeys(ending)}
+        for index, made in enumerate(map(as_dict, as_list(reply.get("content")))):
+            texts = {kind: key for kind, key in _TEXT_DELTAS.items() if key != "content" and key in made}
+            deltas = [{"type": kind, key: made[key]} for kind, key in texts.items()]
+            opening = made | dict.fromkeys(texts.values(), "")
+            if "input" in made:
+                deltas.append({"type": "input_json_delta", "partial_json": dumps(made["input"]).decode()})
+                opening["input"] = {}
+            yield {"type": "content_block_start", "index": index, "content_block": opening}
+            yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+            yield {"type": "content_block_stop", "index": index}
+        yield {"type": "message_delta", "delta": ending, "usage": reply.get("usage") or {"output_tokens": 0}}
+        yield {"type": "message_stop"}
 
 
 def _extend(made: JsonObject, delta: JsonObject) -> None:

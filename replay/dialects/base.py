@@ -1,6 +1,7 @@
 """What a wire format must tell the rest of the program."""
 
 import re
+from collections.abc import Iterator
 from typing import ClassVar, Literal
 from urllib.parse import unquote
 
@@ -55,6 +56,8 @@ class Dialect:
     settings: ClassVar[tuple[Setting, ...]] = ()
     usage_hint: ClassVar[str] = "Log each reply with its request."
     marker_name: ClassVar[str] = "cache_control"
+    ends_with_done: ClassVar[bool] = False
+    """Whether its streams close with `data: [DONE]`."""
     inherits_head: ClassVar[bool] = False
     """Whether a request that names an earlier reply also takes over its tools and system prompt."""
 
@@ -67,6 +70,10 @@ class Dialect:
 
     def assemble(self, events: list[JsonObject]) -> JsonObject | None:
         """The body that a stream's events add up to, or None if they are another format's."""
+        raise NotImplementedError
+
+    def events(self, reply: JsonObject) -> Iterator[JsonObject]:
+        """The reverse of `assemble`: a stream that adds up to this body."""
         raise NotImplementedError
 
     def root(self, request: JsonObject) -> str:

@@ -1,5 +1,7 @@
 """OpenAI Chat Completions, and the gateways and servers that speak it."""
 
+from collections.abc import Iterator
+
 from replay.dialects.base import Dialect, Reply, Setting, append_text, error_text
 from replay.dialects.blocks import Block, block, canonical, marker_ttl, result_block, text_block, tool_block, ttl_of
 from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
@@ -76,6 +78,7 @@ class Chat(Dialect):
         Setting("lora", "tools"),
         *SHARED_SETTINGS,
     )
+    ends_with_done = True
     usage_hint = (
         'Streamed calls need stream_options={"include_usage": true} (stream_usage=True in LangChain). '
         "vLLM needs --enable-prompt-tokens-details, and SGLang --enable-cache-report."
@@ -117,6 +120,17 @@ class Chat(Dialect):
             for call in as_list(choice["message"].get("tool_calls")):
                 call.pop("index", None)
         return body | {"object": "chat.completion", "choices": list(choices.values())}
+
+    def events(self, reply: JsonObject) -> Iterator[JsonObject]:
+        chunk = reply | {"object": "chat.completion.chunk", "usage": None}
+        for choice in map(as_dict, as_list(reply.get("choices"))):
+            delta, place = dict(as_dict(choice.get("message"))), {"index": choice.get("index", 0)}
+            if calls := as_list(delta.get("tool_calls")):
+                delta["tool_calls"] = [as_dict(call) | {"index": index} for index, call in enumerate(calls)]
+            yield chunk | {"choices": [place | {"delta": delta, "finish_reason": None}]}
+            yield chunk | {"choices": [place | {"delta": {}, "finish_reason": choice.get("finish_reason")}]}
+        if reply.get("usage"):
+            yield chunk | {"choices": [], "usage": reply["usage"]}
 
 
 def _merge(whole: JsonObject, delta: JsonObject) -> None:

@@ -1,8 +1,10 @@
 """Bedrock Converse."""
 
+from collections.abc import Iterator
+
 from replay.dialects.base import Dialect, Reply, Setting, append_text, error_text
 from replay.dialects.blocks import Block, Kind, block, canonical, text_block, tool_block, ttl_of
-from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, parse_or_none
+from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, parse_or_none
 from replay.dialects.usage import converse_usage
 
 _KINDS: dict[str, Kind] = {
@@ -103,6 +105,20 @@ class Converse(Dialect):
         for call in (as_dict(made["toolUse"]) for made in blocks.values() if "toolUse" in made):
             call["input"] = parse_or_none(as_text(call.get("input"))) or {}
         return {"output": {"message": {"role": "assistant", "content": list(blocks.values())}}} | body
+
+    def events(self, reply: JsonObject) -> Iterator[JsonObject]:
+        yield {"messageStart": {"role": "assistant"}}
+        for index, made in enumerate(map(as_dict, as_list(dig(reply, "output.message.content")))):
+            place, deltas = {"contentBlockIndex": index}, [made]
+            if call := dict(as_dict(made.get("toolUse"))):
+                deltas = [{"toolUse": {"input": dumps(call.pop("input", {})).decode()}}]
+                yield {"contentBlockStart": place | {"start": {"toolUse": call}}}
+            elif reasoning := as_dict(dig(made, "reasoningContent.reasoningText")):
+                deltas = [{"reasoningContent": {key: text}} for key, text in reasoning.items()]
+            yield from ({"contentBlockDelta": place | {"delta": delta}} for delta in deltas)
+            yield {"contentBlockStop": place}
+        yield {"messageStop": {"stopReason": reply.get("stopReason")}}
+        yield {"metadata": {key: reply[key] for key in ("usage", "metrics") if key in reply}}
 
 
 def _extend(made: JsonObject, delta: JsonObject) -> None:

@@ -1,5 +1,7 @@
 """Gemini generateContent, on the Gemini API, on Vertex, and in Gemini CLI's wrapper."""
 
+from collections.abc import Iterator
+
 from replay.dialects.base import Dialect, Reply, Setting, append_text, error_text
 from replay.dialects.blocks import Block, Kind, block, canonical, text_block, tool_block
 from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
@@ -122,3 +124,6 @@ class Gemini(Dialect):
                     parts.append(part)
         body["candidates"] = [candidate | {"content": {"role": "model", "parts": parts}}]
         return {"response": body} if "response" in events[0] else body
+
+    def events(self, reply: JsonObject) -> Iterator[JsonObject]:
+        yield reply

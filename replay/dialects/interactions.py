@@ -1,5 +1,7 @@
 """Gemini's Interactions API."""
 
+from collections.abc import Iterator
+
 from replay.dialects.base import Dialect, Reply, Setting, append_text, error_text
 from replay.dialects.blocks import Block, Kind, block, canonical, text_block
 from replay.dialects.chat import read_content, read_tool
@@ -81,6 +83,15 @@ class Interactions(Dialect):
             if type(step.get("arguments")) is str:
                 step["arguments"] = parse_or_none(step["arguments"]) or {}
         return body | {"steps": body.get("steps") or list(steps.values())}
+
+    def events(self, reply: JsonObject) -> Iterator[JsonObject]:
+        yield {"event_type": "interaction.created", "interaction": reply | {"status": "in_progress", "steps": []}}
+        for index, step in enumerate(map(as_dict, as_list(reply.get("steps")))):
+            spoken = as_list(step.get("content")) if step.get("type") == "model_output" else []
+            yield {"event_type": "step.start", "index": index, "step": {"type": "model_output"} if spoken else step}
+            yield from ({"event_type": "step.delta", "index": index, "delta": content} for content in spoken)
+            yield {"event_type": "step.stop", "index": index}
+        yield {"event_type": "interaction.completed", "interaction": reply}
 
 
 def _extend(step: JsonObject, delta: JsonObject) -> None:

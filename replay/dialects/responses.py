@@ -1,5 +1,7 @@
 """OpenAI Responses, over HTTP or WebSocket."""
 
+from collections.abc import Iterator
+
 from replay.dialects.base import Dialect, Reply, Setting, error_text
 from replay.dialects.blocks import Block, Kind, block, canonical, marker_ttl, result_block, text_block, tool_block
 from replay.dialects.chat import SHARED_SETTINGS, read_content, read_tool
@@ -107,3 +109,32 @@ class Responses(Dialect):
         done = [event.get("item") for event in ours if event["type"] == "response.output_item.done"]
         errors = [event.get("error") or event for event in events if event.get("type") == "error"]
         return body | ({"output": done} if done else {}) | ({"error": errors[-1]} if errors else {})
+
+    def events(self, reply: JsonObject) -> Iterator[JsonObject]:
+        begun: JsonObject = reply | {"status": "in_progress", "output": [], "usage": None}
+        status = reply.get("status") if reply.get("status") in ("incomplete", "failed") else "completed"
+        steps: list[tuple[str, JsonObject]] = [(name, {"response": begun}) for name in ("created", "in_progress")]
+        for index, item in enumerate(map(as_dict, as_list(reply.get("output")))):
+            steps += [(name, fields | {"output_index": index}) for name, fields in _item_events(item)]
+        for number, (name, fields) in enumerate([*steps, (status, {"response": reply})]):
+            yield {"type": f"response.{name}", "sequence_number": number} | fields
+
+
+def _item_events(item: JsonObject) -> Iterator[tuple[str, JsonObject]]:
+    owner = {"item_id": item.get("id")}
+    if item.get("type") == "message":
+        yield "output_item.added", {"item": item | {"content": []}}
+        for index, part in enumerate(map(as_dict, as_list(item.get("content")))):
+            place = owner | {"content_index": index}
+            yield "content_part.added", place | {"part": part | ({"text": ""} if "text" in part else {})}
+            if "text" in part:
+                yield "output_text.delta", place | {"delta": part["text"], "logprobs": []}
+                yield "output_text.done", place | {"text": part["text"], "logprobs": []}
+            yield "content_part.done", place | {"part": part}
+    elif item.get("type") == "function_call":
+        yield "output_item.added", {"item": item | {"arguments": ""}}
+        yield "function_call_arguments.delta", owner | {"delta": item.get("arguments")}
+        yield "function_call_arguments.done", owner | {"name": item.get("name"), "arguments": item.get("arguments")}
+    else:
+        yield "output_item.added", {"item": item}
+    yield "output_item.done", {"item": item}
