@@ -18,7 +18,7 @@ _SHORTEST_LIFETIME_S = 240
 
 class _Session:
     def __init__(self) -> None:
-        self.turns = 0
+        self.nodes: list[Node] = []
         self.lineage = Lineage()
         self.habits = Habits()
         self.lanes: Counter[str] = Counter()
@@ -35,9 +35,9 @@ class Engine:
 
     def add(self, call: Call) -> Node:
         session = self._sessions.get(call.session) or self._sessions.setdefault(call.session, _Session())
-        session.turns += 1
         self._calls += 1
-        node = Node(call, session.turns, self._calls, self._rulebook, self._prompts)
+        node = Node(call, len(session.nodes) + 1, self._calls, self._rulebook, self._prompts)
+        session.nodes.append(node)
         if held := call.dialect.held_history(call.request.outline()):
             node.held_from = session.lineage.named(held[1])
         pair = session.lineage.find(node) or self._peers.find(node)
@@ -52,6 +52,13 @@ class Engine:
             session.lineage.remember(node, pair)
             self._peers.remember(node)
         return node
+
+    def forget(self, session: str) -> None:
+        """Let go of a session's calls. If it goes on, it starts again from turn 1."""
+        self._peers.forget(session)
+        for node in self._sessions.pop(session, _Session()).nodes:
+            node.parent, node.held_from, node.heirs = None, None, []
+            self._prompts.forget(node)
 
     def rates(self, node: Node, tokens: int) -> Rates | None:
         reply, started = node.reply, node.call.started

@@ -75,6 +75,9 @@ class Prompts:
                 self._kept.popitem(last=False)
         return self._kept[node]
 
+    def forget(self, node: Node) -> None:
+        self._kept.pop(node, None)
+
 
 @lru_cache(maxsize=1024)
 def host_of(url: str) -> str:

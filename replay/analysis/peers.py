@@ -1,6 +1,6 @@
 """Finds, for a call with no parent, the call of another session whose prefix it should have read."""
 
-from collections import OrderedDict, deque
+from collections import defaultdict, deque
 
 from replay.analysis.cache_model import lifetime
 from replay.analysis.edit_causes import is_accidental
@@ -8,27 +8,30 @@ from replay.analysis.node import Node
 from replay.analysis.pair import Pair
 
 _RECENT = 12
-_HEADS_KEPT = 20_000
 _UNSTATED_LIFETIME = 3600
 
 
 class Peers:
     def __init__(self) -> None:
-        self._by_head: OrderedDict[int, Node] = OrderedDict()
-        self._recent: OrderedDict[int, deque[Node]] = OrderedDict()
+        self._by_head: dict[int, Node] = {}
+        self._recent: dict[int, deque[Node]] = {}
+        self._hashes: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)
 
     def remember(self, node: Node) -> None:
         kin, head = _hashes(node)
+        self._hashes[node.call.session].add((kin, head))
         self._by_head[head] = node
-        self._by_head.move_to_end(head)
         recent = self._recent.setdefault(kin, deque(maxlen=_RECENT))
-        self._recent.move_to_end(kin)
         if recent and recent[-1].call.session == node.call.session:
             recent.pop()
         recent.append(node)
-        for kept in (self._by_head, self._recent):
-            if len(kept) > _HEADS_KEPT:
-                kept.popitem(last=False)
+
+    def forget(self, session: str) -> None:
+        for kin, head in self._hashes.pop(session, ()):
+            if head in self._by_head and self._by_head[head].call.session == session:
+                del self._by_head[head]
+            if others := [node for node in self._recent.pop(kin, ()) if node.call.session != session]:
+                self._recent[kin] = deque(others, _RECENT)
 
     def find(self, node: Node) -> Pair | None:
         if not node.prompt.history_start:
