@@ -3,6 +3,7 @@
 import json
 import re
 import string
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from urllib.parse import unquote
@@ -69,6 +70,8 @@ class Masker:
         named = escaped or any(hint in lowered for hint in CREDENTIAL_FIELD_HINTS)
         if not patterns and not known and not named:
             return data
+        fields = [("key", CREDENTIAL_FIELD)] if named else []
+        fields += [(each.kind, each.field) for each in patterns if each.field]
         kept, done, field, field_end, end = [], 0, "", -1, 0
         for token in JSON_STRING.finditer(data):
             raw, end = token[1].decode(errors="surrogateescape"), token.end()
@@ -76,9 +79,10 @@ class Masker:
             field, field_end = (raw, end) if token[2] else ("", -1)
             if len(raw) < 3 or (under in _OPAQUE_FIELDS and " " not in raw):
                 continue
-            text = _decoded(raw)
-            if named and under and CREDENTIAL_FIELD.search(under) and not marks.pattern(marks.REDACTED).fullmatch(text):
-                spans = [(0, len(text), self.placeholder("key", text))]
+            text = decoded(raw)
+            kind = under and next((kind for kind, names in fields if names.search(under)), "")
+            if kind and not marks.pattern(marks.REDACTED).fullmatch(text):
+                spans = [(0, len(text), self.placeholder(kind, text))]
             else:
                 spans = self._spans(text, patterns, known)
             if spans:
@@ -109,14 +113,15 @@ class Masker:
                 at = match.end() if accepted else max(match.start() + 1, match.end() - 256)
         if not found:
             return []
-        fences = [
+        fences = sorted(
             m.span()
             for regex in (_INLINE_BLOB, *map(marks.pattern, (marks.REDACTED, marks.HIDDEN)))
             for m in regex.finditer(text)
-        ]
+        )
         merged: list[_Span] = []
         for start, stop, kind in sorted(found, key=lambda span: (span[0], -span[1])):
-            if kind != "private-key" and any(low < start and stop <= high for low, high in fences):
+            before = bisect_left(fences, (start,))
+            if kind != "private-key" and before and stop <= fences[before - 1][1]:
                 continue
             if merged and start < merged[-1][1]:
                 merged[-1] = (merged[-1][0], max(stop, merged[-1][1]), merged[-1][2])
@@ -138,7 +143,8 @@ def _around_blobs(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     yield data[done:], b""
 
 
-def _decoded(raw: str) -> str:
+def decoded(raw: str) -> str:
+    """What stands between a JSON string's quotes, without its escapes."""
     try:
         return str(json.loads(f'"{raw}"', strict=False)) if "\\" in raw else raw
     except ValueError:

@@ -14,6 +14,8 @@ class Pattern(Struct, frozen=True):
     hints: tuple[bytes, ...] = ()
     """One of these is in any lower-cased text that matches. With none, every text is searched."""
     accepts: Callable[[re.Match[str]], bool] | None = None
+    field: re.Pattern[str] | None = None
+    """The names of JSON fields whose whole value is of this kind."""
 
 
 LONG_WORD = b"\0" * 18
@@ -30,7 +32,8 @@ _VENDOR_KEYS = (
     r"sk-(?=[\w-]{0,40}[0-9A-Z]|\w{32})[\w-]{16,}|[spr]k_(?:live|test)_\w{16,}|A[KS]IA[0-9A-Z]{16}\b|AIza[\w-]{30,}"
     r"|ya29\.[\w.-]{20,}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{22,}|glpat-[\w-]{20,}|xox[abeprs]-[\w-]{14,}"
     r"|(?:hf|gsk|npm|r8|whsec|fw)_[A-Za-z0-9]{24,}|lsv2_\w{30,}|(?:xai|pplx|tvly|nvapi|pypi|csk)-(?=[\w-]{0,30}[0-9A-Z])[\w-]{28,}"
-    r"|(?:ABSK|bedrock-api-key-)[A-Za-z0-9+/=]{40,}|SG\.[\w-]{16,}\.[\w-]{16,}|eyJ[\w-]{8,}+\.eyJ[\w-]{4,}+\.[\w-]*"
+    r"|(?:ABSK|bedrock-api-key-)[A-Za-z0-9+/=]{40,}|SG\.[\w-]{16,}\.[\w-]{16,}"
+    r"|eyJ(?:(?<![\w-]eyJ)[\w-]{8,}+|[\w-]{8,300}+)\.eyJ[\w-]{4,}+\.[\w-]*"
 )
 _ASSIGNED = r"""(?:\\*+["'])?[ \t]{0,8}(?:=|:|:=|=>)[ \t]{0,8}(?P<quote>\\*+["'])?"""
 
