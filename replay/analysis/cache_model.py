@@ -12,6 +12,7 @@ from replay.dialects.prompt import Marker
 BYTES_PER_TOKEN = 3.7
 ESTIMATE_MARGIN = 1.25
 """How far a count that was estimated from sizes may be off."""
+_MAX_ANCESTORS = 200
 
 
 class Entry(Struct, frozen=True, gc=False):
@@ -103,11 +104,12 @@ def entry_within(node: Node, blocks: int, reader: Node) -> Entry:
     end = blocks
     if node.breakpoints:
         end = max((marker.end for marker in markers(node) if marker.end <= blocks), default=0)
-        ancestor = node
-        for _ in range(200):
-            if not ancestor.intact or (earlier := ancestor.parent) is None:
+        ancestor, shared = node, blocks
+        for _ in range(_MAX_ANCESTORS):
+            if ancestor.parent is None or (shared := min(shared, ancestor.common)) < max(end, 1):
                 break
-            if cached_end(ancestor := earlier) <= blocks:
+            ancestor = ancestor.parent
+            if cached_end(ancestor) <= shared:
                 if cached_end(ancestor) >= end and (entry := stored(ancestor, reader)).tokens:
                     return entry
                 break
@@ -146,7 +148,7 @@ def last_use(node: Node, blocks: int) -> float | None:
     latest, waiting = node.call.started, [node]
     while waiting and latest is not None:
         for heir in waiting.pop().heirs:
-            if heir.intact or heir.prompt.keys[:blocks] == node.prompt.keys[:blocks]:
+            if heir.common >= blocks:
                 latest = max(latest, heir.call.started or latest)
                 waiting.append(heir)
     return latest

@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from replay.analysis import cache_model
 from replay.analysis.alignment import Change, align_history
-from replay.analysis.edit_causes import position
 from replay.analysis.leaves import leaves, readable
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
+from replay.analysis.places import position
 from replay.analysis.setting_causes import setting_changes
 from replay.analysis.wording import brief
 from replay.dialects.blocks import Block

@@ -3,11 +3,12 @@
 from collections import Counter
 
 from replay.analysis import cache_model, second_opinion
+from replay.analysis.blame import Habits
 from replay.analysis.node import Node, Prompts
 from replay.analysis.pair import Pair
 from replay.analysis.parents import Lineage
 from replay.analysis.peers import Peers
-from replay.analysis.verdicts import Habits, Judgement, judge
+from replay.analysis.verdicts import Judgement, judge
 from replay.dialects.rates import PriceLookup, Rates
 from replay.dialects.rules import Rulebook
 from replay.dialects.usage import Usage
@@ -42,7 +43,7 @@ class Engine:
             node.held_from = session.lineage.named(held[1])
         pair = session.lineage.find(node) or self._peers.find(node)
         if pair:
-            node.parent, node.intact = pair.parent, pair.intact
+            node.parent, node.intact, node.common = pair.parent, pair.intact, pair.common
         node.breakpoints = cache_model.uses_breakpoints(node)
         self._describe(node, pair, session)
         self._conclude(node, judge(node, pair, session.habits))
@@ -117,4 +118,4 @@ def _lane(node: Node, pair: Pair | None, session: _Session) -> str:
             return pair.parent.report.lane
     session.lanes[agent] += 1
     number = session.lanes[agent]
-    return (agent or "main") if number == 1 else f"{agent or 'lane'}-{number}"
+    return agent if agent and number == 1 else f"{agent or 'lane'}-{number}"

@@ -6,18 +6,20 @@ from typing import Literal
 
 from replay.analysis.results import EDIT_CODES, CallReport, Cause, Finding, SessionSummary, Totals
 
+Hit = tuple[CallReport, Cause]
+
 _ROLES = ("counted", "hidden", "advice")
 
 
 def findings_of(calls: Sequence[CallReport], by_id: dict[str, CallReport]) -> list[Finding]:
     """One for each cause at each place, the costliest first. `by_id` also has the calls' parents."""
-    groups: defaultdict[tuple[str, str, str], dict[str, tuple[CallReport, Cause]]] = defaultdict(dict)
+    groups: defaultdict[tuple[str, str, str], dict[str, Hit]] = defaultdict(dict)
     for call in calls:
         for cause in call.causes:
             group = groups[cause.code, cause.place, call.agent]
             if call.id not in group or cause.role == "counted":
                 group[call.id] = (call, cause)
-    findings = [_finding(list(group.values()), by_id) for group in groups.values()]
+    findings = [_finding(hits, by_id) for group in groups.values() for hits in _related(list(group.values()))]
     return sorted(findings, key=_rank)
 
 
@@ -58,7 +60,24 @@ def known_sum(amounts: Iterable[float | None]) -> float | None:
     return sum(known) if known else None
 
 
-def _finding(hits: list[tuple[CallReport, Cause]], by_id: dict[str, CallReport]) -> Finding:
+def _related(hits: list[Hit]) -> Iterable[list[Hit]]:
+    """Two programs that each add a tool have two faults. Hits belong together by session, or by the same change."""
+    leaders: dict[str | int, str | int] = {}
+
+    def leader(member: str | int) -> str | int:
+        while (above := leaders.setdefault(member, member)) != member:
+            leaders[member] = member = leaders.setdefault(above, above)
+        return member
+
+    for call, cause in hits:
+        leaders[leader(call.session)] = leader(cause.variant)
+    groups: defaultdict[str | int, list[Hit]] = defaultdict(list)
+    for hit in hits:
+        groups[leader(hit[0].session)].append(hit)
+    return groups.values()
+
+
+def _finding(hits: list[Hit], by_id: dict[str, CallReport]) -> Finding:
     counted = [call for call, cause in hits if cause.role == "counted"]
     example, cause = min(hits, key=lambda hit: (_ROLES.index(hit[1].role), hit[1].evidence != "confirmed"))
     priced = any(call.lost_usd is not None for call, _ in hits)

@@ -71,7 +71,7 @@ def leaves(before: Json, after: Json, path: str = "", depth: int = 0) -> Iterato
         if list(before) != list(after):
             yield Leaf(path, "key-order", list(before), list(after))
         for key, value in after.items():
-            yield from leaves(before[key], value, path + _step(key), depth + 1)
+            yield from leaves(before[key], value, path + path_step(key), depth + 1)
     elif kind is list and len(before) == len(after):
         if before != after and sorted(map(dumps, before)) == sorted(map(dumps, after)):
             yield Leaf(path, "shuffled", before, after)
@@ -110,7 +110,7 @@ def _describe_blob(found: re.Match[str]) -> str:
     return f"‹{kind}, {len(data.rstrip('=')) * 3 // 4:,} bytes, hash {xxh3_64_hexdigest(data.encode())[:8]}›"
 
 
-def _step(key: str | int) -> str:
+def path_step(key: str | int) -> str:
     if isinstance(key, int):
         return f"[{key}]"
     return f".{key}" if key.replace("-", "_").lstrip("$").isidentifier() else f"[{dumps(key).decode()}]"
@@ -133,7 +133,7 @@ def _reshaped(before: Json, after: Json, path: str) -> list[Leaf]:
     found = []
     for report, levels in tree.items():
         for level in levels:
-            place = path + "".join(map(_step, level.path(output_format="list")))
+            place = path + "".join(map(path_step, level.path(output_format="list")))
             if report == "key_order":
                 found.append(Leaf(place, "key-order", *_shared_keys(level.t1, level.t2)))
             elif report.endswith("_added"):

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from replay.analysis.cache_model import ESTIMATE_MARGIN, Entry, cached_end, markers, positions_between, tokens_in
-from replay.analysis.edit_causes import position
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
+from replay.analysis.places import position
 from replay.analysis.results import Cause
 from replay.analysis.wording import brief
 

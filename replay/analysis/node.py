@@ -15,7 +15,19 @@ _PROMPTS_KEPT = 256
 
 class Node:
     __slots__ = (
-        *("breakpoints", "call", "heirs", "held_from", "host", "intact", "model", "order", "parent", "prompts"),
+        *(
+            "breakpoints",
+            "call",
+            "common",
+            "heirs",
+            "held_from",
+            "host",
+            "intact",
+            "model",
+            "order",
+            "parent",
+            "prompts",
+        ),
         *("reply", "report", "rules", "usage"),
     )
 
@@ -34,6 +46,8 @@ class Node:
         """The call whose prompt and reply the server prepends to this one."""
         self.intact = False
         """Its prompt starts with the whole of its parent's."""
+        self.common = 0
+        """How many blocks it starts with that its parent does too."""
         self.heirs: list[Node] = []
         """Later calls with this one as their parent."""
         self.breakpoints = False

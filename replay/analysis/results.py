@@ -44,6 +44,8 @@ class Cause(Struct, gc=False):
     """How far into the parent's prompt it strikes, from 0 to 1."""
     place: str = ""
     """Causes with one code and place, in one agent, are one finding."""
+    variant: int = 0
+    """A hash of what changed. Unless it is 0, sessions share a finding only if they share this."""
     avoidable_tokens: int = 0
     """For advice: what following it would have let this call read."""
     avoidable_usd: float | None = None
@@ -58,7 +60,7 @@ class CallReport(Struct, gc=False):
     line: int | None = None
     parent: str | None = None
     relation: Literal["continues", "branches"] | None = None
-    lane: str = "main"
+    lane: str = ""
     agent: str = ""
     model: str = ""
     provider: str = ""
@@ -118,8 +120,11 @@ class Finding(Struct, gc=False):
     avoidable_usd: float | None = None
     follows: Literal["process", "release"] | None = None
 
+    def is_about(self, cause: Cause) -> bool:
+        return (cause.code, cause.place) == (self.code, self.place)
+
     def cause_in(self, call: CallReport) -> Cause:
-        return next(cause for cause in call.causes if (cause.code, cause.place) == (self.code, self.place))
+        return min(filter(self.is_about, call.causes), key=lambda cause: cause.role != "counted")
 
 
 class Totals(Struct, gc=False):

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from replay.analysis.cache_model import Entry, last_use, lifetime, longest_lifetime
-from replay.analysis.edit_causes import position
 from replay.analysis.leaves import leaves
 from replay.analysis.pair import Pair
+from replay.analysis.places import position
 from replay.analysis.results import Cause
 from replay.analysis.wording import brief, duration
 from replay.dialects.blocks import Block

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from replay.analysis.edit_causes import position
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
+from replay.analysis.places import position, variant_of
 from replay.analysis.results import Cause, Evidence, Excerpt
 from replay.analysis.texts import excerpt_of
 from replay.analysis.wording import brief
@@ -87,7 +87,12 @@ def model_cause(pair: Pair) -> Iterator[Cause]:
             f"the {'server answered with another model:' if rerouted else 'model changed from'} {before} to {after}",
             f"keep the conversation on {before}, or hand {after} a short brief in a conversation of its own",
             excerpt=Excerpt("", before, after, ""),
+            variant=variant_of(sorted(models)),
         )
+    elif (old := pair.parent.call.dialect.name) != (new := pair.child.call.dialect.name):
+        summary = "the conversation moved to another API, which renders the prompt in its own way"
+        fix = f"keep the conversation on the {old} API"
+        yield Cause("setting-changed", "", summary, fix, excerpt=Excerpt("", old, new, ""), place="API")
 
 
 def identity_causes(pair: Pair) -> Iterator[Cause]:
@@ -98,6 +103,7 @@ def identity_causes(pair: Pair) -> Iterator[Cause]:
     for what, path, before, after, evidence in _identities(old, new):
         if before != after and (path or (before and after)):
             told = f"{what} changed" if path else f"it went to another {what}"
+            scope = "the whole conversation" if pair.continues else "all conversations that share this prefix"
             secret = what == "API key"
             yield Cause(
                 "cache-identity",
@@ -105,8 +111,7 @@ def identity_causes(pair: Pair) -> Iterator[Cause]:
                 f"{told}, and each has its own cache"
                 if evidence == "confirmed"
                 else f"{told}, which may have its own cache",
-                f"keep one {what} for the whole conversation"
-                + ("; pin it with provider.order" if what == "upstream" else ""),
+                f"keep one {what} for {scope}" + ("; pin it with provider.order" if what == "upstream" else ""),
                 excerpt=None
                 if secret
                 else Excerpt("", brief(str(before or "(not sent)")), brief(str(after or "(not sent)")), ""),

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from replay.analysis.edit_causes import SORTED_BY_LOGGER, is_sorted, position
+from replay.analysis.blind_spots import SORTED_BY_LOGGER, is_sorted
 from replay.analysis.pair import Pair
+from replay.analysis.places import position
 from replay.analysis.results import Cause
 from replay.analysis.texts import CUT_BY_LOGGER, text_differences
 from replay.analysis.wording import duration
@@ -49,7 +50,7 @@ def reshaped_block(pair: Pair, end: int) -> Cause | None:
     return None
 
 
-def unexplained(pair: Pair, notes: list[str]) -> Cause:
+def unexplained(pair: Pair, notes: list[str], *, ever_read: bool) -> Cause:
     child = pair.child
     if any(
         marks.true_size(piece) != len(piece)
@@ -65,6 +66,8 @@ def unexplained(pair: Pair, notes: list[str]) -> Cause:
         fix = "check that your gateway passes the markers on, and that this model supports caching"
     elif child.breakpoints:
         fix = "look for a gateway that rewrites requests or switches accounts; else ask the provider"
+    elif not ever_read and child.report.turn > 2:
+        fix = "check that this endpoint caches prompts of this size at all: nothing in the session has been read so far"
     elif child.rules.ttl_documented and not child.call.request.get("prompt_cache_key"):
         fix = "set a stable prompt_cache_key, so that requests with this prefix reach the same machine"
     else:

@@ -1,13 +1,12 @@
 """How two versions of a text differ."""
 
-import re
 from typing import Literal
 
 from msgspec import Struct
 
 from replay.analysis.results import Excerpt
 from replay.analysis.sequences import common_ends, common_prefix
-from replay.analysis.volatile import volatile_kind
+from replay.analysis.volatile import steady, volatile_kind
 from replay.dialects import marks
 from replay.dialects.jsontext import dumps, parse_or_none
 
@@ -39,7 +38,7 @@ class Difference(Struct, gc=False):
     line: int | None = None
     excerpt: Excerpt | None = None
     anchor: str = ""
-    """The words before the change, which tell one place in a text from another."""
+    """The first word of the line, which tells one place in a text from another."""
 
 
 def stretches(before: str, after: str) -> list[Stretch]:
@@ -126,10 +125,10 @@ def _volatile(before: str, after: str, place: Stretch) -> str | None:
 
 def _at(before: str, after: str, place: Stretch, nature: Nature, detail: str) -> Difference:
     excerpt = excerpt_of(before, after, place)
-    words = re.findall(r"\b[^\W\d]{2,}\b", after[after.rfind("\n", 0, place.new_start) + 1 : place.new_start][-200:])
-    return Difference(
-        nature, detail, place.new_start, after.count("\n", 0, place.new_start) + 1, excerpt, " ".join(words[:2])
-    )
+    line = after[after.rfind("\n", 0, place.new_start) + 1 : place.new_start]
+    word, space, _ = line[:40].partition(" ")
+    number = after.count("\n", 0, place.new_start) + 1
+    return Difference(nature, detail, place.new_start, number, excerpt, word if space and steady(word) == word else "")
 
 
 def _what_else(before: str, after: str) -> tuple[Nature, str]:

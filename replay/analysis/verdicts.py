@@ -2,14 +2,14 @@
 
 from msgspec import Struct
 
-from replay.analysis import cache_model, marker_causes, server_causes, setting_causes, suspects
+from replay.analysis import cache_model, marker_causes, server_causes, suspects
+from replay.analysis.blame import Habits, all_causes, choose_counted, likeliest, readable_before, request_changes
 from replay.analysis.cache_model import Entry
 from replay.analysis.claims import Claim, claim_of
-from replay.analysis.compaction import compaction_item
-from replay.analysis.edit_causes import compaction_cause, edit_causes
+from replay.analysis.edit_causes import compaction_cause
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.analysis.results import EDIT_CODES, Cause, Evidence, Verdict
+from replay.analysis.results import Cause, Evidence, Verdict
 
 STEP_TOKENS = 256
 """What an automatic cache may fall short by, since it stores in steps."""
@@ -27,16 +27,8 @@ class Judgement(Struct, gc=False):
     notes: list[str] = []
 
 
-class Habits:
-    """What a session's hits have shown about its provider."""
-
-    def __init__(self) -> None:
-        self.caches_replies = False
-        self.hits: list[Pair] = []
-        """A few recent ones, to clear a change that also happens on hits."""
-
-
 def judge(node: Node, pair: Pair | None, habits: Habits) -> Judgement:
+    habits.ever_read |= bool(node.usage and node.usage.read)
     if node.failure:
         return _failed(node, pair)
     if node.usage is None and (refused := list(marker_causes.too_many_markers(node))):
@@ -67,7 +59,7 @@ def _failed(node: Node, pair: Pair | None) -> Judgement:
     if causes:
         causes[0].role = "counted"
     if pair and pair.continues:
-        changes = [cause for cause in _changes(pair, len(pair.old.keys), notes) if cause.evidence == "confirmed"]
+        changes = [cause for cause in request_changes(pair, len(pair.old.keys), notes) if cause.evidence == "confirmed"]
         bound = "bound to a different conversation" in node.failure
         for cause in changes:
             cause.evidence = "confirmed" if bound else "predicted"
@@ -95,12 +87,12 @@ def _uncached(pair: Pair, claim: Claim) -> Judgement:
         return _untroubled(node, 0, [])
     causes = marker_causes.why_not_cached(node, cache_model.prompt_tokens(node))
     if not causes:
-        causes = [suspects.unexplained(pair, notes)]
+        causes = [suspects.unexplained(pair, notes, ever_read=False)]
     end = len(pair.old.keys) if claim.shared_blocks is None else claim.shared_blocks
     if asked:
         end = min(end, cache_model.cached_end(pair.parent)) if pair.parent.breakpoints else end
     causes[0].role = "counted"
-    causes = [cause for cause in _changes(pair, end, notes) if cause.evidence == "confirmed"] + causes
+    causes = [cause for cause in request_changes(pair, end, notes) if cause.evidence == "confirmed"] + causes
     # A prompt too short to cache has lost nothing, unless the program asked for caching and believes it has it.
     lost = claim.shared_tokens if cacheable or asked else 0
     if asked and pair.parent.breakpoints:
@@ -112,7 +104,7 @@ def _uncached(pair: Pair, claim: Claim) -> Judgement:
 def _predicted(pair: Pair, claim: Claim, advice: list[Cause]) -> Judgement:
     entry, notes = claim.entry, list[str]()
     causes = [
-        cause for cause in _all_causes(pair, entry, notes) if cause.evidence == "confirmed" or cause.code == "key-order"
+        cause for cause in all_causes(pair, entry, notes) if cause.evidence == "confirmed" or cause.code == "key-order"
     ]
     if not causes:
         judgement = _untroubled(pair.child, entry.tokens, advice)
@@ -120,23 +112,11 @@ def _predicted(pair: Pair, claim: Claim, advice: list[Cause]) -> Judgement:
         return judgement
     first = min(causes, key=lambda cause: cause.position)
     first.role = "counted"
-    readable = _readable_before(pair, first) if first.position else 0
+    readable = readable_before(pair, first) if first.position else 0
     return _concluded(
         pair.child,
         Judgement("miss", "predicted", entry.tokens, max(entry.tokens - readable, 0), True, causes + advice, notes),
     )
-
-
-def _readable_before(pair: Pair, cause: Cause) -> int:
-    """What the rules say can still be read, with the prompt spoiled from this cause on."""
-    offsets = pair.old.offsets
-    size = cause.position * offsets[-1]
-    if not pair.parent.breakpoints:
-        return round(cause.position * cache_model.prompt_tokens(pair.parent))
-    blocks = max(index for index, offset in enumerate(offsets) if offset <= size + 0.5)
-    if cause.code == "lookback":
-        blocks = max((m.end for m in cache_model.markers(pair.child) if m.end < blocks), default=0)
-    return cache_model.entry_within(pair.parent, blocks, pair.child).tokens
 
 
 def _observed(pair: Pair, claim: Claim, read: int, advice: list[Cause], habits: Habits) -> Judgement:
@@ -145,15 +125,19 @@ def _observed(pair: Pair, claim: Claim, read: int, advice: list[Cause], habits: 
         return altered
     if read >= _least_read(pair, entry, changed=True):
         return _hit(pair, entry, read, advice, habits)
-    causes = _all_causes(pair, entry, notes)
+    causes = all_causes(pair, entry, notes)
     certain = [cause for cause in causes if cause.evidence == "confirmed" or cause.code in ("key-order", "expired")]
     if not certain:
         if read >= _least_read(pair, entry, changed=False) and read:
             return _hit(pair, entry, read, advice, habits)
         if not read and not node.breakpoints and entry.tokens < _UNSTATED_MINIMUM and not node.reply.self_hosted:
             return _untroubled(node, 0, advice)
-    causes = certain or _likeliest(pair, entry, read, causes, habits) or [suspects.unexplained(pair, notes)]
-    _choose_counted(pair, entry, read, causes, notes)
+    causes = (
+        certain
+        or likeliest(pair, entry, read, causes, habits)
+        or [suspects.unexplained(pair, notes, ever_read=habits.ever_read)]
+    )
+    choose_counted(pair, entry, read, causes, notes)
     return _concluded(
         node, Judgement("miss", "confirmed", entry.tokens, entry.tokens - read, not entry.exact, causes + advice, notes)
     )
@@ -194,83 +178,6 @@ def _lost_reply(pair: Pair, entry: Entry, read: int, habits: Habits) -> Judgemen
         return None
     cause.role = "counted"
     return Judgement("miss", "confirmed", expected, expected - read, False, [cause])
-
-
-def _changes(pair: Pair, end: int, notes: list[str]) -> list[Cause]:
-    """The changes to the request. A branch is its own request, so only its accidents count."""
-    if not pair.continues:
-        return edit_causes(pair, end, notes)
-    if pair.summary is None:
-        pair.summary = compaction_item(pair)
-    found = [
-        *setting_causes.model_cause(pair),
-        *setting_causes.setting_causes(pair, end),
-        *edit_causes(pair, end, notes),
-    ]
-    return sorted(found, key=lambda cause: cause.position)
-
-
-def _all_causes(pair: Pair, entry: Entry, notes: list[str]) -> list[Cause]:
-    causes = [
-        *_changes(pair, entry.end, notes),
-        *server_causes.expiry(pair, entry),
-        *server_causes.concurrency(pair, entry),
-        *setting_causes.identity_causes(pair),
-        *marker_causes.marker_causes(pair, entry),
-        *(server_causes.server_edits(pair, entry) if pair.continues else ()),
-        *suspects.suspects(pair, entry.end),
-    ]
-    if pair.child.breakpoints and not cache_model.cached_end(pair.child):
-        causes += marker_causes.why_not_cached(pair.child, cache_model.prompt_tokens(pair.child))
-    return causes
-
-
-def _likeliest(pair: Pair, entry: Entry, read: int, suspected: list[Cause], habits: Habits) -> list[Cause]:
-    """The suspects that fit how far the provider read, and that did no harm on a recent hit."""
-    if not suspected and (reshaped := suspects.reshaped_block(pair, entry.end)):
-        suspected = [reshaped]
-    if not suspected:
-        return []
-    cleared = set()
-    for hit in habits.hits:
-        end = len(hit.old.keys)
-        harmless = [
-            *setting_causes.setting_causes(hit, end),
-            *suspects.suspects(hit, end),
-            suspects.reshaped_block(hit, end),
-        ]
-        cleared |= {cause.place for cause in harmless if cause}
-    fitting = [cause for cause in suspected if cause.place not in cleared and not _falls_short(pair, cause, read)]
-    return [cause for cause in fitting if cause.place != "form" or not _reads_past(pair, cause, read)]
-
-
-def _choose_counted(pair: Pair, entry: Entry, read: int, causes: list[Cause], notes: list[str]) -> None:
-    """The earliest cause that the provider did not read past bears the loss."""
-    fitting = [cause for cause in causes if cause.code not in EDIT_CODES or not _reads_past(pair, cause, read)]
-    counted = min(fitting or causes, key=lambda cause: (cause.evidence != "confirmed", cause.position))
-    counted.role = "counted"
-    if counted.code in EDIT_CODES and _falls_short(pair, counted, read):
-        counted.evidence = "suspected"
-        notes.append("the provider read less than this change accounts for, so part of the miss has another reason")
-
-
-def _reads_past(pair: Pair, cause: Cause, read: int) -> bool:
-    tokens = cache_model.prompt_tokens(pair.parent)
-    if pair.parent.breakpoints:
-        return read > cause.position * tokens * cache_model.ESTIMATE_MARGIN + 2 * STEP_TOKENS
-    # A chat template decides in which order tools and system prompt come.
-    head = pair.old.offsets[pair.old.history_start] / (pair.old.offsets[-1] or 1)
-    return read > max(cause.position, head) * tokens * cache_model.ESTIMATE_MARGIN + 2 * STEP_TOKENS
-
-
-def _falls_short(pair: Pair, cause: Cause, read: int) -> bool:
-    """Whether far less was read than this cause leaves readable."""
-    if not cause.position or cause.position * pair.old.offsets[-1] < pair.old.offsets[pair.old.history_start] - 0.5:
-        return False
-    if pair.parent.breakpoints:
-        return not read and bool(pair.parent.usage) and _readable_before(pair, cause) > 0
-    readable = _readable_before(pair, cause)
-    return readable > pair.child.rules.minimum_tokens * 2 and read < readable / 2 - pair.child.rules.step_tokens
 
 
 def _concluded(node: Node, judgement: Judgement) -> Judgement:

@@ -25,7 +25,7 @@ def why_lines(
         call = reports[finding.example]
         lines += [[], *finding_lines(finding, reports, width)]
         more = f"{diff_command(call)}  ·  " if finding.path and call.parent else ""
-        lines.append([_label("more"), Span(visible(f"{more}replay explain {finding.code}"), "dim")])
+        lines.append([label("more"), Span(visible(f"{more}replay explain {finding.code}"), "dim")])
     if left_out := findings[len(findings[:most]) :]:
         lost = sum(finding.lost_tokens for finding in left_out)
         lines += [
@@ -46,44 +46,40 @@ def is_worth_telling(finding: Finding) -> bool:
 
 def headline(diagnosis: Diagnosis, width: int | None = None) -> list[Line]:
     totals, calls = diagnosis.totals, diagnosis.calls
-    scope = counted(totals.calls, "call") + (f" in {totals.sessions:,} sessions" if totals.sessions > 1 else "")
-    if totals.calls == 1:
-        scope = f"{calls[0].id} ({calls[0].verdict})"
-    spent = f"{figures.usd(totals.cost_usd)} spent on " if totals.cost_usd is not None else ""
-    failed = f", {totals.errors:,} failed" if totals.errors and totals.calls > 1 else ""
+    if totals.errors == totals.calls:
+        return paragraph([Span("No successful call: ", "bad")], brief(calls[-1].error or calls[-1].id, 300), width)
+    line = totals_line(totals, f"{calls[0].id} ({calls[0].verdict})" if totals.calls == 1 else "")
     if not totals.misses:
         short = sum(call.verdict == "uncached" for call in calls)
-        why_not = f", {short:,} too short to cache" if short else ""
-        rate = f", {figures.percent(totals.hit_rate)} read from cache" if totals.hit_rate else ""
-        calm = "No misses predicted: " if totals.without_usage == totals.calls else "No cache misses: "
-        if totals.errors == totals.calls:
-            return paragraph(
-                [Span("No successful call: ", "bad")], f"{scope}. {brief(calls[-1].error or '', 300)}", width
-            )
-        return [[Span(calm, "good"), Span(visible(f"{spent}{scope}{rate}{why_not}{failed}."))]]
-    lost = f"{figures.usd(totals.lost_usd)} lost" if totals.lost_usd else f"{totals.lost_tokens:,} tokens lost"
-    predicted = "predicted " if all(call.evidence == "predicted" for call in calls if call.lost_tokens) else ""
-    misses = counted(totals.misses, f"{predicted}cache miss", f"{predicted}cache misses")
+        return [[*line, Span(f", {short:,} too short to cache." if short else ".")]]
     rates = [f"hit rate {figures.percent(totals.hit_rate)}"] if totals.hit_rate is not None else []
     rates += [f"reuse rate {figures.percent(totals.reuse_rate)}"]
     rates += [f"{totals.lost_tokens:,} tokens not read from the cache"] if totals.lost_usd else []
-    return [
-        [
-            Span(visible(f"{spent}{scope}{failed}: "), "bold"),
-            Span(lost, "bad"),
-            Span(f" to {misses}{_share(totals)}", "bold"),
-        ],
-        [Span(", ".join(rates), "dim")],
-    ]
+    return [line, [Span(", ".join(rates), "dim")]]
+
+
+def totals_line(totals: Totals, scope: str = "") -> Line:
+    """What was spent, and what was lost."""
+    scope = scope or counted(totals.calls, "call") + (f" in {totals.sessions:,} sessions" * (totals.sessions > 1))
+    spent = f"{figures.usd(totals.cost_usd)} spent on " if totals.cost_usd is not None else ""
+    told = visible(f"{spent}{scope}" + (f", {totals.errors:,} failed" if totals.errors else ""))
+    predicted = totals.without_usage == totals.calls - totals.errors
+    if not totals.misses:
+        rate = f", {figures.percent(totals.hit_rate)} read from cache" if totals.hit_rate else ""
+        return [Span("No misses predicted: " if predicted else "No cache misses: ", "good"), Span(told + rate)]
+    lost = f"{figures.usd(totals.lost_usd)} lost" if totals.lost_usd else f"{totals.lost_tokens:,} tokens lost"
+    kind = "predicted" if predicted else "cache"
+    misses = counted(totals.misses, f"{kind} miss", f"{kind} misses")
+    return [Span(f"{told}: ", "bold"), Span(lost, "bad"), Span(f" to {misses}{_share(totals)}", "bold")]
 
 
 def finding_lines(finding: Finding, reports: Mapping[str, CallReport], width: int | None) -> list[Line]:
     call = reports[finding.example]
     cause = finding.cause_in(call)
-    lines = [*cause_lines(call, cause, width), *paragraph([_label("cost")], finding_cost(finding, reports), width)]
-    for note in (*_evidence_notes(call, cause), *_pattern_notes(finding, reports)):
-        lines += paragraph([_label("note")], note, width)
-    return lines + paragraph([_label("fix", "good")], finding.fix, width)
+    lines = [*cause_lines(call, cause, width), *paragraph([label("cost")], finding_cost(finding, reports), width)]
+    for note in (*evidence_notes(call, cause), *_pattern_notes(finding, reports)):
+        lines += paragraph([label("note")], note, width)
+    return lines + paragraph([label("fix", "good")], finding.fix, width)
 
 
 def cause_lines(call: CallReport, cause: Cause, width: int | None) -> list[Line]:
@@ -176,7 +172,7 @@ def second_opinion(call: CallReport) -> str | None:
     return f"the provider's own diagnosis is {brief(call.provider_reason)}{stance}"
 
 
-def _evidence_notes(call: CallReport, cause: Cause) -> list[str]:
+def evidence_notes(call: CallReport, cause: Cause) -> list[str]:
     if cause.role != "counted":
         return [reading(call)] if call.verdict == "error" else []
     doubt = (
@@ -212,7 +208,7 @@ def _release_table(releases: list[ReleaseSummary]) -> list[Line]:
 
 
 def _amount(usd: float | None, tokens: int) -> str:
-    return f"{tokens:,} tokens" if usd is None else f"{figures.usd(usd)} ({tokens:,} tokens)"
+    return f"{figures.usd(usd)} ({tokens:,} tokens)" if usd else f"{tokens:,} tokens"
 
 
 def _share(totals: Totals) -> str:
@@ -220,5 +216,5 @@ def _share(totals: Totals) -> str:
     return f" ({figures.percent((totals.lost_usd or 0) / (totals.cost_usd or 1))})" if measured else ""
 
 
-def _label(word: str, style: Style = "dim") -> Span:
+def label(word: str, style: Style = "dim") -> Span:
     return Span(f"{word:>7}: ", style)
