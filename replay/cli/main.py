@@ -37,8 +37,24 @@ class _Commands(click.Group):
         if first in _MODULES:
             args = [first, *args[:start], *args[start + 1 :]]
         elif first not in ("-h", "--help", "--version"):
+            _refuse_typo(first)
             args = ["browse", *args]
         return super().parse_args(ctx, args)
+
+
+def _refuse_typo(word: str) -> None:
+    from difflib import get_close_matches
+
+    from replay.store.places import capture_folder, session_folder
+
+    near = get_close_matches(word, _MODULES, 1, 0.65) if word.isalpha() else []
+    if (
+        near
+        and "--in" not in sys.argv
+        and not os.path.exists(word)
+        and not session_folder(capture_folder(), word).exists()
+    ):
+        raise ReplayError(f"{word} is not a command, a file or a session. Did you mean `replay {near[0]}`?")
 
 
 @click.group(

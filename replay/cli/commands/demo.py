@@ -19,6 +19,6 @@ def command() -> None:
     opened = options.open_and_warn(SESSION, None)
     print_diagnosis(opened, page=False)
     if terminal.is_interactive() and click.confirm("\nOpen it in the TUI?", default=True):
-        from replay.tui.app import ReplayApp
+        from replay.tui.app import browse
 
-        ReplayApp(opened).run()
+        browse(SESSION, None)

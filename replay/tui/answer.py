@@ -1,0 +1,77 @@
+"""The answer for one call: its cause, place, cost and fix, above a picture of its prefix."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from replay.analysis.comparison import Picture
+from replay.analysis.results import CallReport, Cause, Finding
+from replay.report import figures
+from replay.report.lines import Line, Span, clipped, paragraph, visible
+from replay.report.pictures import prefix_lines
+from replay.report.why_text import cause_lines, evidence_notes, finding_cost, label, reading
+from replay.tui.line_view import LineView
+
+_VERDICTS = {
+    "hit": "it read all that the cache owed it",
+    "cold": "nothing earlier was there to read",
+    "error": "there is no successful reply",
+}
+
+
+class Answer(Struct):
+    call: CallReport
+    cause: Cause | None
+    finding: Finding | None
+    reports: Mapping[str, CallReport]
+    picture: Picture | None
+
+
+class AnswerView(LineView, can_focus=False):
+    _content: Answer | list[Line] | None = None
+    compact = False
+
+    def show(self, content: Answer | list[Line]) -> None:
+        self._content = content
+        lines = answer_lines(content, self.text_width, self.compact) if isinstance(content, Answer) else content
+        self.styles.height = len(lines) + self.styles.gutter.height
+        self.show_lines(lines)
+
+    def on_resize(self) -> None:
+        if self._content is not None:
+            self.show(self._content)
+
+
+def answer_lines(answer: Answer, width: int, compact: bool) -> list[Line]:
+    call, cause = answer.call, answer.cause
+    if cause is None:
+        lines = [[figures.verdict(call), Span(f": {_VERDICTS.get(call.verdict, '')}", "bold")]]
+        lines += paragraph([label("note")], reading(call), width)
+    else:
+        lines = [clipped(line, width) for line in cause_lines(call, cause, width)]
+        if compact and cause.excerpt and lines[-1][-1].text == " first difference":
+            lines.pop()
+        lines += paragraph([label("cost")], _cost(answer, cause), width)
+        for note in [] if compact else evidence_notes(call, cause):
+            lines += paragraph([label("note")], note, width)
+        lines += paragraph([label("fix", "good")], cause.fix, width)
+    if answer.picture:
+        lines += [*([] if compact else [[]]), *prefix_lines(answer.picture, width)]
+    return lines
+
+
+def answer_title(call: CallReport, cause: Cause | None) -> str:
+    several = f"cause {call.causes.index(cause) + 1} of {len(call.causes)}" if cause and len(call.causes) > 1 else ""
+    tokens = "" if call.input_tokens is None else f"{call.input_tokens:,} tokens"
+    return visible(" · ".join(filter(None, [f"Turn {call.turn}", call.evidence, several, call.model, tokens])))
+
+
+def _cost(answer: Answer, cause: Cause) -> str:
+    call, finding = answer.call, answer.finding
+    overall = finding_cost(finding, answer.reports) if finding else ""
+    if cause.role != "counted" or not call.lost_tokens:
+        return overall if finding and not finding.lost_tokens else "nothing on this turn"
+    if finding and len(finding.calls) == 1:
+        return overall
+    here = f"{call.lost_tokens:,} tokens" if call.lost_usd is None else figures.usd(call.lost_usd)
+    return f"{here} here" + (f"; {overall}" if overall else "")

@@ -1,0 +1,111 @@
+"""The side of the screen that explains one call: its answer, and its diff."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+from textual import work
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.content import Content
+from textual.worker import get_current_worker
+
+from replay.analysis.comparison import Picture
+from replay.analysis.results import CallReport, Cause
+from replay.errors import ReplayError
+from replay.report.diff_layout import Look, Row, diff_rows
+from replay.report.lines import visible
+from replay.tui.answer import Answer, AnswerView, answer_title
+from replay.tui.diff_view import DiffView
+from replay.tui.source import Snapshot, Source
+
+_CONTEXTS = (0, 1, 3, 6, 12, 30, 100)
+_PARENT, _PREVIOUS, _BASELINE = "parent", "previous turn", "baseline"
+
+
+class _Compared(Struct):
+    rows: list[Row] = []
+    picture: Picture | None = None
+    against: str = ""
+    message: str = ""
+
+
+class Detail(Vertical):
+    def __init__(self, source: Source) -> None:
+        super().__init__(id="detail")
+        self.answer, self.diff = AnswerView(id="answer"), DiffView(id="diff")
+        self.call: CallReport | None = None
+        self.cause: Cause | None = None
+        self._source = source
+        self._snapshot = Snapshot()
+        self._look = Look()
+        self._versus = _PARENT
+        self._baseline: str | None = None
+
+    def compose(self) -> ComposeResult:
+        yield from (self.answer, self.diff)
+
+    def explain(self, snapshot: Snapshot, call: CallReport, cause: Cause | None) -> None:
+        self._snapshot, self.call, self.cause = snapshot, call, cause
+        self._update()
+
+    def next_cause(self) -> None:
+        if self.call and self.cause:
+            causes = self.call.causes
+            self.cause = causes[(causes.index(self.cause) + 1) % len(causes)]
+            self._update()
+
+    def next_versus(self) -> None:
+        choices = [_PARENT, _PREVIOUS, *([_BASELINE] if self._baseline else [])]
+        self._versus = choices[(choices.index(self._versus) + 1) % len(choices)]
+        self._update()
+
+    def toggle_baseline(self) -> None:
+        if self.call:
+            cleared = self._baseline == self.call.id
+            self._baseline, self._versus = (None, _PARENT) if cleared else (self.call.id, _BASELINE)
+            self._update()
+
+    def toggle_whitespace(self) -> None:
+        self._look = replace(self._look, whitespace=not self._look.whitespace)
+        self._update()
+
+    def change_context(self, step: int) -> None:
+        index = min(max(_CONTEXTS.index(self._look.context) + step, 0), len(_CONTEXTS) - 1)
+        self._look = replace(self._look, context=_CONTEXTS[index])
+        self._update()
+
+    def _update(self) -> None:
+        if call := self.call:
+            other = {_PREVIOUS: f"{call.session}:{call.turn - 1}", _BASELINE: self._baseline}.get(self._versus)
+            self._compare(call, other if other in self._snapshot.reports else None)
+
+    @work(thread=True, exclusive=True, group="detail")
+    def _compare(self, call: CallReport, other: str | None) -> None:
+        worker = get_current_worker()
+        with self._source.lock:
+            if worker.is_cancelled:  # A held key queues many turns, and only the last is wanted.
+                return
+            try:
+                compared = self._compared(call, other)
+            except ReplayError as error:
+                compared = _Compared(message=visible(str(error)))
+        self.app.call_from_thread(lambda: None if worker.is_cancelled else self._show(call, compared))
+
+    def _compared(self, call: CallReport, other: str | None) -> _Compared:
+        comparison, picture = self._source.case.compare(call.id, other), self._source.case.picture(call.id)
+        compared = _Compared(list(diff_rows(comparison, self._look)), picture, "no earlier call shares enough with it")
+        if before := comparison.before:
+            session, _, turn = before.rpartition(":")
+            name = f"turn {turn}" if session == call.session else before
+            compared.against = f"against {name} ({self._versus if other else _PARENT})"
+            if all(hunk.op == "new" for hunk in comparison.hunks):
+                compared.message = "Nothing that was sent before has changed."
+        return compared
+
+    def _show(self, call: CallReport, compared: _Compared) -> None:
+        cause = self.cause
+        alike = (each for each in self._snapshot.findings if cause and each.is_about(cause))
+        finding = next((each for each in alike if call.id in each.calls), None)
+        self.answer.border_title = Content(answer_title(call, cause))
+        self.answer.show(Answer(call, cause, finding, self._snapshot.reports, compared.picture))
+        self.diff.border_title = Content(visible(f"[4] Diff · {compared.against}".rstrip(" ·")))
+        self.diff.show(compared.rows, cause.path if cause else "", compared.message)

@@ -1,0 +1,72 @@
+"""The one-line prompt, and help."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+from textual.app import App, ComposeResult
+from textual.binding import ActiveBinding, Binding, BindingType
+from textual.containers import Horizontal
+from textual.screen import ModalScreen, Screen
+from textual.widgets import Input, Label
+
+from replay.report.lines import Line, Span, paragraph, table
+from replay.tui.line_view import LineView
+
+
+class Prompt(ModalScreen[str | None]):
+    """Gives the text on Enter, and None on Esc."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(None)", "Cancel")]
+
+    def __init__(self, question: str, text: str = "", changed: Callable[[str], None] | None = None) -> None:
+        super().__init__()
+        self._question, self._text, self._changed = question, text, changed
+
+    def compose(self) -> ComposeResult:
+        with Horizontal():
+            yield Label(f"{self._question}: ", markup=False)
+            yield Input(self._text, compact=True)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if self._changed:
+            self._changed(event.value)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.dismiss(event.value)
+
+
+class Help(ModalScreen[None]):
+    """What the focused pane shows, and the keys that work in it."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q", "dismiss", "Close")]
+
+    def __init__(self, about: Screen[Any]) -> None:
+        super().__init__()
+        self._text = about.focused.HELP_TEXT if isinstance(about.focused, LineView) else ""
+        self._keys = [[[Span(keys, "warn")], [Span(meaning)]] for keys, meaning, _ in described_keys(about.app, about)]
+        self._view = LineView(id="help")
+
+    def compose(self) -> ComposeResult:
+        self._view.border_title = "Help · Esc closes"
+        yield self._view
+
+    def on_resize(self) -> None:
+        lines: list[Line] = [
+            *paragraph([], self._text, min(self.size.width, 80) - 6),
+            [],
+            *table(("key", "does"), self._keys),
+        ]
+        self._view.styles.height = len(lines) + 2
+        self._view.show_lines(lines)
+
+
+def described_keys(app: App[Any], screen: Screen[Any]) -> Iterator[tuple[str, str, ActiveBinding]]:
+    """The keys that work now, for help and the palette: the focused pane's own first, and moving last."""
+    actions: dict[str, list[ActiveBinding]] = {}
+    for active in screen.active_bindings.values():
+        if active.enabled and active.binding.description and not active.binding.system:
+            actions.setdefault(active.binding.action, []).append(active)
+    for action in sorted(actions, key=lambda name: name.startswith(("move", "page", "jump", "app.focus"))):
+        first = actions[action][0]
+        keys = " ".join(app.get_key_display(active.binding) for active in actions[action])
+        yield keys, first.binding.tooltip or first.binding.description, first

@@ -1,0 +1,33 @@
+"""Asks for a file name, and writes a bug report there."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from textual.app import App
+
+from replay.analysis.results import CallReport
+from replay.errors import ReplayError
+from replay.report.lines import visible
+from replay.tui.dialogs import Prompt
+from replay.tui.source import Source
+
+
+def ask_and_export(app: App[Any], source: Source, name: str, calls: list[CallReport]) -> None:
+    def write(path: str) -> None:
+        from replay.report.export import export
+
+        try:
+            with source.lock:
+                account = export(source.case, calls, Path(path).expanduser())
+        except (ReplayError, OSError, RuntimeError) as error:
+            app.notify(visible(str(error)), severity="error", markup=False)
+        else:
+            app.notify(visible(account), title="Exported", markup=False)
+
+    def answered(path: str | None) -> None:
+        if path:
+            app.run_worker(lambda: write(path), thread=True)
+
+    suggested = f"replay-{re.sub(r'[^A-Za-z0-9]+', '-', name)[-60:].strip('-')}.md"
+    app.push_screen(Prompt("Export to (.md, .html, .jsonl)", suggested), answered)
