@@ -4,29 +4,42 @@ import logging
 import os
 import sys
 import threading
+import weakref
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+from replay.errors import ReplayError
 from replay.record.active import recorders
 from replay.record.adapters import ADAPTERS
 from replay.record.patching import Patcher
 from replay.record.recorder import Recorder, end_abandoned, log
+from replay.store.keys import Key
+from replay.store.masking import Masker
 from replay.store.places import capture_folder
+from replay.store.secrets import CREDENTIALS
+
+if TYPE_CHECKING:
+    from replay.record.prefixes import PrefixChange
 
 _patcher = Patcher(ADAPTERS, lambda error: log.warning("replay: cannot hook a library (%r)", error))
 _lock = threading.Lock()
 _announced: set[Path] = set()
+_pinned: weakref.WeakSet[Recorder] = weakref.WeakSet()
 
 
 class Capture:
     """A running capture. It lasts as long as the process, unless it is stopped or used in a `with` block."""
 
-    def __init__(self, folder: Path, recorder: Recorder | None) -> None:
+    def __init__(self, folder: Path, recorder: Recorder | None, *, pinned: bool = False) -> None:
+        """A `pinned` capture keeps the calls even if the program starts one of its own."""
         self.folder = folder
         self._recorder = recorder
         if recorder is not None:
             with _lock:
-                recorders.append(recorder)
+                if pinned:
+                    _pinned.add(recorder)
+                recorders[:] = sorted([*recorders, recorder], key=_pinned.__contains__)
                 _patcher.install()
 
     def stop(self) -> None:
@@ -44,17 +57,52 @@ class Capture:
         self.stop()
 
 
-def capture(folder: str | os.PathLike[str] | None = None, *, release: str | None = None) -> Capture:
+def capture(
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    release: str | None = None,
+    sample: float = 1,
+    mask: bool | Sequence[str] = False,
+    hashes_only: bool = False,
+    on_change: "Callable[[PrefixChange], object] | None" = None,
+) -> Capture:
     """Record every call to a model that this process makes, in all its threads and tasks.
 
     `folder` defaults to `$REPLAY_DIR`, else `./captures`, and `release` to `$REPLAY_RELEASE`.
+    `sample` is the share of sessions to record. `mask` replaces personal data, and whatever matches its regular
+    expressions if it is a list of them. `hashes_only` stores no text of prompts and replies. `on_change` is called
+    just before a request is sent whose prefix has changed.
     `REPLAY_CAPTURE=0` makes this do nothing.
     """
+    if not 0 <= sample <= 1:
+        raise ReplayError(f"sample is {sample!r}, and must be a share from 0 to 1, such as 0.1")
     path = (capture_folder() if folder is None else Path(folder).expanduser()).absolute()
     if os.environ.get("REPLAY_CAPTURE", "").strip().lower() in ("0", "false", "no", "off"):
         return Capture(path, None)
+    masker, notice = _masker(mask, hashes_only), None
+    if on_change is not None:
+        from replay.record.prefixes import PrefixWatch
+
+        notice = PrefixWatch(masker, on_change).notice
     _announce(path)
-    return Capture(path, Recorder(path, release or os.environ.get("REPLAY_RELEASE", "")))
+    release = release or os.environ.get("REPLAY_RELEASE", "")
+    return Capture(path, Recorder(path, release, masker, sample=sample, notice=notice, quotes_errors=not hashes_only))
+
+
+def _masker(mask: bool | Sequence[str], hashes_only: bool) -> Masker:
+    if mask is False and not hashes_only:
+        return Masker(Key.of_user())
+    from replay.store.config import load_config
+    from replay.store.personal import PERSONAL, user_patterns
+
+    own = () if isinstance(mask, bool) else [mask] if isinstance(mask, str) else mask
+    patterns = (*CREDENTIALS, *PERSONAL, *user_patterns([*load_config().mask, *own]))
+    if not hashes_only:
+        return Masker(Key.of_user(), patterns)
+    from replay.analysis.volatile import steady
+    from replay.store.hiding import Hider
+
+    return Hider(Key.of_user(), steady, patterns)
 
 
 def _announce(folder: Path) -> None:

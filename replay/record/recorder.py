@@ -11,6 +11,8 @@ from functools import wraps
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
+from xxhash import xxh3_64_intdigest
+
 from replay.dialects.registry import asks_a_model, dialect_at
 from replay.dialects.streams import assemble, is_last_event
 from replay.record.naming import Names, current_names
@@ -47,24 +49,43 @@ def _guarded(
 
 
 class Recorder:
-    def __init__(self, folder: Path, release: str = "", masker: Masker | None = None) -> None:
-        origin = Origin(socket.gethostname(), os.getpid(), release)
-        self.folder = CaptureFolder(folder, masker or Masker(Key.of_user()), origin)
+    def __init__(
+        self,
+        folder: Path,
+        release: str = "",
+        masker: Masker | None = None,
+        *,
+        sample: float = 1,
+        notice: Callable[[Names, str, bytes], None] | None = None,
+        quotes_errors: bool = True,
+    ) -> None:
+        """`notice` sees each sampled request: its names, its URL and its body.
+
+        Without `quotes_errors`, only the kind of a failure is kept, since its message may quote the prompt.
+        """
+        masker = masker or Masker(Key.of_user())
+        origin = Origin(masker.text(socket.gethostname()), os.getpid(), release)
+        self.folder = CaptureFolder(folder, masker, origin)
+        self.quotes_errors = quotes_errors
+        self._sample = sample
+        self._notice = notice
         self._warned = False
         self._unnamed = (0, "")
         self._unnamed_sessions = 0
 
     @_guarded
     def begin(self, url: str, headers: Headers, body: bytes, names: Names | None = None) -> "Recording | None":
-        """Write a request that is about to be sent. None if it is no call to a model."""
+        """Write a request that is about to be sent. None if it is no call to a model, or is not sampled."""
         if dialect_at(url) is None:
             return None
         end_abandoned()
+        names = current_names() if names is None else names
+        if self._sample < 1 and not is_sampled(names.session or self._process_session(), self._sample):
+            return None
         headers = list(headers)
         body = decoded(body, _header(headers, "content-encoding"))
         if not asks_a_model(url, body):
             return None
-        names = current_names() if names is None else names
         envelope = Envelope(url, kept_headers(headers), names.agent, names.tenant)
         call = OpenCall(names.session or self._process_session(), os.urandom(8).hex(), time.time(), envelope, body)
         try:
@@ -73,6 +94,8 @@ class Recorder:
             self.warn(error)
         if not names.session and call.writer and call.writer.size > MAX_FILE_BYTES:
             self._unnamed = (0, "")
+        if self._notice:
+            self._notice(names._replace(session=call.session), url, body)
         return Recording(self, call)
 
     def warn(self, error: Exception) -> None:
@@ -140,7 +163,8 @@ class Recording:
         except (ValueError, RecursionError) as problem:
             body, error = b"", error or f"the reply could not be recorded: {problem}"
         self._body = Decoder()
-        self._outcome.error, self._outcome.duration_ms = error, self._elapsed_ms()
+        self._outcome.error = error if self._recorder.quotes_errors else error.partition(": ")[0]
+        self._outcome.duration_ms = self._elapsed_ms()
         self._recorder.folder.finish(call, self._outcome, body or None)
 
     def abandon(self) -> None:
@@ -169,6 +193,11 @@ def end_abandoned() -> None:
             _abandoned.popleft().end(ABANDONED)
         except IndexError:  # Another thread took the last one.
             return
+
+
+def is_sampled(session: str, rate: float) -> bool:
+    """By an unkeyed hash of the name, so that every worker on every host decides alike."""
+    return xxh3_64_intdigest(session.encode(errors="surrogatepass")) < rate * 2**64
 
 
 def _header(headers: list[tuple[str, str]], name: str) -> str:

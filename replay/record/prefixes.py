@@ -1,0 +1,170 @@
+"""Tells a program, as it sends a request, that a lane's prefix has changed. It is told no content."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from inspect import iscoroutinefunction
+from typing import Literal
+
+import msgspec
+from msgspec import Raw, Struct
+from xxhash import xxh3_64_intdigest
+
+from replay.dialects.blocks import ItemReader, Part, PartCache
+from replay.dialects.body import HOLE, Body, Items
+from replay.dialects.jsontext import dumps
+from replay.dialects.prompt import Prompt, PromptBuilder
+from replay.dialects.registry import dialect_of
+from replay.errors import ReplayError
+from replay.record.naming import Names
+from replay.record.recorder import log
+from replay.store.masking import Masker
+
+_AGENTS_REMEMBERED = 1024
+_LANES_REMEMBERED = 8
+_PARTS_REMEMBERED = 20_000
+_NEWEST_BLOCKS = 3
+
+_members = msgspec.json.Decoder(dict[str, Raw]).decode
+_items = msgspec.json.Decoder(list[Raw]).decode
+
+
+class PrefixChange(Struct, frozen=True):
+    """What `on_change` is told: the names as they are stored, and keyed hashes of the first part that changed."""
+
+    session: str
+    agent: str
+    tenant: str
+    part: Literal["model", "tools", "system", "history"]
+    before: str
+    after: str
+
+
+class _Prefix(Struct, gc=False):
+    model: str
+    tools: list[int]
+    system: list[int]
+    system_size: int
+    history: list[int]
+    cached: int
+    """How many blocks of the history it asks to have cached. What follows the last marker may change freely."""
+    answered: bool
+    """Its history holds a reply, so it is not the first call of a conversation."""
+
+
+class PrefixWatch:
+    """Takes no lock, so forks are safe. Threads that race on one agent of one session can miss a change."""
+
+    def __init__(self, masker: Masker, on_change: Callable[[PrefixChange], object]) -> None:
+        if not callable(on_change) or iscoroutinefunction(on_change):
+            raise ReplayError("on_change must be a plain function: it is called, and never awaited")
+        self._masker = masker
+        self._on_change = on_change
+        self._warned = False
+        self._builder = _HashingBuilder()
+        self._lanes: OrderedDict[Names, list[_Prefix]] = OrderedDict()
+
+    def notice(self, names: Names, url: str, data: bytes) -> None:
+        """Never raises."""
+        try:
+            if change := self._follow(names, url, data):
+                self._on_change(change)
+        except Exception as error:
+            if not self._warned:
+                self._warned = True
+                log.warning("replay: on_change failed (%r). Calls go on, and so does on_change.", error)
+
+    def _follow(self, names: Names, url: str, data: bytes) -> PrefixChange | None:
+        body = _in_pieces(data)
+        if (dialect := dialect_of(url, body)) is None:
+            return None
+        prompt = self._builder.build(dialect, body)
+        if prompt.partial and dialect.inherits_head:
+            return None
+        new, lanes = _prefix_of(prompt, dialect.model(body.outline(), url)), self._lanes.pop(names, [])
+        tests = (_extends, _goes_on, _same_head, _starts_alike)
+        old = next((lane for fits in tests for lane in lanes if fits(lane, new)), None)
+        goes_on = old is not None and (_extends(old, new) or _goes_on(old, new))
+        self._lanes[names] = [new, *(lane for lane in lanes if lane is not old or not goes_on)][:_LANES_REMEMBERED]
+        if len(self._lanes) > _AGENTS_REMEMBERED:
+            self._lanes.popitem(last=False)
+        return self._change(names, old, new, goes_on) if old else None
+
+    def _change(self, names: Names, old: _Prefix, new: _Prefix, goes_on: bool) -> PrefixChange | None:
+        kept = old.cached if goes_on else 0
+        parts: tuple[tuple[Literal["model", "tools", "system", "history"], object, object], ...] = (
+            ("model", old.model, new.model),
+            ("tools", old.tools, new.tools),
+            ("system", old.system, new.system),
+            ("history", old.history[:kept], new.history[:kept]),
+        )
+        for part, before, after in parts:
+            if before != after:
+                session, agent, tenant = map(self._masker.text, names)
+                digest = self._masker.key.digest
+                return PrefixChange(session, agent, tenant, part, digest(repr(before)), digest(repr(after)))
+        return None
+
+
+def _same_head(old: _Prefix, new: _Prefix) -> bool:
+    return (old.model, old.tools, old.system) == (new.model, new.tools, new.system)
+
+
+def _extends(old: _Prefix, new: _Prefix) -> bool:
+    return _same_head(old, new) and old.history[: old.cached] == new.history[: old.cached]
+
+
+def _goes_on(old: _Prefix, new: _Prefix) -> bool:
+    """It repeats the lane's newest turn, whatever changed above. A rewind or a new conversation does not."""
+    newest = old.history[-_NEWEST_BLOCKS if len(new.history) > len(old.history) else -1 :]
+    if not new.answered:  # A title generator is sent the user's first words too, under a prompt of its own.
+        return old.history == new.history and bool(old.tools) and old.tools == new.tools
+    return not set(newest).isdisjoint(new.history)
+
+
+def _starts_alike(old: _Prefix, new: _Prefix) -> bool:
+    """Another conversation of the same agent, which should read the tools and system prompt."""
+    if old.system and old.system == new.system:
+        return True
+    return old.tools == new.tools and abs(old.system_size - new.system_size) <= 20 + old.system_size // 50
+
+
+def _prefix_of(prompt: Prompt, model: str) -> _Prefix:
+    start, system = prompt.history_start, slice(prompt.tools_end, prompt.history_start)
+    history = [] if prompt.partial else prompt.keys[start:]
+    cached = max(prompt.markers[-1].end - start, 0) if prompt.markers else len(history)
+    answered = any(block.role == "assistant" for _, block in prompt.blocks_backwards())
+    size = sum(block.size for block in prompt.blocks[system])
+    return _Prefix(model, prompt.keys[: prompt.tools_end], prompt.keys[system], size, history, cached, answered)
+
+
+def _in_pieces(data: bytes) -> Body:
+    """Cuts the top-level lists into items, without parsing any."""
+    try:
+        members = _members(data)
+        lists = {name: _items(raw) for name, raw in members.items() if memoryview(raw)[0] == ord("[")}
+    except ValueError:  # A lone surrogate, which the slower parser takes.
+        return Body(data)
+    holes = {name: Items([], 0, list(map(bytes, items))) for name, items in lists.items() if items}
+    fields = (dumps(name) + b":" + (b"[%b]" % HOLE if name in holes else raw) for name, raw in members.items())
+    return Body(b"{%b}" % b",".join(fields), holes)
+
+
+class _HashingBuilder(PromptBuilder):
+    """Knows a piece by its hash, and lets go of its text."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._known: dict[ItemReader, dict[int, Part]] = {}
+
+    def _parts(self, read: ItemReader, pieces: list[bytes]) -> list[Part]:
+        known = self._known.get(read)
+        if known is None or len(known) > _PARTS_REMEMBERED:
+            known = self._known[read] = {}
+        parts = []
+        for piece in pieces:
+            if (part := known.get(digest := xxh3_64_intdigest(piece))) is None:
+                part = known[digest] = PartCache(read)[piece]
+                for block in part.blocks:  # A dialect knows the block that its provider ignores by its first words.
+                    block.value = block.value[:40] if type(block.value) is str else None
+            parts.append(part)
+        return parts
