@@ -3,12 +3,15 @@
 import os
 import re
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from replay.dialects.rules import Rule, Rules
 from replay.errors import ReplayError
+
+Rate = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
@@ -27,6 +30,10 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     """By model name, in which `*` matches anything."""
     mask: tuple[str, ...] = ()
     """Regular expressions for personal data of the user's own kinds."""
+    accept: tuple[str, ...] = ()
+    """Causes that are meant, and fail neither `replay check` nor a test."""
+    warn_below: Rate | None = None
+    critical_below: Rate | None = None
 
 
 def load_config() -> Config:

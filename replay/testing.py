@@ -1,0 +1,101 @@
+"""What the `stable_prefix` fixture gives a test."""
+
+import shlex
+from pathlib import Path
+
+from replay.analysis.case import Case
+from replay.analysis.engine import Engine
+from replay.analysis.findings import findings_of
+from replay.analysis.results import EDIT_CODES, CallReport, Cause
+from replay.analysis.wording import counted
+from replay.dialects.body import Body
+from replay.dialects.rules import Rule, Rulebook
+from replay.record.hook import Capture
+from replay.record.recorder import Recorder, end_abandoned
+from replay.report.codes import known_code
+from replay.report.diff_layout import Look, diff_rows
+from replay.report.diff_text import diff_lines
+from replay.report.lines import Line, Span, as_text, visible
+from replay.report.why_text import excerpt_lines, place
+from replay.store import targets
+from replay.store.call import Call
+from replay.store.config import load_config
+from replay.store.keys import Key
+from replay.store.masking import Masker
+
+# A test's prompts are small, and stand for ones that are long enough to cache.
+_ANY_SIZE = Rule({"minimum_tokens": 0})
+_USAGE_FIELDS = frozenset({"usage", "usageMetadata", "timings"})
+_DIFF_LINES_SHOWN = 60
+_WIDTH = 120
+
+
+class StablePrefix:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        """Where the test's calls are recorded."""
+        self._config = load_config()
+        self._accepted = set(map(known_code, self._config.accept))
+
+    def accept(self, *codes: str) -> None:
+        """Let these causes pass, as with `accept("compaction")`."""
+        self._accepted.update(map(known_code, codes))
+
+    def capture(self) -> Capture:
+        return Capture(self.folder, Recorder(self.folder, masker=Masker(Key.throwaway())), pinned=True)
+
+    def failure(self) -> str | None:
+        """Why the test fails, if it does."""
+        end_abandoned()
+        case = Case(Engine(Rulebook((*self._config.rules, _ANY_SIZE)), lambda *_: None))
+        calls = case.add(map(_without_usage, targets.read(self.folder).calls))
+        if not calls:
+            return (
+                "stable_prefix captured no call to a model, so it has checked nothing. It records HTTP requests: "
+                "mock the transport (httpx.MockTransport), not the client or the model."
+            )
+        if all(call.error and call.verdict == "error" for call in calls):
+            return visible(f"stable_prefix has checked nothing, since no call succeeded. The last: {calls[-1].error}")
+        findings = [
+            finding
+            for finding in findings_of(calls, case.reports)
+            if finding.code in EDIT_CODES and finding.code not in self._accepted
+        ]
+        if not findings:
+            return None
+        examples = [(call := case.reports[finding.example], finding.cause_in(call)) for finding in findings]
+        broken = len({name for finding in findings for name in finding.calls})
+        return as_text(self._report(case, examples, f"{broken:,} of {counted(len(calls), 'call')}"))
+
+    def _report(self, case: Case, examples: list[tuple[CallReport, Cause]], share: str) -> list[Line]:
+        call, cause = examples[0]
+        lines = [[Span(visible(f"the prompt's prefix broke in {share}: {cause.summary}"))]]
+        for example in examples:
+            lines += [[], *_cause_lines(*example)]
+        diff = [line for _, line in diff_lines(diff_rows(case.compare(call.id), Look(3, False)), _WIDTH)]
+        lines += [[], [Span(visible(f"{call.id} against {call.parent}:"))], *diff[:_DIFF_LINES_SHOWN], []]
+        left_out = len(diff) - _DIFF_LINES_SHOWN
+        command = shlex.join(["replay", "diff", "--in", str(self.folder), "--", call.id, call.parent or call.id])
+        label = f"{counted(left_out, 'more line')}" if left_out > 0 else "To look closer"
+        codes = ", ".join(dict.fromkeys(f'"{cause.code}"' for _, cause in examples))
+        return [
+            *lines,
+            [Span(visible(f"{label}: {command}"))],
+            [Span(f"If it is meant: stable_prefix.accept({codes})")],
+        ]
+
+
+def _cause_lines(call: CallReport, cause: Cause) -> list[Line]:
+    return [
+        [Span(visible(f"{cause.code}: {cause.summary}"))],
+        [Span(visible(f"  --> {call.id}  {place(call, cause)}"))],
+        *(excerpt_lines(cause.excerpt, _WIDTH) if cause.excerpt else []),
+        [Span(visible(f"  fix: {cause.fix}"))],
+    ]
+
+
+def _without_usage(call: Call) -> Call:
+    """A mock's usage is made up, so the requests alone are judged."""
+    if call.reply and type(reply := call.reply.value()) is dict:
+        call.reply = Body.of({name: value for name, value in reply.items() if name not in _USAGE_FIELDS})
+    return call
