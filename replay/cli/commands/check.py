@@ -1,0 +1,170 @@
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from replay.cli import options, terminal
+from replay.errors import ReplayError
+
+if TYPE_CHECKING:
+    from replay.analysis.alerts import Alert, Policy
+    from replay.analysis.results import CallReport
+    from replay.loading import Filters, Opened
+    from replay.report.metrics import Metrics
+    from replay.store.targets import Target
+
+_POLL_S = 0.5
+
+
+def _rate(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        rate = float(text.strip().removesuffix("%"))
+    except ValueError:
+        rate = -1
+    if not 0 <= rate <= 100:
+        raise click.BadParameter(f"{text!r} is not a rate such as 80% or 0.8")
+    return rate / 100 if "%" in text or rate > 1 else rate
+
+
+@click.command("check")
+@click.argument("target", required=False)
+@options.within
+@options.filters
+@click.option("--accept", metavar="CODE", multiple=True, help="A cause that is meant, such as compaction. Repeatable.")
+@click.option("--warn-below", metavar="RATE", callback=_rate, help="The reuse rate that warns.  [default: 80%]")
+@click.option("--critical-below", metavar="RATE", callback=_rate, help="The critical reuse rate.  [default: 50%]")
+@click.option("--format", "form", type=click.Choice(["text", "json", "github"]), default="text", help="How to print.")
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+@click.option("-f", "--follow", is_flag=True, help="Keep watching, and print each alert once.")
+@click.option(
+    "--metrics-port", metavar="PORT", type=click.IntRange(0, 65535), help="With --follow, serve metrics on loopback."
+)
+@options.shared
+def command(
+    target: str | None,
+    within: str | None,
+    since: float | None,
+    until: float | None,
+    agent: str | None,
+    accept: tuple[str, ...],
+    warn_below: float | None,
+    critical_below: float | None,
+    form: str,
+    as_json: bool,
+    follow: bool,
+    metrics_port: int | None,
+) -> int:
+    """Raise alerts on a broken cache, for CI and monitoring.
+
+    Exits 1 on an alert, 0 on none, and 2 if there are no calls to check. `accept`, `warn_below` and `critical_below`
+    can also be set under [tool.replay] in pyproject.toml.
+    """
+    from replay.loading import Filters
+
+    if metrics_port is not None and not follow:
+        raise click.UsageError("--metrics-port needs --follow")
+    policy, form = _policy(accept, warn_below, critical_below), "json" if as_json else form
+    if follow:
+        _follow(_live_target(target, within), Filters(since, until, agent), policy, form, metrics_port)
+    return _check(options.open_and_warn(target, within, since, until, agent), policy, form)
+
+
+def _policy(accept: Sequence[str], warn_below: float | None, critical_below: float | None) -> "Policy":
+    from replay.analysis.alerts import Policy
+    from replay.report.codes import known_code
+    from replay.store.config import load_config
+
+    config, usual = load_config(), Policy()
+    warn = next(rate for rate in (warn_below, config.warn_below, usual.warn_below) if rate is not None)
+    critical = next((rate for rate in (critical_below, config.critical_below) if rate is not None), None)
+    codes = frozenset(known_code(code) for given in (*config.accept, *accept) for code in given.split(","))
+    return Policy(codes, warn, min(warn, usual.critical_below) if critical is None else critical)
+
+
+def _check(opened: "Opened", policy: "Policy", form: str) -> int:
+    from replay.analysis.alerts import alerts_of
+    from replay.analysis.findings import totals_of
+    from replay.analysis.results import SCHEMA
+    from replay.report.alert_text import verdict_line
+
+    alerts, totals = alerts_of(opened.calls, opened.case.reports, policy), totals_of(opened.calls)
+    if not alerts and totals.errors == totals.calls:
+        raise ReplayError(f"no call succeeded, so there is nothing to check. The last: {opened.calls[-1].error}")
+    if form == "json":
+        terminal.show_json({"schema": SCHEMA, "alerts": alerts, "totals": totals, "warnings": opened.case.warnings})
+    else:
+        terminal.show([verdict_line(alerts, totals)], page=False)
+        _print(alerts, opened.case.reports, opened, form)
+    return 1 if alerts else 0
+
+
+def _live_target(text: str | None, within: str | None) -> "Target":
+    from pathlib import Path
+
+    from replay.store.places import capture_folder
+    from replay.store.targets import Target, resolve
+
+    if not text and not within:
+        return Target(capture_folder())  # The service may not have made its first call yet.
+    target = resolve(text, Path(within) if within else None)
+    if target.turn is not None:
+        raise ReplayError("--follow watches a folder, a file or a session, not one turn")
+    return target
+
+
+def _follow(target: "Target", filters: "Filters", policy: "Policy", form: str, port: int | None) -> None:
+    import time
+
+    from replay.analysis.case import Case
+    from replay.analysis.monitor import Monitor
+    from replay.loading import Opened, new_engine
+    from replay.watching import Watcher
+
+    engine = new_engine()
+    monitor = Monitor(engine, policy)
+    watcher, metrics = Watcher(target, monitor, filters), None if port is None else _serve_metrics(port)
+    session = f"session {target.name} in " if target.name else ""
+    terminal.tell(f"Watching {session}{target.within or target.path}. Ctrl+C stops.")
+    while True:
+        began = time.monotonic()
+        for news in watcher.poll():
+            for warning in news.warnings:
+                terminal.complain("warning", warning)
+            if metrics:
+                metrics.add(news.calls, monitor.recent, monitor.active)
+            _print(news.alerts, monitor.reports, Opened(target, Case(engine), []), form)
+        # Looking through a large folder must not keep a core busy.
+        time.sleep(min(max(_POLL_S, (time.monotonic() - began) * 2), 10))
+
+
+def _serve_metrics(port: int) -> "Metrics":
+    from replay.report.metrics import Metrics
+
+    metrics = Metrics()
+    try:
+        terminal.tell(f"Metrics are at {metrics.serve(port)}")
+    except OSError as error:
+        raise ReplayError(f"cannot serve metrics on port {port}: {error.strerror or error}") from error
+    return metrics
+
+
+def _print(alerts: Sequence["Alert"], reports: Mapping[str, "CallReport"], opened: "Opened", form: str) -> None:
+    from msgspec.structs import asdict
+
+    from replay.analysis.results import SCHEMA
+    from replay.report.alert_text import alert_lines, annotation
+
+    def diff_command(call: "CallReport") -> str:
+        elsewhere = [call.parent] if call.parent and call.parent.rpartition(":")[0] != call.session else []
+        return options.command_for("diff", opened, call.id, *elsewhere)
+
+    if form == "text":
+        terminal.show(alert_lines(alerts, reports, diff_command, terminal.prose_width()), page=False)
+        return
+    for alert in alerts:
+        if form == "json":
+            terminal.show_json({"schema": SCHEMA} | asdict(alert))
+        else:
+            terminal.write(annotation(alert, reports, diff_command).encode())

@@ -1,0 +1,60 @@
+"""Alerts for a terminal, and as GitHub's workflow commands."""
+
+from collections.abc import Mapping, Sequence
+
+from replay.analysis.alerts import Alert
+from replay.analysis.results import CallReport, Totals
+from replay.analysis.wording import counted
+from replay.report import figures
+from replay.report.lines import Line, Span, as_text, paragraph, visible
+from replay.report.why_text import DiffCommand, finding_lines
+
+_ESCAPED = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+
+
+def verdict_line(alerts: Sequence[Alert], totals: Totals) -> Line:
+    scope = counted(totals.calls, "call") + (f" in {totals.sessions:,} sessions" if totals.sessions > 1 else "")
+    rate = f", reuse rate {figures.percent(totals.reuse_rate)}" if totals.reuse_rate is not None else ""
+    if not alerts:
+        return [Span("No alerts: ", "good"), Span(f"{scope}{rate}.")]
+    critical = sum(alert.level == "critical" for alert in alerts)
+    return [Span(f"{counted(len(alerts), 'alert')}, {critical or 'none'} critical: ", "bad"), Span(f"{scope}{rate}.")]
+
+
+def alert_lines(
+    alerts: Sequence[Alert], reports: Mapping[str, CallReport], diff_command: DiffCommand, width: int | None
+) -> list[Line]:
+    """Each finding once, under all the alerts that it raised."""
+    by_finding: dict[tuple[str, str, str], list[Alert]] = {}
+    for alert in alerts:
+        by_finding.setdefault((alert.agent, alert.finding.code, alert.finding.place), []).append(alert)
+    lines: list[Line] = []
+    for raised in by_finding.values():
+        lines.append([])
+        for alert in raised:
+            label = Span(f"{alert.level}[{alert.kind}]", "bad" if alert.level == "critical" else "warn")
+            lines += paragraph([label, Span(": ")], _sentence(alert), width)
+        lines += _behind(max(raised, key=lambda alert: len(alert.finding.calls)), reports, diff_command, width)
+    return lines
+
+
+def annotation(alert: Alert, reports: Mapping[str, CallReport], diff_command: DiffCommand) -> str:
+    message = as_text([[Span(visible(_sentence(alert)))], *_behind(alert, reports, diff_command, None)]).rstrip()
+    command = "error" if alert.level == "critical" else "warning"
+    return f"::{command} title=replay {alert.kind} ({alert.finding.code})::{message.translate(_ESCAPED)}\n"
+
+
+def _sentence(alert: Alert) -> str:
+    names = (("session", alert.session), ("agent", alert.agent))
+    scope = ", ".join(f"{kind} {name}" for kind, name in names if name)
+    return f"{alert.summary} ({scope})" if scope else alert.summary
+
+
+def _behind(
+    alert: Alert, reports: Mapping[str, CallReport], diff_command: DiffCommand, width: int | None
+) -> list[Line]:
+    finding = alert.finding
+    call = reports[finding.example]
+    more = f"{diff_command(call)}  ·  " if finding.path and call.parent else ""
+    hint = f"   more: {more}replay explain {finding.code}"
+    return [*finding_lines(finding, reports, width), [Span(visible(hint), "dim")]]
