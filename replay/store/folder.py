@@ -1,5 +1,6 @@
 """The capture folder as a writer sees it: one file per session, replaced whenever it cannot go on."""
 
+import contextlib
 import errno
 import os
 import shutil
@@ -18,8 +19,9 @@ from replay.store.writer import FileWriter
 MIN_FREE_BYTES = 200 * 2**20
 MAX_FILE_BYTES = 64 * 2**20
 _SESSIONS_REMEMBERED = 512
+_TRIES = 4
 _BYTES_BETWEEN_DISK_CHECKS = 2**20
-_IGNORE_ALL = "# Written by replay: captures hold prompts.\n*\n"
+IGNORE_ALL = b"# Written by replay: captures hold prompts.\n*\n"
 
 
 class OpenCall(Struct):
@@ -46,10 +48,10 @@ class CaptureFolder:
     def begin(self, call: OpenCall) -> None:
         with self._lock:
             self._check_disk(len(call.body))
-            try:
-                self._write_request(call)
-            except FileNotFoundError:
-                self._write_request(call)
+            for _ in range(_TRIES - 1):
+                with contextlib.suppress(FileNotFoundError):  # Pruned: the file, and then perhaps its new folder.
+                    return self._write_request(call)
+            return self._write_request(call)
 
     def finish(self, call: OpenCall, outcome: Outcome, reply: bytes | None) -> None:
         with self._lock:
@@ -100,12 +102,13 @@ class CaptureFolder:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             with os.scandir(self.path) as entries:
                 if next(entries, None) is None:
-                    ignore.write_text(_IGNORE_ALL)
+                    ignore.write_bytes(IGNORE_ALL)
         folder = session_folder(self.path, session)
-        folder.mkdir(mode=0o700, exist_ok=True)
+        with contextlib.suppress(FileExistsError):  # With `exist_ok`, a folder that is pruned just now is an error.
+            folder.mkdir(mode=0o700)
         # A folder that holds other things too must stay visible to git.
-        if not ignore.exists() or ignore.read_bytes() != _IGNORE_ALL.encode():
-            (folder / ".gitignore").write_text(_IGNORE_ALL)
+        if not ignore.exists() or ignore.read_bytes() != IGNORE_ALL:
+            (folder / ".gitignore").write_bytes(IGNORE_ALL)
         return folder
 
     def _check_disk(self, size: int) -> None:

@@ -1,0 +1,111 @@
+import re
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from replay.cli import options, terminal
+from replay.errors import ReplayError
+
+if TYPE_CHECKING:
+    from replay.store.pruning import StoredSession
+
+_UNITS = "BKMGT"
+
+
+def _age(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    from replay.store.times import parse_duration
+
+    try:
+        return None if text is None else parse_duration(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
+
+
+def _size(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    # A bare 500 more likely means megabytes than bytes, and the wrong guess deletes everything.
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:B|([KMGT])(I?)B?)|0", text.strip().upper())
+    if not found:
+        raise click.BadParameter(f"{text!r} is not a size with a unit, such as 500MB or 2GB")
+    return int(float(found[1] or 0) * (1024 if found[3] else 1000) ** _UNITS.index(found[2] or "B"))
+
+
+@click.command("prune")
+@click.argument("folder", required=False, type=click.Path(path_type=Path))
+@click.option("--older-than", metavar="AGE", callback=_age, help="Sessions with no call for this long, such as 7d.")
+@click.option("--max-size", metavar="SIZE", callback=_size, help="The oldest sessions, until this much is left: 2GB.")
+@click.option("-n", "--dry-run", is_flag=True, help="Only show what would be deleted.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+@options.as_json
+@options.shared
+def command(
+    folder: Path | None, older_than: float | None, max_size: int | None, dry_run: bool, yes: bool, as_json: bool
+) -> None:
+    """Delete old sessions from the capture folder.
+
+    Only whole sessions go, and only files that replay recorded. It is safe while programs are recording.
+    """
+    from replay.analysis.wording import counted
+    from replay.store.places import capture_folder
+    from replay.store.pruning import outdated, remove, stored_sessions
+
+    if older_than is None and max_size is None:
+        raise click.UsageError("say what to delete, with --older-than 7d or --max-size 2GB")
+    folder = folder or capture_folder()
+    if not folder.is_dir():
+        raise ReplayError(f"there is no capture folder at {folder}")
+    sessions = stored_sessions(folder)
+    chosen = outdated(sessions, None if older_than is None else time.time() - older_than, max_size)
+    if not as_json:
+        _show_plan(folder, chosen, sessions)
+    if chosen and not dry_run:
+        if not yes and not _agreed(as_json):
+            terminal.tell("Nothing was deleted.")
+            return
+        planned, chosen = len(chosen), list(filter(remove, chosen))
+        if len(chosen) < planned:
+            terminal.tell(f"Left {counted(planned - len(chosen), 'session')} that changed in the meantime.")
+        terminal.tell(f"Deleted {_amount(chosen)}.")
+    if as_json:
+        _show_json(chosen, len(sessions) - len(chosen), dry_run)
+
+
+def _agreed(as_json: bool) -> bool:
+    if as_json or not sys.stdin.isatty():
+        raise ReplayError("nothing was deleted, since there is nobody to ask. Add --yes, or --dry-run to only look.")
+    return click.confirm("Delete them?", err=True)
+
+
+def _show_plan(folder: Path, chosen: Sequence["StoredSession"], sessions: Sequence["StoredSession"]) -> None:
+    from replay.report.figures import moment
+    from replay.report.lines import Span, table, visible
+
+    if not chosen:
+        terminal.show([[Span(visible(f"Nothing to delete: {folder} holds {_amount(sessions)}."))]], page=False)
+        return
+    rows = [[[Span(visible(s.name))], [Span(moment(s.written))], [Span(_bytes(s.size))]] for s in chosen]
+    summary = visible(f"To delete: {_amount(chosen)}, of {_amount(sessions)} in {folder}.")
+    terminal.show([*table(("session", "last call", "size"), rows, right=(2,)), [Span(summary, "bold")]], page=False)
+
+
+def _show_json(chosen: Sequence["StoredSession"], kept: int, dry_run: bool) -> None:
+    from replay.analysis.results import SCHEMA
+
+    listed = [{"session": s.name, "size_bytes": s.size, "written_unix_s": s.written} for s in chosen]
+    terminal.show_json({"schema": SCHEMA, "dry_run": dry_run, "sessions": listed, "kept_sessions": kept})
+
+
+def _amount(sessions: Sequence["StoredSession"]) -> str:
+    from replay.analysis.wording import counted
+
+    return f"{counted(len(sessions), 'session')} ({_bytes(sum(session.size for session in sessions))})"
+
+
+def _bytes(size: int) -> str:
+    power = min((len(str(size)) - 1) // 3, len(_UNITS) - 1)
+    return f"{size / 1000**power:.1f} {_UNITS[power]}B" if power else f"{size} B"
