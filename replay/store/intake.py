@@ -1,16 +1,19 @@
 """What reading a target yields: its calls, and an account of everything else."""
 
+from bisect import insort
 from pathlib import Path
 from urllib.parse import unquote
 
 from msgspec import Struct
 
 from replay.dialects.body import Body
+from replay.dialects.jsontext import Json
 from replay.dialects.registry import dialect_at, dialect_of
 from replay.dialects.streams import assemble
 from replay.store.call import Call, Envelope, Origin, Outcome
 from replay.store.pool import Pool
 from replay.store.splitter import Split, Splitter
+from replay.store.times import parse_time
 
 
 class Problem(Struct, frozen=True):
@@ -62,6 +65,13 @@ class FileIntake:
     def problem(self, line: int | None, cause: str, *, skipped: bool = True) -> None:
         self.intake.problems.append(Problem(self.source, line, cause, skipped))
 
+    def time(self, line: int | None, field: str, value: Json) -> float | None:
+        try:
+            return parse_time(value)
+        except ValueError as error:
+            self.problem(line, f"{field} {error}; read without its time", skipped=False)
+            return None
+
     def body(self, split: Split) -> Body:
         first, pieces = self.splitter.take_new()
         for number, piece in enumerate(pieces, first):
@@ -100,6 +110,17 @@ class FileIntake:
             self.problem(line, "the request's body is missing or is not a JSON object")
         else:
             name = session or self.default_session
-            self.intake.calls.append(
-                Call(name, dialect, request, reply, envelope, outcome, started, uid, origin, self.source, line)
-            )
+            call = Call(name, dialect, request, reply, envelope, outcome, started, uid, origin, self.source, line)
+            insort(self.intake.calls, call, key=_import_order)
+
+
+def import_number(uid: str) -> int:
+    """An imported call's id ends in `+NUMBER`, its place among all imported calls. 0 for any other."""
+    digits = uid.partition("+")[2]
+    return int(digits[:18]) if digits.isdecimal() else 0
+
+
+def _import_order(call: Call) -> tuple[int, bool]:
+    """The store spreads a log over files, and equal or missing times cannot bring its order back."""
+    number = import_number(call.uid)
+    return number, number > 0 and call.reply is None

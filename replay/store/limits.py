@@ -1,10 +1,16 @@
-"""Sizes past which input is refused. docs/formats.md lists them."""
+"""Sizes past which input is refused. docs/logs.md lists them."""
 
 MAX_LINE_BYTES = 256 * 2**20
 """One line of a log, or one body, after decompression."""
 
-MAX_DOCUMENT_BYTES = 2**30
+MAX_DOCUMENT_BYTES = 512 * 2**20
 """A log that is one JSON or YAML document, after decompression."""
 
 MAX_NESTING = 500
 """Levels of JSON that always open. Python's own recursion limit refuses what is much deeper."""
+
+MAX_JUNK_LINES = 100_000
+"""Blank or damaged lines, beyond ten for each readable one."""
+
+MAX_YAML_VALUES = 1_000_000
+"""With aliases expanded. PyYAML needs about 500 bytes for each."""

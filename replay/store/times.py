@@ -2,13 +2,21 @@
 
 import re
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from replay.dialects.jsontext import Json
 
 _LATEST = 32_503_680_000  # The year 3000. A larger number is in a finer unit than seconds.
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_SPELLED = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%Y")
+_WRITTEN = r"(?:[A-Z]{3,9}, )?(?P<a>\w+)[-/. ]+(?P<b>\w+)[-/., ]+(?P<c>\d+)(?:[T ,]+(?P<clock>.+))?"
+_DATES = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_CLOCKS = tuple(
+    form.format(seconds) + zone
+    for form in ("%H:%M{}", "%I:%M{}%p")
+    for seconds in ("", ":%S", ":%S.%f")
+    for zone in ("", "%z")
+)
 
 
 def parse_time(value: Json) -> float | None:
@@ -17,14 +25,15 @@ def parse_time(value: Json) -> float | None:
         return None
     text = value.strip() if type(value) is str else ""
     if type(value) in (int, float) or re.fullmatch(r"\d{9,19}(\.\d+)?", text):
-        seconds = float(value) if 0 <= float(value) < 1e21 else -1.0
+        number = float(text) if text else value
+        seconds = float(number) if 0 <= number < 1e21 else -1.0
         while seconds > _LATEST:
             seconds /= 1000
     else:
         moment = _parse_text(text or repr(value))
         seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     if not 0 <= seconds <= _LATEST:
-        raise ValueError(f"{value!r} is not a time between 1970 and 3000")
+        raise ValueError(f"{value!r:.80} is not a time between 1970 and 3000")
     return seconds
 
 
@@ -45,41 +54,21 @@ def parse_moment(text: str) -> float | None:
 
 
 def _parse_text(text: str) -> datetime:
-    try:
+    with suppress(ValueError):
         return datetime.fromisoformat(text)
-    except ValueError:
-        pass
-    plain = re.sub(r" ?(?:UTC|GMT|Z)$", "+00:00", text.upper())
-    if year_first := re.match(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(.*)", plain):
-        year, month, day, rest = year_first.groups()
-    elif year_last := re.match(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(.*)", plain):
-        day, _, month, year, rest = year_last.groups()
-        if day != month and max(int(day), int(month)) <= 12:
+    if found := re.fullmatch(_WRITTEN, re.sub(r"(?:UTC|GMT|Z)$", "+00:00", " ".join(text[:80].upper().split()))):
+        day, clock = " ".join(found.group("a", "b", "c")), (found["clock"] or "0:00").replace(" ", "")
+        dates, clocks = _readings(day, _DATES), _readings(clock.replace(",", "."), _CLOCKS)
+        if len(dates) > 1:
             raise ValueError(f"{text!r} could be day first or month first; write it as ISO 8601")
-        if int(month) > 12:
-            day, month = month, day
-    else:
-        (year, month, day), rest = _spelled_date(plain, text)
-    try:
-        return datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}{_clock(rest)}")
-    except ValueError:
-        raise ValueError(f"{text!r} is not a time; write it as ISO 8601 or Unix time") from None
+        if dates and clocks:
+            return datetime.combine(dates.pop(), clocks.pop().timetz())
+    raise ValueError(f"{text[:80]!r} is not a time; write it as ISO 8601 or Unix time")
 
 
-def _spelled_date(plain: str, text: str) -> tuple[list[str], str]:
-    found = re.match(r"(?:[A-Z]{3,9}, )?(\w+[ -]\w+,?[ -]\d{4})(.*)", plain)
-    for form in _SPELLED if found else ():
-        try:
-            assert found is not None
-            return datetime.strptime(found[1].replace(",", ""), form).date().isoformat().split("-"), found[2]
-        except ValueError:
-            continue
-    raise ValueError(f"{text!r} is not a time; write it as ISO 8601 or Unix time")
-
-
-def _clock(rest: str) -> str:
-    found = re.fullmatch(r"[T ,]+(\d\d?)(:[\d:.,]+) ?([AP]M)? ?([-+][\d:]+)?", rest)
-    if not found:
-        return rest
-    hour = int(found[1]) % 12 + 12 * (found[3] == "PM") if found[3] else int(found[1])
-    return f"T{hour:02}{found[2]}{found[4] or ''}"
+def _readings(text: str, forms: tuple[str, ...]) -> set[datetime]:
+    readings = set()
+    for form in forms:
+        with suppress(ValueError):
+            readings.add(datetime.strptime(text, form))
+    return readings

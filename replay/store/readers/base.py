@@ -1,9 +1,13 @@
 """What a log format must provide."""
 
+from collections.abc import Callable, Iterable
 from typing import ClassVar
 
 from replay.dialects.jsontext import Json
 from replay.store.intake import FileIntake
+from replay.store.limits import MAX_NESTING
+
+TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
 
 
 class LineReader:
@@ -44,3 +48,11 @@ class DocumentReader:
 
     def read(self, document: Json) -> None:
         raise NotImplementedError
+
+    def each(self, entries: Iterable[Json], take: Callable[[Json], None]) -> None:
+        """An entry for which `take` raises ValueError is skipped, with a warning."""
+        for number, entry in enumerate(entries, 1):
+            try:
+                take(entry)
+            except (ValueError, RecursionError) as error:
+                self.file.problem(None, f"entry {number}: {error if isinstance(error, ValueError) else TOO_DEEP}")

@@ -3,13 +3,15 @@
 import re
 
 from replay.dialects.body import Body
-from replay.dialects.jsontext import Json, JsonObject, as_dict, as_text, dumps, loads, utf8
+from replay.dialects.jsontext import Json, JsonObject, as_dict, as_text, dumps, loads
+from replay.store.agent_headers import names_from
 from replay.store.call import Envelope, Origin, Outcome
-from replay.store.headers import header_pairs, kept_headers
+from replay.store.headers import kept_headers
 from replay.store.readers.base import LineReader
-from replay.store.times import parse_time
+from replay.store.readers.values import amount, encoded, integer, lowered
 
 _REQUEST_KEY = re.compile(rb'"(?i:request)"\s*:\s*(?=\{)')
+_HTTP_KEYS = frozenset({"method", "url", "uri", "body"})  # Other logs keep a whole HTTP request under `request`.
 _TAKEN = "\0"  # Stands where the request was cut out, and proves that it was the top-level one.
 
 
@@ -18,28 +20,25 @@ class PlainReader(LineReader):
 
     @staticmethod
     def recognises(record: Json) -> bool:
-        return "request" in _fields(record)
+        request = _fields(record).get("request")
+        if type(request) is str:
+            return request.lstrip().startswith("{")
+        return type(request) is dict and _HTTP_KEYS.isdisjoint(request)
 
     def feed(self, number: int | None, line: bytes) -> None:
         fields, request = self._split(line)
-        reply = fields.get("response")
-        try:
-            started = parse_time(fields.get("ts"))
-        except ValueError as error:
-            started = None
-            self.file.problem(number, f"ts {error}; read without its time", skipped=False)
-        status = _number(fields.get("status"))
-        headers = kept_headers(header_pairs(fields.get("headers")))
-        process = _number(fields.get("process"))
+        headers = lowered(fields.get("headers"))
+        session, agent = names_from(headers, request.outline())
+        agent, url = _name(fields, "agent") or agent, as_text(fields.get("url")).strip()
         self.file.add(
             request,
-            self.file.reply(None if reply is None else _encoded(reply)),
-            Envelope(as_text(fields.get("url")).strip(), headers, _name(fields, "agent"), _name(fields, "tenant")),
-            Outcome(None if status is None else int(status), "", _number(fields.get("first_byte_ms"))),
-            session=_name(fields, "session"),
-            started=started,
+            self.file.reply(encoded(fields.get("response"))),
+            Envelope(url, kept_headers(headers.items()), agent, _name(fields, "tenant")),
+            Outcome(integer(fields.get("status")), "", amount(fields.get("first_byte_ms"))),
+            session=_name(fields, "session") or session,
+            started=self.file.time(number, "ts", fields.get("ts")),
             line=number,
-            origin=Origin(_name(fields, "host"), None if process is None else int(process), _name(fields, "release")),
+            origin=Origin(_name(fields, "host"), integer(fields.get("process")), _name(fields, "release")),
         )
 
     def _split(self, line: bytes) -> tuple[JsonObject, Body]:
@@ -60,24 +59,13 @@ class PlainReader(LineReader):
         fields = _fields(loads(line))
         if type(fields.get("request")) not in (dict, str):
             raise ValueError("it has no `request` with a body")
-        return fields, self.file.request(_encoded(fields["request"]))
+        return fields, self.file.request(encoded(fields["request"]))
 
 
 def _fields(record: Json) -> JsonObject:
     return {key.strip().lower(): value for key, value in as_dict(record).items()}
 
 
-def _encoded(body: Json) -> bytes:
-    return utf8(body) if type(body) is str else dumps(body)
-
-
 def _name(fields: JsonObject, key: str) -> str:
     value = fields.get(key)
     return "" if value is None else str(value)
-
-
-def _number(value: Json) -> float | None:
-    try:
-        return float(value) if value is not None and 0 <= float(value) < 2**53 else None
-    except (TypeError, ValueError, OverflowError):
-        return None
