@@ -1,0 +1,74 @@
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from replay.cli import options, terminal
+
+if TYPE_CHECKING:
+    from replay.store.importer import Importer
+
+_STEPS_PER_FILE = 1000
+
+
+@click.command("import")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@options.as_json
+@options.shared
+def command(paths: tuple[Path, ...], as_json: bool) -> None:
+    """Copy logs into the capture folder, with secrets masked.
+
+    A PATH is a file in any format that replay reads, or a folder of them. Importing again adds only what is new.
+    """
+    from replay.analysis.results import SCHEMA
+    from replay.store.importer import Importer
+    from replay.store.keys import Key
+    from replay.store.masking import Masker
+    from replay.store.places import capture_folder
+    from replay.store.targets import no_calls
+
+    folder = capture_folder()
+    importer = Importer(folder, Masker(Key.of_user()))
+    _copy(importer, paths)
+    if not importer.added and not importer.already_there:
+        raise no_calls(paths[0], importer.account)
+    warnings = importer.account.warnings()
+    for warning in warnings:
+        terminal.complain("warning", warning)
+    if as_json:
+        counts = {"added_calls": importer.added.total(), "known_calls": importer.already_there}
+        terminal.show_json({"schema": SCHEMA, **counts, "sessions": dict(importer.added), "warnings": warnings})
+    else:
+        _summarise(importer, folder)
+
+
+def _copy(importer: "Importer", paths: tuple[Path, ...]) -> None:
+    from replay.store.targets import log_files
+
+    files = [(found, found != path) for path in paths for found in log_files(path)]
+    steps, hidden = len(files) * _STEPS_PER_FILE, not sys.stderr.isatty()
+    with click.progressbar(length=steps, label="Importing", file=sys.stderr, hidden=hidden) as bar:
+        for path, in_folder in files:
+            calls, shown = importer.read(path, lenient=in_folder), 0
+            for done, _ in enumerate(importer.copy(calls), 1):
+                if (reached := done * _STEPS_PER_FILE // len(calls)) > shown:
+                    bar.update(reached - shown)
+                    shown = reached
+            bar.update(_STEPS_PER_FILE - shown)
+
+
+def _summarise(importer: "Importer", folder: Path) -> None:
+    from replay.analysis.wording import counted, listed
+    from replay.report.lines import visible
+
+    sessions = list(importer.added)
+    if not sessions:
+        click.echo(visible(f"Nothing new: {folder} already holds {counted(importer.already_there, 'call')} of these."))
+        return
+    known = f" It already held {counted(importer.already_there, 'call')}." if importer.already_there else ""
+    names = f"the session{'s' * (len(sessions) > 1)} {listed(sessions)}"
+    click.echo(visible(f"Imported {counted(importer.added.total(), 'call')} to {folder}, as {names}.{known}"))
+    named = ["--"] * sessions[0].startswith("-") + sessions if len(sessions) == 1 else []
+    terminal.tell(f"Next: {shlex.join(['replay', 'why', *named])}")
