@@ -1,5 +1,7 @@
 """Gathers the causes that could explain a miss, and picks the one that the tokens read point to."""
 
+from bisect import bisect_right
+
 from replay.analysis import cache_model, marker_causes, server_causes, setting_causes, suspects
 from replay.analysis.cache_model import Entry
 from replay.analysis.compaction import compaction_item
@@ -86,7 +88,7 @@ def readable_before(pair: Pair, cause: Cause) -> int:
     size = cause.position * offsets[-1]
     if not pair.parent.breakpoints:
         return round(cause.position * cache_model.prompt_tokens(pair.parent))
-    blocks = max(index for index, offset in enumerate(offsets) if offset <= size + 0.5)
+    blocks = bisect_right(offsets, size + 0.5) - 1
     if cause.code == "lookback":
         blocks = max((m.end for m in cache_model.markers(pair.child) if m.end < blocks), default=0)
     return cache_model.entry_within(pair.parent, blocks, pair.child).tokens

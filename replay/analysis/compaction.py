@@ -17,14 +17,17 @@ _SAYS_SO = (
 
 def compaction_item(pair: Pair) -> int | None:
     """A provider's own compaction block that the parent did not send."""
-    blocks = pair.new.blocks_from(pair.common)
-    return next((i for i, block in blocks if block.kind == "compaction" and block.key not in pair.old_keys), None)
+    changed = (change.new for change in pair.history_changes if change.op in ("added", "edited"))
+    come = [*((index, pair.new.blocks[index]) for index in changed), *pair.new.blocks_from(pair.new_turn)]
+    return next((i for i, block in come if block.kind == "compaction" and block.key not in pair.old_keys), None)
 
 
 def find_summary(pair: Pair, recent: Iterable[Node]) -> int | None:
     """The block that stands for the history that left, if there is one."""
     if (item := compaction_item(pair)) is not None:
         return item
+    if sum(change.op in ("removed", "edited") for change in pair.history_changes) < 2:
+        return None
     old, new = pair.old, pair.new
     idents = {block.ident for block in new.blocks}
     gone = [

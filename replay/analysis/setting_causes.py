@@ -98,6 +98,9 @@ def model_cause(pair: Pair) -> Iterator[Cause]:
 def identity_causes(pair: Pair) -> Iterator[Cause]:
     """The first sign that this call reached another cache than its parent did."""
     old, new = pair.parent, pair.child
+    same_origin = old.call.envelope == new.call.envelope and old.call.request.frame == new.call.request.frame
+    if same_origin and (old.reply.upstream, _accounts(old)) == (new.reply.upstream, _accounts(new)):
+        return
     if changed_model(old, new):
         return
     for what, path, before, after, evidence in _identities(old, new):
@@ -124,8 +127,8 @@ def identity_causes(pair: Pair) -> Iterator[Cause]:
 def _identities(old: Node, new: Node) -> Iterator[tuple[str, str, Json, Json, Evidence]]:
     yield "upstream", "", old.reply.upstream, new.reply.upstream, "confirmed"
     yield "host", "", old.host, new.host, "confirmed"
-    yield "project or region", "", *(_location(node.call.envelope.url) for node in (old, new)), "confirmed"  # type: ignore[misc]
-    before, after = (node.call.envelope.headers | node.call.outcome.headers for node in (old, new))
+    yield "project or region", "", _location(old.call.envelope.url), _location(new.call.envelope.url), "confirmed"
+    before, after = _accounts(old), _accounts(new)
     for name, what in _ACCOUNT_HEADERS.items():
         yield what, "", before.get(name), after.get(name), "confirmed"
     for name in ("cache_salt", "id_slot", "prompt_cache_key"):
@@ -140,6 +143,11 @@ def _identities(old: Node, new: Node) -> Iterator[tuple[str, str, Json, Json, Ev
     if "anthropic-workspace-id" not in before or "anthropic-workspace-id" not in after:
         for name in CREDENTIAL_HEADERS:  # Keys of one workspace share a cache, and tokens are renewed.
             yield "API key", "", credential(before.get(name, "")), credential(after.get(name, "")), "suspected"
+
+
+def _accounts(node: Node) -> dict[str, str]:
+    headers = node.call.envelope.headers | node.call.outcome.headers
+    return {name: value for name, value in headers.items() if name in _ACCOUNT_HEADERS or name in CREDENTIAL_HEADERS}
 
 
 def _location(url: str) -> str:

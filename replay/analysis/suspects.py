@@ -9,16 +9,16 @@ from replay.analysis.results import Cause
 from replay.analysis.texts import CUT_BY_LOGGER, text_differences
 from replay.analysis.wording import duration
 from replay.dialects import marks
+from replay.dialects.blocks import Block
 from replay.dialects.jsontext import as_text
-from replay.dialects.prompt import Prompt
 
 
 def suspects(pair: Pair, end: int) -> Iterator[Cause]:
     """Changes that the rules call harmless, or whose effect no provider documents."""
     yield from _billing_header(pair)
     if pair.child.rules.cache == "breakpoint" and pair.old.history_start < end:
-        before, after = _first_image(pair.old), _first_image(pair.new)
-        if before is None and after is not None:
+        after = next((i for i, block in pair.new.blocks_from(pair.new_turn) if _is_image(block)), None)
+        if after is not None and not any(map(_is_image, pair.old.blocks)):
             yield Cause(
                 "setting-changed",
                 pair.new.path(after),
@@ -95,5 +95,5 @@ def _billing_header(pair: Pair) -> Iterator[Cause]:
         )
 
 
-def _first_image(prompt: Prompt) -> int | None:
-    return next((i for i, block in enumerate(prompt.blocks) if block.kind == "media" and "image" in block.name), None)
+def _is_image(block: Block) -> bool:
+    return block.kind == "media" and "image" in block.name

@@ -14,7 +14,7 @@ CUT = (
 )
 MASKED = r"redacted-by-litellm|\[?<?(?:REDACTED|SCRUBBED|FILTERED)\w*>?\]?"
 FOREIGN_HINTS = ("redacted", "scrubbed", "filtered", "litellm_truncated", "已截断")
-_HINTS = (b"[hidden:", b"litellm_truncated", "已截断".encode())
+_CUT_SIGN = "〔已截断".encode()
 
 
 @cache
@@ -26,7 +26,11 @@ def pattern(source: str) -> re.Pattern[str]:
 def true_size(encoded: bytes) -> int:
     """How long this JSON was before a logger shortened it, as far as its marks tell."""
     size = len(encoded)
-    if _HINTS[0] not in encoded and _HINTS[1] not in encoded and _HINTS[2] not in encoded:
+    # Searching for one byte is many times faster than for a word.
+    hidden = b"[" in encoded[1:] and b"[hidden:" in encoded
+    if not (
+        hidden or (b"(" in encoded and b"(litellm_truncated" in encoded) or (0xE3 in encoded and _CUT_SIGN in encoded)
+    ):
         return size
     text = encoded.decode(errors="replace")
     size += sum(int(found["length"]) - len(found[0]) for found in pattern(HIDDEN).finditer(text))

@@ -1,20 +1,21 @@
 """A request as the provider renders it: one list of blocks."""
 
 from bisect import bisect_right
+from collections import OrderedDict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate, chain, compress, count, takewhile
-from operator import attrgetter
+from itertools import takewhile
 
 from msgspec import Struct
 
 from replay.dialects.base import Dialect, Section
 from replay.dialects.blocks import Block, ItemReader, Part, PartCache
-from replay.dialects.body import Body
+from replay.dialects.body import Body, Items
 from replay.dialects.jsontext import dig
+from replay.dialects.runs import Run, RunningTotal
 
-_KEYS, _BLOCKS, _MARKS, _SIZE = map(attrgetter, ("keys", "blocks", "marks", "size"))
 _MAX_CACHED_PARTS = 50_000
+_MAX_CACHED_RUNS = 256
 
 
 class Marker(Struct, frozen=True, gc=False):
@@ -49,26 +50,26 @@ class Prompt:
         """A first system block that the provider removes."""
         self.partial = False
         """Its history starts on the server, in a call that was not logged."""
+        self.offsets = RunningTotal()
+        """The size of the first n blocks, for each n."""
+        self.part_starts = RunningTotal()
+        self._runs: list[tuple[Run, int]] = []
 
     @cached_property
     def blocks(self) -> list[Block]:
-        return list(chain.from_iterable(map(_BLOCKS, self.parts)))
-
-    @cached_property
-    def offsets(self) -> list[int]:
-        """The size of the first n blocks, for each n."""
-        return list(accumulate(map(_SIZE, self.blocks), initial=0))
-
-    @cached_property
-    def part_starts(self) -> list[int]:
-        return list(accumulate(map(len, map(_KEYS, self.parts)), initial=0))
+        blocks: list[Block] = []
+        for run, length in self._runs:
+            blocks += run.blocks[: run.starts[length]]
+        return blocks
 
     @cached_property
     def markers(self) -> list[Marker]:
-        found = []
-        for index in compress(count(), map(_MARKS, self.parts)):
-            if index < self.history_part or not self._span(index).held:
-                found += [Marker(self.part_starts[index] + end, ttl) for end, ttl in self.parts[index].marks]
+        found, first = [], 0
+        for run, length in self._runs:
+            for index in (first + part for part in run.marked if part < length):
+                if index < self.history_part or not self._span(index).held:
+                    found += [Marker(self.part_starts[index] + end, ttl) for end, ttl in self.parts[index].marks]
+            first += length
         if ttl := self.dialect.automatic_marker(self.body.outline()):
             end = len(self.blocks)
             while end and self.blocks[end - 1].kind == "thinking":
@@ -112,10 +113,15 @@ class Prompt:
         rest = block.path if inside is None else block.path + block.text_path + inside
         return f"{span.path}[{part - span.first_part}]{rest}" if span.indexed else span.path + rest
 
-    def add(self, parts: list[Part], path: str, *, indexed: bool, held: bool = False) -> None:
+    def add(self, runs: list[tuple[Run, int]], path: str, *, indexed: bool, held: bool = False) -> None:
+        """Append the first so many parts of each run."""
         self.spans.append(Span(len(self.parts), path, indexed, held))
-        self.parts += parts
-        self.keys += chain.from_iterable(map(_KEYS, parts))
+        for run, length in runs:
+            self.parts += run.parts[:length]
+            self.keys += run.keys[: run.starts[length]]
+            self.part_starts.append(run.starts, length)
+            self.offsets.append(run.offsets, run.starts[length])
+        self._runs += runs
 
     def _span(self, part: int) -> Span:
         return next(span for span in reversed(self.spans) if span.first_part <= part)
@@ -126,6 +132,8 @@ class PromptBuilder:
 
     def __init__(self) -> None:
         self._caches: dict[ItemReader, PartCache] = {}
+        self._runs: OrderedDict[tuple[ItemReader, int], tuple[list[bytes], Run]] = OrderedDict()
+        """By the identity of a list of pieces, which is kept so that no other list takes its id."""
 
     def build(self, dialect: Dialect, body: Body, earlier: tuple[Prompt, list[Block]] | None = None) -> Prompt:
         """`earlier` is the prompt and the reply that the request names as its history."""
@@ -133,30 +141,57 @@ class PromptBuilder:
         root, held = dialect.root(fields), dialect.held_history(fields)
         prompt.partial = held is not None and (earlier is None or earlier[0].partial)
         if held and earlier and dialect.inherits_head:
-            prompt.add(earlier[0].parts[: earlier[0].history_part], held[0], indexed=False, held=True)
+            prompt.add(_whole(earlier[0].parts[: earlier[0].history_part]), held[0], indexed=False, held=True)
             prompt.tools_end = earlier[0].tools_end
         for path, section, read in dialect.layout:
             if section == "messages":
                 prompt.history_part, prompt.history_start = len(prompt.parts), len(prompt.keys)
                 if held and earlier:
                     before, reply = earlier
-                    prompt.add([*before.parts[before.held_part :], Part.of(reply)], held[0], indexed=False, held=True)
+                    history = _whole([*before.parts[before.held_part :], Part.of(reply)])
+                    prompt.add(history, held[0], indexed=False, held=True)
                 prompt.held_part = prompt.history_part
             outlined = dig(fields, root + path)
-            if parts := self._parts(read, body.pieces(root + path, outlined)):
-                if section == "system" and parts[0].blocks and dialect.unhashed_lead(parts[0].blocks[0]):
-                    prompt.unhashed, parts[0] = parts[0].blocks[0], Part.of([])
-                prompt.add(parts, root + path, indexed=type(outlined) is list)
-                if section == "tools":
-                    prompt.tools_end = len(prompt.keys)
+            if outlined is None and root + path not in body.holes:
+                continue
+            items = body.holes.get(root + path) or Items([], 0, body.pieces(root + path, outlined))
+            runs = [
+                self._run(read, *each)
+                for each in ((items.shared, items.count), (items.tail, len(items.tail)))
+                if each[1]
+            ]
+            if section == "system" and runs and runs[0][0].blocks and dialect.unhashed_lead(runs[0][0].blocks[0]):
+                prompt.unhashed = runs[0][0].blocks[0]
+                parts = [part for run, length in runs for part in run.parts[:length]]
+                runs = _whole([Part.of([]), *parts[1:]])
+            if runs:
+                prompt.add(runs, root + path, indexed=type(outlined) is list)
+            if section == "tools":
+                prompt.tools_end = len(prompt.keys)
         _take_leading_instructions(prompt)
         return prompt
+
+    def _run(self, read: ItemReader, pieces: list[bytes], length: int) -> tuple[Run, int]:
+        key = (read, id(pieces))
+        if (known := self._runs.get(key)) is None:
+            known = self._runs[key] = (pieces, Run(self._parts(read, pieces[:length])))
+            if len(self._runs) > _MAX_CACHED_RUNS:
+                self._runs.popitem(last=False)
+        else:
+            self._runs.move_to_end(key)
+            if len(known[1].parts) < length:
+                known[1].extend(self._parts(read, pieces[len(known[1].parts) : length]))
+        return known[1], length
 
     def _parts(self, read: ItemReader, pieces: list[bytes]) -> list[Part]:
         cache = self._caches.get(read)
         if cache is None or len(cache) > _MAX_CACHED_PARTS:
             cache = self._caches[read] = PartCache(read)
         return list(map(cache.__getitem__, pieces))
+
+
+def _whole(parts: list[Part]) -> list[tuple[Run, int]]:
+    return [(Run(parts), len(parts))]
 
 
 def _take_leading_instructions(prompt: Prompt) -> None:
