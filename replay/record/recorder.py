@@ -7,9 +7,11 @@ import socket
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
+from weakref import WeakSet
 
 from xxhash import xxh3_64_intdigest
 
@@ -138,6 +140,8 @@ class Recording:
         self._outcome.status, self._outcome.headers = status, kept_headers(headers)
         self._outcome.first_byte_ms = self._elapsed_ms()
         self._body = Decoder(_header(headers, "content-encoding") if encoded else "")
+        if encoded:
+            _streaming.add(self)
 
     def chunk(self, data: bytes) -> None:
         """Call this before the application gets the chunk: at the last event it may stop reading for good."""
@@ -184,9 +188,17 @@ class Recording:
 
 
 _abandoned: deque[Recording] = deque()
+_streaming: WeakSet[Recording] = WeakSet()
 
 
 @atexit.register
+def _end_all() -> None:
+    end_abandoned()
+    with suppress(KeyError):
+        while True:
+            _streaming.pop().end(ABANDONED)
+
+
 def end_abandoned() -> None:
     while _abandoned:
         try:

@@ -7,6 +7,7 @@ import shutil
 import threading
 import weakref
 from collections import OrderedDict
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
@@ -19,7 +20,7 @@ from replay.store.writer import FileWriter
 MIN_FREE_BYTES = 200 * 2**20
 MAX_FILE_BYTES = 64 * 2**20
 _SESSIONS_REMEMBERED = 512
-_TRIES = 4
+_TRIES = 8
 _BYTES_BETWEEN_DISK_CHECKS = 2**20
 IGNORE_ALL = b"# Written by replay: captures hold prompts.\n*\n"
 
@@ -48,10 +49,7 @@ class CaptureFolder:
     def begin(self, call: OpenCall) -> None:
         with self._lock:
             self._check_disk(len(call.body))
-            for _ in range(_TRIES - 1):
-                with contextlib.suppress(FileNotFoundError):  # Pruned: the file, and then perhaps its new folder.
-                    return self._write_request(call)
-            return self._write_request(call)
+            _despite_pruning(lambda: self._write_request(call))
 
     def finish(self, call: OpenCall, outcome: Outcome, reply: bytes | None) -> None:
         with self._lock:
@@ -61,15 +59,18 @@ class CaptureFolder:
                     return
                 except OSError:
                     pass
-            # References never leave a file, so the request goes into the new one too.
-            self.begin(call)
-            self._write_reply(call, outcome, reply)
+            _despite_pruning(lambda: self._write_anew(call, outcome, reply))
 
     def _reset(self) -> None:
         self._lock = threading.RLock()
         self._writers: OrderedDict[str, FileWriter] = OrderedDict()
         self._usable: weakref.WeakSet[FileWriter] = weakref.WeakSet()
         self._unchecked_bytes = _BYTES_BETWEEN_DISK_CHECKS
+
+    def _write_anew(self, call: OpenCall, outcome: Outcome, reply: bytes | None) -> None:
+        """References never leave a file, so the request goes into the new one too."""
+        self.begin(call)
+        self._write_reply(call, outcome, reply)
 
     def _write_request(self, call: OpenCall) -> None:
         writer = call.writer = self._writer(call.session)
@@ -118,6 +119,14 @@ class CaptureFolder:
             if shutil.disk_usage(existing).free < MIN_FREE_BYTES + size:
                 raise OSError(errno.ENOSPC, f"less than {MIN_FREE_BYTES >> 20} MB of disk is free")
             self._unchecked_bytes = 0
+
+
+def _despite_pruning(write: Callable[[], None]) -> None:
+    """A file can go at any moment, and then the folder that was made for the next one."""
+    for _ in range(_TRIES - 1):
+        with contextlib.suppress(FileNotFoundError):
+            return write()
+    return write()
 
 
 _folders: weakref.WeakSet[CaptureFolder] = weakref.WeakSet()

@@ -1,0 +1,41 @@
+"""Calls for the hook to record, and what it recorded."""
+
+import json
+from pathlib import Path
+
+import httpx
+
+from replay.analysis.retries import in_order
+from replay.store import targets
+from replay.store.layout import is_whole
+from tests.support.server import message
+
+URL = "http://127.0.0.1:9/v1/messages"
+MOCK = httpx.MockTransport(lambda request: httpx.Response(200, json=message()))
+_client = httpx.Client(transport=MOCK)
+
+
+def question(text="Hello?"):
+    return {"model": "claude-sonnet-4-6", "max_tokens": 9, "messages": [{"role": "user", "content": text}]}
+
+
+def ask(text="Hello?"):
+    """One call that needs no server."""
+    assert _client.post(URL, json=question(text)).json() == message()
+
+
+def recorded(folder="captures", *, damaged=False):
+    intake = targets.read(Path(folder))
+    assert damaged or not intake.problems
+    assert all(is_whole(call.request) for call in intake.calls)
+    return in_order(intake.calls)
+
+
+def asked(call):
+    return json.loads(call.request.raw())["messages"][-1]["content"]
+
+
+def on_disk(folder="captures"):
+    """Every name and every byte."""
+    paths = list(Path(folder).rglob("*"))
+    return "".join([*map(str, paths), *(path.read_text() for path in paths if path.is_file())])
