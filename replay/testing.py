@@ -4,8 +4,11 @@ import shlex
 from pathlib import Path
 
 from replay.analysis.case import Case
+from replay.analysis.edit_causes import edit_causes, is_accidental
 from replay.analysis.engine import Engine
 from replay.analysis.findings import findings_of
+from replay.analysis.node import Node
+from replay.analysis.pair import Pair
 from replay.analysis.results import EDIT_CODES, CallReport, Cause
 from replay.analysis.wording import counted
 from replay.dialects.body import Body
@@ -56,6 +59,8 @@ class StablePrefix:
             )
         if all(call.error and call.verdict == "error" for call in calls):
             return visible(f"stable_prefix has checked nothing, since no call succeeded. The last: {calls[-1].error}")
+        for node in case.nodes.values():
+            node.report.causes += _accidents(node)
         findings = [
             finding
             for finding in findings_of(calls, case.reports)
@@ -92,6 +97,17 @@ def _cause_lines(call: CallReport, cause: Cause) -> list[Line]:
         *(excerpt_lines(cause.excerpt, _WIDTH) if cause.excerpt else []),
         [Span(visible(f"  fix: {cause.fix}"))],
     ]
+
+
+def _accidents(node: Node) -> list[Cause]:
+    """A clock spoils the system prompt for a new conversation too, even where no marker ends it yet."""
+    if node.parent is None or node.report.relation != "branches" or node.report.missed:
+        return []
+    pair = Pair(node.parent, node)
+    pair.continues = False
+    if not all(is_accidental(pair, change) for change in pair.head_changes):
+        return []
+    return edit_causes(pair, pair.old.history_start, [])
 
 
 def _without_usage(call: Call) -> Call:
