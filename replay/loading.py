@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from replay.analysis.bundle import read_bundle
 from replay.analysis.case import Case
 from replay.analysis.engine import Engine
 from replay.analysis.results import CallReport, Diagnosis
@@ -59,8 +60,11 @@ def open_target(
 ) -> Opened:
     target = targets.resolve(os.fspath(text) if text else None, Path(within) if within else None)
     intake = targets.read(target.path)
+    bundles = [(read_bundle(file, intake.problems), file.calls) for file in intake.bundles]
     case = Case(new_engine(), intake.warnings())
     case.add(intake.calls)
+    for bundle, payloads in bundles:
+        case.adopt(bundle, payloads)
     if not case.reports:
         raise targets.no_calls(target.path, intake)
     opened = select(target, case)
@@ -100,6 +104,7 @@ def select(target: Target, case: Case) -> Opened:
         if not (chosen := [call for call in calls if call.turn == turn]):
             raise ReplayError(f"{name} has no turn {turn}: its turns run from {calls[0].turn} to {calls[-1].turn}")
         calls = chosen
+    calls = case.chosen(calls) or calls
     return Opened(target, case, calls, name, turn)
 
 

@@ -1,7 +1,9 @@
 """A set of diagnosed calls, and the questions that the CLI, the TUI and reports ask of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, count
 
+from replay.analysis.bundle import Bundle, Entry
 from replay.analysis.comparison import Comparison, Picture, compare, picture
 from replay.analysis.engine import Engine
 from replay.analysis.findings import findings_of, summary_of, totals_of
@@ -23,6 +25,9 @@ class Case:
         self.sessions: dict[str, list[CallReport]] = {}
         self.nodes: dict[str, Node] = {}
         """The calls whose payload is at hand."""
+        self.entries: dict[str, Entry] = {}
+        """The calls that came in a bundle."""
+        self._bundles: list[Bundle] = []
 
     def add(self, calls: Iterable[Call]) -> list[CallReport]:
         """Diagnose more calls, which started after those already here."""
@@ -32,8 +37,29 @@ class Case:
             self._register(node.report)
         return [node.report for node in nodes]
 
+    def adopt(self, bundle: Bundle, payloads: Mapping[str, Call]) -> None:
+        """Take a bundle's diagnosis as it stands. A session whose name is taken gets a number."""
+        calls = [payloads.get(name) for name in bundle.entries]
+        bundle.rename(self._free_name)
+        self._bundles.append(bundle)
+        self.entries |= bundle.entries
+        for entry, call in zip(bundle.entries.values(), calls, strict=True):
+            report = entry.report
+            self._register(report)
+            if call:
+                call.session, call.started, call.uid = report.session, report.started_unix_s, report.uid
+                node = self.nodes[report.id] = self.engine.add(call)
+                node.report, node.parent = report, self.nodes.get(report.parent or "")
+
+    def chosen(self, calls: Iterable[CallReport]) -> list[CallReport]:
+        """Without those that a bundle holds only as parents."""
+        return [call for call in calls if call.id not in self.entries or self.entries[call.id].chosen]
+
     def diagnosis(self, calls: Sequence[CallReport] | None = None) -> Diagnosis:
-        calls = list(self.reports.values() if calls is None else calls)
+        calls = self.chosen(self.reports.values()) if calls is None else list(calls)
+        for bundle in self._bundles:
+            if (sent := bundle.overview) and calls == bundle.chosen():
+                return Diagnosis(SCHEMA, sent.totals, sent.findings, calls, sent.releases, sent.notes, self.warnings)
         nodes = [self.nodes[call.id] for call in calls if call.id in self.nodes]
         findings, releases = findings_of(calls, self.reports), release_summaries(nodes)
         return Diagnosis(SCHEMA, totals_of(calls), findings, calls, releases, _notes(nodes), self.warnings)
@@ -53,11 +79,18 @@ class Case:
 
     def compare(self, call: str, baseline: str | None = None) -> Comparison:
         """A call against its parent, or against any other."""
+        entry = self.entries.get(call)
+        if entry and entry.comparison and call not in self.nodes and baseline in (None, entry.comparison.before):
+            return entry.comparison
         node = self.node(call)
         return compare(self.node(baseline) if baseline else node.parent, node)
 
     def picture(self, call: str) -> Picture:
-        return picture(self.node(call))
+        return self.entries[call].picture if call in self.entries else picture(self.node(call))
+
+    def _free_name(self, session: str) -> str:
+        names = chain([session], (f"{session}~{number}" for number in count(2)))
+        return next(name for name in names if name not in self.sessions)
 
     def _register(self, report: CallReport) -> None:
         self.reports[report.id] = report

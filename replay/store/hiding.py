@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from replay.dialects import marks
 from replay.dialects.anthropic import BILLING_HEADER
 from replay.dialects.blocks import MEDIA_SIZE
 from replay.dialects.jsontext import utf8
@@ -49,6 +50,9 @@ class Hider(Masker):
     def hidden(self, text: str) -> str:
         if not text:
             return ""
+        if earlier := marks.pattern(marks.HIDDEN).fullmatch(text):  # Hidden once already, in a capture.
+            digests = f"{self.key.digest(earlier['digest'])}:{self.key.digest(earlier['steady'], 4)}"
+            return f"[hidden:{earlier['length']}:{self.key.digest(earlier['key'], 2)}:{digests}]"
         size, is_blob = len(utf8(text)), len(text) > MEDIA_SIZE and text.isascii() and " " not in text
         # An attachment weighs the same in a prompt whatever its bytes.
         size, steady = (MEDIA_SIZE, text) if is_blob else (size, self._steady(text))

@@ -10,6 +10,7 @@ from replay.dialects.body import Body
 from replay.dialects.jsontext import Json
 from replay.dialects.registry import dialect_at, dialect_of
 from replay.dialects.streams import assemble
+from replay.store.bundle import BundleFile
 from replay.store.call import Call, Envelope, Origin, Outcome
 from replay.store.pool import Pool
 from replay.store.splitter import Split, Splitter
@@ -29,6 +30,7 @@ class Problem(Struct, frozen=True):
 class Intake:
     def __init__(self) -> None:
         self.calls: list[Call] = []
+        self.bundles: list[BundleFile] = []
         self.problems: list[Problem] = []
         self.other_entries = 0
         """Entries that were whole, but no call to a model."""

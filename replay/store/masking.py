@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import unquote
 
 from replay.dialects import marks
+from replay.store.headers import CREDENTIAL_HEADERS, credential
 from replay.store.keys import Key
 from replay.store.secrets import CREDENTIAL_FIELD, CREDENTIAL_FIELD_HINTS, CREDENTIALS, LONG_WORD, Pattern
 
@@ -48,6 +49,12 @@ class Masker:
         return self.text(
             _replaced(url, [(*m.span(group), self.placeholder("key", unquote(m[group]))) for m, group in found])
         )
+
+    def headers(self, headers: dict[str, str], known: Sequence[str] = ()) -> dict[str, str]:
+        return {
+            name: self.placeholder("key", credential(value)) if name in CREDENTIAL_HEADERS else self.text(value, known)
+            for name, value in headers.items()
+        }
 
     def body(self, data: bytes, known: Sequence[str] = ()) -> bytes:
         """Mask a whole body, which may not be JSON."""

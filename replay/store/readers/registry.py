@@ -2,6 +2,7 @@
 
 from replay.store.readers.base import DocumentReader, LineReader
 from replay.store.readers.bedrock import BedrockReader, CloudWatchReader
+from replay.store.readers.bundle import BundleReader
 from replay.store.readers.capture import CaptureReader
 from replay.store.readers.cassette import CassetteReader
 from replay.store.readers.claude_tap import ClaudeTapReader, CompactTapReader
@@ -12,6 +13,7 @@ from replay.store.readers.plain import PlainReader
 
 LINE_READERS: tuple[type[LineReader], ...] = (
     CaptureReader,
+    BundleReader,
     ClaudeTapReader,
     ClaudeTraceReader,
     LiteLLMReader,

@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from replay.cli import options, terminal
+
+if TYPE_CHECKING:
+    from replay.store.bundle import Content
+
+
+@click.command("export")
+@click.argument("target", required=False)
+@click.option("-o", "--output", metavar="FILE", default="-", help="A .md, .html or .jsonl file.  [default: stdout]")
+@options.within
+@options.filters
+@click.option("--no-content", is_flag=True, help="Leave all text out: only structure, sizes and keyed hashes.")
+@click.option("--full", is_flag=True, help="Put all the text into a bundle, masked, so that it can be replayed.")
+@click.option("--mask", "masks", metavar="REGEX", multiple=True, help="Also mask what this matches. Can be repeated.")
+@click.option("--force", is_flag=True, help="Overwrite FILE if it exists.")
+@options.shared
+def command(
+    target: str | None,
+    output: str,
+    within: str | None,
+    since: float | None,
+    until: float | None,
+    agent: str | None,
+    no_content: bool,
+    full: bool,
+    masks: tuple[str, ...],
+    force: bool,
+) -> None:
+    """Write a masked bug report on one call, or on a session's findings.
+
+    The suffix of FILE picks the format: Markdown for an issue, one HTML page, or a bundle that opens as a TARGET.
+    """
+    from replay.report.export import checked_format, export, render
+
+    if full and no_content:
+        raise click.UsageError("--full adds all the text and --no-content leaves it all out: choose one")
+    content: Content = "full" if full else "none" if no_content else "excerpts"
+    if output != "-":
+        checked_format(Path(output), force=force)  # Before a long load.
+    opened = options.open_and_warn(target, within, since, until, agent)
+    if output == "-":
+        data, told = render(opened.case, opened.calls, "markdown", content=content, masks=masks)
+        terminal.write(data)
+    else:
+        told = export(opened.case, opened.calls, Path(output), force=force, content=content, masks=masks)
+    terminal.tell(told)
