@@ -39,10 +39,14 @@ def test_a_refusal_says_what_the_file_looked_like_and_what_opens(tmp_path, data,
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize(("start", "junk"), [(b"", b"\n"), (CALL, b"\n"), (CALL, b"junk\n")], ids=range(3))
+@pytest.mark.parametrize(
+    ("start", "junk"), [(b"", b"\n"), (CALL, b"\n"), (CALL, b"junk\n"), (CALL, b'{"request":{}}\n')], ids=range(4)
+)
 def test_endless_junk_is_refused_at_the_limit(tmp_path, start, junk):
     (tmp_path / "log").write_bytes(gzip.compress(start + junk * 1_000_000, 1))
-    with pytest.raises(replay.ReplayError, match=r"100,000 lines that are blank or damaged, by line 1000\d\d"):
+    with pytest.raises(
+        replay.ReplayError, match=r"log:100\d\d\d: more than 100,000 lines are blank, damaged or no call"
+    ):
         replay.why(tmp_path / "log")
 
 
@@ -50,7 +54,7 @@ def test_endless_junk_is_refused_at_the_limit(tmp_path, start, junk):
     ("limit", "data", "cause"),
     [
         ("MAX_LINE_BYTES", CALL + b"x" * 2**21, "log:2: the line is longer than 1 MB"),
-        ("MAX_LINE_BYTES", CALL + (b"x" * 2**19 + b"\n") * 4, "more than 1 MB that are blank or damaged"),
+        ("MAX_LINE_BYTES", CALL + (b"x" * 2**19 + b"\n") * 4, "more than 1 MB are blank, damaged"),
         ("MAX_DOCUMENT_BYTES", b"[\n" + b"1,\n" * 2**20, "one document of more than 1 MB"),
     ],
     ids=range(3),
@@ -59,6 +63,12 @@ def test_size_limits_apply_after_decompression(tmp_path, monkeypatch, limit, dat
     monkeypatch.setattr(files, limit, 2**20)
     (tmp_path / "log").write_bytes(gzip.compress(data))
     with pytest.raises(replay.ReplayError, match=cause):
+        replay.why(tmp_path / "log")
+
+
+def test_a_document_of_endless_damaged_entries_is_refused(tmp_path):
+    (tmp_path / "log").write_text(json.dumps({"log": {"entries": [1] * 1_000_000}}))
+    with pytest.raises(replay.ReplayError, match="more than 100,000 damaged entries"):
         replay.why(tmp_path / "log")
 
 

@@ -18,7 +18,8 @@ def check_start(start: bytes) -> None:
     if b"\0" in start[:1024]:
         raise ValueError("it is binary")
     if not re.match(_JSON_START, start) and not re.search(_CASSETTE_KEY, start[: 2**16]):
-        raise ValueError("it is text, but neither JSON nor a YAML cassette")
+        opening = start.lstrip()[:12].decode(errors="replace")
+        raise ValueError(f"it is text, but neither JSON nor a YAML cassette, and starts with {opening!r}")
 
 
 def documents(data: bytes) -> Iterator[Json]:

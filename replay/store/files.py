@@ -13,7 +13,7 @@ from replay.dialects.jsontext import Json, dumps, parse_or_none
 from replay.errors import ReplayError
 from replay.store.documents import check_start, describe, documents
 from replay.store.intake import FileIntake, Intake
-from replay.store.limits import MAX_DOCUMENT_BYTES, MAX_JUNK_LINES, MAX_LINE_BYTES
+from replay.store.limits import JUNK_LINES_PER_CALL, MAX_DOCUMENT_BYTES, MAX_JUNK_LINES, MAX_LINE_BYTES
 from replay.store.readers.base import TOO_DEEP, LineReader
 from replay.store.readers.bedrock import is_body_file
 from replay.store.readers.registry import DOCUMENT_READERS, LINE_READERS
@@ -98,6 +98,7 @@ class LogFile:
         return next((reader(self._file) for reader in LINE_READERS if any(map(reader.recognises, records))), None)
 
     def _feed(self, reader: LineReader, number: int | None, line: bytes) -> None:
+        others = self._file.intake.other_entries
         try:
             reader.feed(number, line)
         except (ValueError, RecursionError) as error:
@@ -107,8 +108,11 @@ class LogFile:
                 self._file.problem(number, _cause(error))
                 self._count_junk(line)
         else:
-            self._junk_lines_left += 10
             self._junk_bytes_left += len(line)
+            if self._file.intake.other_entries > others:
+                self._count_junk(b"")
+            else:
+                self._junk_lines_left += JUNK_LINES_PER_CALL
 
     def _count_junk(self, line: bytes) -> None:
         self._junk_lines_left -= 1
@@ -116,7 +120,7 @@ class LogFile:
         if self._junk_lines_left < 0 or self._junk_bytes_left < 0:
             self._complete = True
             amount = f"{MAX_JUNK_LINES:,} lines" if self._junk_lines_left < 0 else f"{MAX_LINE_BYTES >> 20} MB"
-            raise ReplayError(f"{self.path} has more than {amount} that are blank or damaged, by line {self._lines}")
+            raise ReplayError(f"{self.path}:{self._lines}: more than {amount} are blank, damaged or no call to a model")
 
     def _read_documents(self, start: bytes, stream: io.BufferedIOBase) -> None:
         known = False

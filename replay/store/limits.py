@@ -10,7 +10,8 @@ MAX_NESTING = 500
 """Levels of JSON that always open. Python's own recursion limit refuses what is much deeper."""
 
 MAX_JUNK_LINES = 100_000
-"""Blank or damaged lines, beyond ten for each readable one."""
+JUNK_LINES_PER_CALL = 100
+"""Lines that are blank, damaged or no call to a model: so many in a file, and so many more for each call."""
 
 MAX_YAML_VALUES = 1_000_000
 """With aliases expanded. PyYAML needs about 500 bytes for each."""

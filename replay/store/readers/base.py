@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import ClassVar
 
 from replay.dialects.jsontext import Json
+from replay.errors import ReplayError
 from replay.store.intake import FileIntake
-from replay.store.limits import MAX_NESTING
+from replay.store.limits import MAX_JUNK_LINES, MAX_NESTING
 
 TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
 
@@ -51,8 +52,11 @@ class DocumentReader:
 
     def each(self, entries: Iterable[Json], take: Callable[[Json], None]) -> None:
         """An entry for which `take` raises ValueError is skipped, with a warning."""
+        skipped = 0
         for number, entry in enumerate(entries, 1):
             try:
                 take(entry)
             except (ValueError, RecursionError) as error:
                 self.file.problem(None, f"entry {number}: {error if isinstance(error, ValueError) else TOO_DEEP}")
+                if (skipped := skipped + 1) > MAX_JUNK_LINES:
+                    raise ReplayError(f"{self.file.source} has more than {MAX_JUNK_LINES:,} damaged entries") from None

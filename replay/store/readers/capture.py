@@ -80,7 +80,7 @@ class CaptureReader(LineReader):
         self, record: RequestRecord, request: Body, line: int | None, reply: Body | None, outcome: Outcome
     ) -> None:
         header, envelope = self._header, _envelope(self.file.pool.piece(record.envelope))
-        started = record.ts if record.ts is not None and 0 <= record.ts < 2**35 else None
+        started = self.file.time(line, "ts", record.ts)
         self.file.add(
             request,
             reply,

@@ -31,7 +31,7 @@ class CompactTapReader(DocumentReader):
         return _TRACE in as_dict(document)
 
     def read(self, document: Json) -> None:
-        if (version := dig(document[_TRACE], "version")) != 1:
+        if amount(version := dig(document[_TRACE], "version")) != 1:
             raise ReplayError(f"{self.file.source} is a claude-tap export of version {version!r:.20}; replay reads 1.")
         blobs = as_dict(document.get("blobs")).items()
         self._blobs = {name: (blob["payload"], len(dumps(blob))) for name, blob in blobs if "payload" in as_dict(blob)}

@@ -11,6 +11,8 @@ from replay.store.headers import kept_headers
 from replay.store.intake import FileIntake
 from replay.store.readers.values import encoded, integer, lowered
 
+_OTHER_METHODS = ("GET", "HEAD", "OPTIONS", "PUT", "PATCH", "DELETE", "CONNECT")
+
 
 class Exchange(Struct, kw_only=True):
     """Fields of type Json are as the log has them."""
@@ -33,7 +35,7 @@ class Exchange(Struct, kw_only=True):
         """Raises ValueError if this is a call, but cannot be read."""
         if not self.url:
             raise ValueError("it has no request with a URL")
-        if as_text(self.method).strip().upper() not in ("POST", "") or not (data := self._request_to_a_model()):
+        if as_text(self.method).strip().upper() in _OTHER_METHODS or not (data := self._request_to_a_model()):
             file.intake.other_entries += 1
             return
         request, headers, reply_headers = file.request(data), lowered(self.request_headers), lowered(self.reply_headers)
