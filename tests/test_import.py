@@ -95,6 +95,11 @@ def test_a_folder_warns_of_unknown_files_and_a_named_one_is_refused(tmp_path):
     assert "in no format that replay reads" in run("import", "logs/notes.json", status=2).stderr
 
 
+def test_a_bundle_is_not_passed_over_in_silence(tmp_path):
+    run("export", save(tmp_path, "plain", RECORDS), "-o", "bundle.jsonl")
+    assert "a bundle is not imported" in run("import", "bundle.jsonl", status=2).stderr
+
+
 def test_progress_shows_on_a_terminal(tmp_path):
     ours, theirs = pty.openpty()
     command = [*REPLAY, "import", save(tmp_path, "plain", RECORDS)]

@@ -41,6 +41,8 @@ class Importer:
     def read(self, path: Path, *, lenient: bool) -> list[Call]:
         intake = Intake()
         read_file(LogFile(path, intake), intake, lenient=lenient)
+        if intake.bundles:  # Its verdicts rest on calls that it may not hold.
+            intake.problems.append(Problem(str(path), None, "a bundle is not imported; open it with `replay why`"))
         self.account.problems += intake.problems
         self.account.other_entries += intake.other_entries
         return intake.calls
@@ -65,7 +67,9 @@ class Importer:
 
     def _write(self, uid: str, call: Call, body: bytes, reply: bytes | None) -> None:
         if call.origin not in self._folders:
-            self._folders[call.origin] = CaptureFolder(self._path, self._masker, call.origin)
+            mask = self._masker.text
+            origin = Origin(mask(call.origin.host), call.origin.process, mask(call.origin.release))
+            self._folders[call.origin] = CaptureFolder(self._path, self._masker, origin)
         folder, opened = self._folders[call.origin], OpenCall(call.session, uid, call.started, call.envelope, body)
         try:
             folder.begin(opened)

@@ -23,20 +23,20 @@ def command(paths: tuple[Path, ...], as_json: bool) -> None:
     A PATH is a file in any format that replay reads, or a folder of them. Importing again adds only what is new.
     """
     from replay.analysis.results import SCHEMA
+    from replay.errors import ReplayError
     from replay.store.importer import Importer
     from replay.store.keys import Key
     from replay.store.masking import Masker
     from replay.store.places import capture_folder
-    from replay.store.targets import no_calls
 
     folder = capture_folder()
     importer = Importer(folder, Masker(Key.of_user()))
     _copy(importer, paths)
-    if not importer.added and not importer.already_there:
-        raise no_calls(paths[0], importer.account)
     warnings = importer.account.warnings()
     for warning in warnings:
         terminal.complain("warning", warning)
+    if not importer.added and not importer.already_there:
+        raise ReplayError(f"no call to a model could be imported from {', '.join(map(str, paths))}")
     if as_json:
         counts = {"added_calls": importer.added.total(), "known_calls": importer.already_there}
         terminal.show_json({"schema": SCHEMA, **counts, "sessions": dict(importer.added), "warnings": warnings})
