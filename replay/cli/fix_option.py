@@ -1,0 +1,52 @@
+"""`--fix [CODES]`, which whatif and resend share."""
+
+import os
+import re
+from collections.abc import Sequence
+
+import click
+
+_ALL = "all"
+
+fix = click.option(
+    "--fix",
+    multiple=True,
+    is_flag=False,
+    flag_value=_ALL,
+    metavar="[CODES]",
+    help="Undo what the findings blame: all of it, or these codes, separated by commas.",
+)
+
+
+def target_and_codes(
+    words: Sequence[str], fix: Sequence[str], within: str | None
+) -> tuple[str | None, set[str] | None]:
+    """The word after --fix is the TARGET if there is no other, unless it is a code and nothing has that name."""
+    from replay.rerun.fixes import CODES
+
+    def is_codes(word: str) -> bool:
+        return set(_codes(word)) <= {*CODES, _ALL}
+
+    targets = [word for word in words if not (fix and is_codes(word))] or list(words[-1:])
+    named = [*fix, *(word for word in words if word not in targets)]
+    if not targets:
+        targets = [word for word in fix if word != _ALL and (not is_codes(word) or _exists(word, within))][-1:]
+        named = [word for word in named if word not in targets]
+    if len(targets) > 1:
+        raise click.UsageError(f"give one TARGET, not {len(targets)}: {', '.join(targets)}")
+    codes = {code for word in named for code in _codes(word)}
+    if unknown := sorted(codes - {*CODES, _ALL}):
+        raise click.UsageError(f"--fix: {unknown[0]} is not a code. The codes are {', '.join(sorted(CODES))}.")
+    return next(iter(targets), None), (set(CODES) if _ALL in codes or not codes else codes) if fix else None
+
+
+def _codes(word: str) -> list[str]:
+    return re.findall(r"[^,\s]+", word.lower())
+
+
+def _exists(name: str, within: str | None) -> bool:
+    from pathlib import Path
+
+    from replay.store.places import capture_folder, session_folder
+
+    return os.path.exists(name) or os.path.isdir(session_folder(Path(within or capture_folder()), name))

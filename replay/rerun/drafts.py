@@ -1,0 +1,147 @@
+"""A request that is being rewritten. Its prompt stays in pieces, so a repeated history is never parsed again."""
+
+from collections.abc import Iterable
+from copy import copy, deepcopy
+from itertools import zip_longest
+
+from msgspec.structs import replace
+
+from replay.analysis.node import Node, host_of
+from replay.dialects.base import Dialect, Section
+from replay.dialects.body import HOLE, Body, Items
+from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, dig, dumps, loads
+from replay.dialects.prompt import Prompt
+
+Pieces = dict[str, list[bytes]]
+"""The JSON of some of a prompt's items, by the path of the list that holds them."""
+
+_PLACE = "\0draft:"
+
+
+class Draft:
+    def __init__(self, node: Node) -> None:
+        body = node.call.request
+        self.node = node
+        self.dialect = node.call.dialect
+        self.root = self.dialect.root(body.outline())
+        self.url = node.call.envelope.url
+        self.headers = dict(node.call.envelope.headers)
+        self.pieces = pieces_of(node.prompt)
+        self.fields = deepcopy(body.outline())
+        for path in body.holes.keys() - self.pieces.keys():
+            put(self.fields, path, body.get(path))
+        for path in self.pieces:
+            put(self.fields, path, _PLACE)
+
+    def paths(self, section: Section) -> list[str]:
+        return [self.root + path for path, own, _ in self.dialect.layout if own == section]
+
+    def get(self, path: str) -> Json:
+        return dig(self.fields, self.root + path)
+
+    def set(self, path: str, value: Json) -> None:
+        """None removes the field."""
+        put(self.fields, self.root + path, deepcopy(value))
+
+    def body(self) -> Body:
+        fields, holes = deepcopy(self.fields), {}
+        for path in (self.root + path for path, _, _ in self.dialect.layout):
+            if pieces := self.pieces.get(path):
+                # Gemini's system instruction is one object, never a list.
+                lone = len(pieces) == 1 and (pieces[0].startswith(b'"') or path.lower().endswith("instruction"))
+                if not lone and pieces[0].startswith(b'"'):
+                    pieces = [dumps(self.text_item(path, loads(pieces[0]))), *pieces[1:]]
+                put(fields, path, _PLACE + path if lone else [_PLACE + path])
+                holes[path] = Items([], 0, pieces)
+            elif dig(fields, path) == _PLACE:
+                put(fields, path, None)
+        frame = dumps(fields)
+        holes = dict(sorted(holes.items(), key=lambda hole: frame.index(dumps(_PLACE + hole[0]))))
+        for path in holes:
+            frame = frame.replace(dumps(_PLACE + path), HOLE, 1)
+        return Body(frame, holes, damaged=self.node.call.request.damaged)
+
+    def text_item(self, path: str, text: str) -> JsonObject:
+        """What a bare string at this path is short for."""
+        if self.dialect.name == "gemini":
+            return {"role": "user", "parts": [{"text": text}]}
+        if self.dialect.name == "interactions":
+            return {"type": "user_input", "content": [{"type": "text", "text": text}]}
+        return {"role": "user", "content": text} if path in self.paths("messages") else {"type": "text", "text": text}
+
+    def finished(self) -> Node:
+        """The call with this request. Its reply and its report stay the recorded ones."""
+        node, call = copy(self.node), self.node.call
+        envelope = replace(call.envelope, url=self.url, headers=self.headers)
+        node.call = replace(call, request=self.body(), envelope=envelope)
+        node.model, node.host = self.dialect.model(node.call.request.outline(), self.url), host_of(self.url)
+        return node
+
+
+def relinked(node: Node, versions: dict[Node, Node]) -> Node:
+    """The call as a successor of the new versions of earlier calls."""
+    parent, held_from = (link and versions.get(link, link) for link in (node.parent, node.held_from))
+    if parent is not node.parent or held_from is not node.held_from:
+        node = copy(node)
+        node.parent, node.held_from = parent, held_from
+    return node
+
+
+def pieces_of(prompt: Prompt, start: int = 0, stop: int | None = None) -> Pieces:
+    """The pieces behind these parts of a prompt, without those that the server holds."""
+    stop = len(prompt.parts) if stop is None else stop
+    found, outline = {}, prompt.body.outline()
+    for span, following in zip_longest(prompt.spans, prompt.spans[1:]):
+        low, high = max(start, span.first_part), min(stop, following.first_part if following else stop)
+        if low < high and not span.held:
+            pieces = prompt.body.pieces(span.path, dig(outline, span.path))
+            found[span.path] = pieces[low - span.first_part : high - span.first_part]
+    return found
+
+
+def place_of(prompt: Prompt, part: int) -> tuple[str, int] | None:
+    """The list and the index of a part's piece. None if the server holds it."""
+    span = next(span for span in reversed(prompt.spans) if span.first_part <= part)
+    return None if span.held else (span.path, part - span.first_part)
+
+
+def joined(runs: Iterable[Pieces]) -> Pieces:
+    whole: Pieces = {}
+    for run in runs:
+        for path, pieces in run.items():
+            whole.setdefault(path, []).extend(pieces)
+    return whole
+
+
+def put(fields: JsonObject, path: str, value: Json) -> None:
+    """Set a dotted path. None removes it, and any object that this leaves empty."""
+    key, _, rest = path.partition(".")
+    if rest:
+        if value is None and dig(fields, path) is None:
+            return
+        inner = as_dict(fields.get(key))
+        put(inner, rest, value)
+        value = inner or None
+    if value is None:
+        fields.pop(key, None)
+    else:
+        fields[key] = value
+
+
+def reply_pieces(dialect: Dialect, reply: Body | None) -> list[bytes]:
+    """A reply as the items that a client sends back."""
+    fields = reply.outline() if reply else {}
+    match dialect.name:
+        case "anthropic":
+            items = [{"role": "assistant", "content": fields["content"]}] if fields.get("content") else []
+        case "chat":
+            messages = (as_dict(dig(choice, "message")) for choice in as_list(fields.get("choices"))[:1])
+            items = [{key: value for key, value in message.items() if value} for message in messages]
+        case "converse":
+            items = [dig(fields, "output.message")]
+        case "gemini":
+            candidates = as_list(fields.get("candidates") or dig(fields, "response.candidates"))
+            items = [dig(candidate, "content") for candidate in candidates[:1]]
+        case _:
+            items = as_list(fields.get("output") or fields.get("steps"))
+    return [dumps(item) for item in items if item]

@@ -1,0 +1,290 @@
+"""What a session would have cost with a fix or another lifetime. `replay whatif --json` prints these fields."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from replay.analysis.case import Case
+from replay.analysis.findings import findings_of, known_sum
+from replay.analysis.node import Node
+from replay.analysis.results import SCHEMA, CallReport
+from replay.analysis.simulation import Played, lifetimes_offered, simulate
+from replay.analysis.wording import counted, listed
+from replay.dialects.usage import Usage
+from replay.rerun.fixes import REMEDIES, fixed, obstacle
+
+TOLERANCE = 0.02
+NOT_NAMED = "not named with --fix"
+
+
+class Accuracy(Struct):
+    """The model's cached tokens against the provider's, on the calls that continue a parent and report usage."""
+
+    calls: int
+    within_2_percent: int
+    read_tokens: int
+    modelled_read_tokens: int
+
+
+class Remedy(Struct):
+    code: str
+    path: str
+    calls: list[str]
+    how: str
+    """What the fix does, or why there is none."""
+
+
+class Option(Struct):
+    option: str
+    whatif_usd: float | None
+    saved_usd: float | None
+    hit_rate: float | None
+    unread_tokens: int
+
+
+class CallForecast(Struct, gc=False):
+    id: str
+    relation: str | None
+    input_tokens: int | None
+    read_tokens: int | None
+    modelled_read_tokens: int
+    """For the unchanged request, without a look at `read_tokens`."""
+    warm: bool
+    """It read an entry from outside the log, so its bill takes the recorded read."""
+    whatif_input_tokens: int
+    whatif_read_tokens: int | None
+    whatif_written_tokens: int | None
+    actual_usd: float | None
+    whatif_usd: float | None
+
+
+class WhatIf(Struct):
+    schema: int
+    fix: list[str] | None
+    ttl: str | None
+    actual_usd: float | None
+    modelled_usd: float | None
+    """The model's figure for the unchanged requests."""
+    whatif_usd: float | None
+    saved_usd: float | None
+    actual_hit_rate: float | None
+    modelled_hit_rate: float | None
+    whatif_hit_rate: float | None
+    actual_unread_tokens: int | None
+    modelled_unread_tokens: int
+    whatif_unread_tokens: int
+    added_tokens: int
+    accuracy: Accuracy
+    undone: list[Remedy]
+    not_undone: list[Remedy]
+    options: list[Option]
+    calls: list[CallForecast]
+    notes: list[str]
+    warnings: list[str]
+
+
+class _Bill(Struct):
+    usages: dict[Node, Usage]
+    costs: dict[Node, float | None]
+
+    @property
+    def usd(self) -> float | None:
+        return known_sum(self.costs.values())
+
+    @property
+    def input(self) -> int:
+        return sum(usage.input for usage in self.usages.values())
+
+    @property
+    def unread(self) -> int:
+        return self.input - sum(usage.read or 0 for usage in self.usages.values())
+
+    @property
+    def hit_rate(self) -> float | None:
+        return 1 - self.unread / self.input if self.input else None
+
+
+def what_if(
+    case: Case, calls: Sequence[CallReport], codes: Collection[str] | None = None, ttl: str | None = None
+) -> WhatIf:
+    """All of the case is played, since other sessions warm the cache, and only `calls` are billed."""
+    chosen = [case.node(call.id) for call in calls]
+    forecast = _Forecast(case, chosen)
+    before, modelled = forecast.bill({}), forecast.modelled()
+    asked = codes is not None or ttl is not None
+    after = forecast.changed(codes or (), ttl) if asked else modelled
+    undone, not_undone = remedies(case, calls, (codes or ()) if asked else REMEDIES)
+    options = []
+    if not asked:
+        bills = {"--fix": forecast.changed(REMEDIES, None)} if undone else {}
+        bills |= {f"--ttl {each}": forecast.changed((), each) for each in _offered(chosen)}
+        options = [
+            Option(name, bill.usd, _saved(before, bill), bill.hit_rate, bill.unread) for name, bill in bills.items()
+        ]
+    measured = forecast.measured
+    return WhatIf(
+        SCHEMA,
+        None if codes is None else sorted(codes),
+        ttl,
+        before.usd if measured else None,
+        modelled.usd,
+        after.usd,
+        _saved(before, after) if asked else None,
+        before.hit_rate if measured else None,
+        modelled.hit_rate,
+        after.hit_rate,
+        before.unread if measured else None,
+        modelled.unread,
+        after.unread,
+        after.input - before.input,
+        forecast.accuracy(),
+        undone,
+        not_undone,
+        options,
+        [forecast.call(node, after) for node in forecast.billed],
+        list(_notes(forecast, chosen, before, ttl)),
+        case.warnings,
+    )
+
+
+def remedies(case: Case, calls: Sequence[CallReport], codes: Collection[str]) -> tuple[list[Remedy], list[Remedy]]:
+    """The findings that these codes undo, and those that stay."""
+    undone, left = list[Remedy](), list[Remedy]()
+    for finding in findings_of(calls, case.reports) if codes else ():
+        by_reason: dict[str | None, list[str]] = {}
+        for name in finding.calls:
+            reason = obstacle(case.node(name), finding.cause_in(case.reports[name]))
+            by_reason.setdefault(reason or (None if finding.code in codes else NOT_NAMED), []).append(name)
+        for reason, names in by_reason.items():
+            remedy = Remedy(finding.code, finding.path, names, reason or REMEDIES[finding.code])
+            (left if reason else undone).append(remedy)
+    return undone, left
+
+
+class _Forecast:
+    def __init__(self, case: Case, chosen: list[Node]) -> None:
+        self._engine = case.engine
+        self._nodes = list(case.nodes.values())
+        self._played = dict(zip(self._nodes, simulate(self._nodes), strict=True))
+        served = [node for node in chosen if node.report.verdict != "error"]
+        self.measured = any(node.usage for node in served)
+        self.billed = [node for node in served if node.usage or not self.measured]
+
+    def is_warm(self, node: Node) -> bool:
+        read = (node.usage and node.usage.read) or 0
+        return node.report.relation != "continues" and read > self._played[node].read * (1 + TOLERANCE)
+
+    def modelled(self) -> _Bill:
+        # Usage that adds up the server's own passes says nothing that the model could match.
+        own = (node for node in self.billed if not self.is_warm(node) and not node.reply.summed)
+        return self.bill({node: (node, _usage(node, self._played[node])) for node in own})
+
+    def changed(self, codes: Collection[str], ttl: str | None) -> _Bill:
+        sent = fixed(self._nodes, codes) if codes else self._nodes
+        versions = dict(zip(self._nodes, zip(sent, simulate(self._nodes, sent, ttl), strict=True), strict=True))
+        changes = {}
+        for node in self.billed:
+            version, played = versions[node]
+            cause = node.report.main_cause
+            mended = cause is not None and (
+                (cause.code in codes and not obstacle(node, cause)) or (cause.code == "expired" and ttl is not None)
+            )
+            changes[node] = (version, _corrected(node, self._played[node], played, mended=mended))
+        return self.bill(changes)
+
+    def bill(self, changes: dict[Node, tuple[Node, Usage]]) -> _Bill:
+        """As recorded, apart from these calls."""
+        bill = _Bill({}, {})
+        for node in self.billed:
+            version, usage = changes.get(node) or (node, node.usage or _usage(node, self._played[node]))
+            rates = self._engine.rates(version, usage.input)
+            cost = None
+            if rates and self._engine.rates(node, usage.input):
+                passes = (
+                    rates.cost(node.reply.billed) - rates.cost(node.usage) if node.reply.billed and node.usage else 0
+                )
+                cost = rates.cost(usage) + passes
+            bill.usages[node], bill.costs[node] = usage, cost
+        return bill
+
+    def accuracy(self) -> Accuracy:
+        pairs = [
+            (node.usage.read or 0, self._played[node].read)
+            for node in self.billed
+            if node.usage and node.report.relation == "continues"
+        ]
+        close = sum(abs(modelled - real) <= real * TOLERANCE for real, modelled in pairs)
+        return Accuracy(len(pairs), close, sum(real for real, _ in pairs), sum(modelled for _, modelled in pairs))
+
+    def call(self, node: Node, bill: _Bill) -> CallForecast:
+        report, usage = node.report, bill.usages[node]
+        return CallForecast(
+            report.id,
+            report.relation,
+            report.input_tokens,
+            report.read_tokens,
+            self._played[node].read,
+            self.is_warm(node),
+            usage.input,
+            usage.read,
+            usage.write,
+            report.cost_usd,
+            bill.costs[node],
+        )
+
+
+def _usage(node: Node, played: Played) -> Usage:
+    return played.usage(node.reply.usage.output if node.reply.usage else 0)
+
+
+def _corrected(node: Node, before: Played, after: Played, *, mended: bool) -> Usage:
+    """The recorded usage, moved by what the change does in the model, so that the model's errors are no saving."""
+    usage = node.usage
+    if usage is None:
+        return _usage(node, after)
+    if before == after:
+        return usage
+    real, tokens = usage.read or 0, usage.input + after.input - before.input
+    if real >= before.read:
+        read = max(real, after.read) if after.read >= before.read else after.read
+    elif mended:
+        read = after.read
+    elif node.report.missed:
+        read = min(real, after.read)
+    else:
+        read = max(after.read - (before.read - real), 0)
+    read = min(read, tokens)
+    if not node.breakpoints:
+        return replace(usage, input=tokens, read=read)
+    cached = real + (usage.write or 0) + after.cached - before.cached if before.cached else after.cached
+    write = max(min(cached, tokens) - read, 0)
+    long = write if after.long and after.long == after.cached else min(max(after.long - read, 0), write)
+    return replace(usage, input=tokens, read=read, write=write, write_long=long)
+
+
+def _saved(before: _Bill, after: _Bill) -> float | None:
+    return None if before.usd is None or after.usd is None else round(before.usd - after.usd, 9)
+
+
+def _offered(nodes: Iterable[Node]) -> list[str]:
+    return list(dict.fromkeys(ttl for node in nodes for ttl in lifetimes_offered(node)))
+
+
+def _notes(forecast: _Forecast, chosen: list[Node], bill: _Bill, ttl: str | None) -> Iterable[str]:
+    if ttl and (others := sum(ttl not in lifetimes_offered(node) for node in chosen)):
+        choice = f" Here the choice is {listed(offered)}." if (offered := _offered(chosen)) else ""
+        yield f"{counted(others, 'call')} cannot ask for a lifetime of {ttl}, so --ttl leaves them as they are.{choice}"
+    if ttl and any(node.call.started is None for node in chosen):
+        yield "Some calls have no time, so nothing expires between them."
+    if warm := sum(map(forecast.is_warm, forecast.billed)):
+        yield (
+            f"{counted(warm, 'call')} read more than the log accounts for, as from entries that were warm before it "
+            "began. Those reads are taken as recorded."
+        )
+    if not forecast.measured and forecast.billed:
+        yield "No call reports cached tokens, so both bills are the model's, with token counts estimated where missing."
+    if left_out := len(chosen) - len(forecast.billed):
+        yield f"The bills leave out {counted(left_out, 'call')} that failed or reported no cached tokens."
+    if unpriced := sorted({node.report.model or "this model" for node, usd in bill.costs.items() if usd is None}):
+        yield f"No price is known for {listed(unpriced)}; set one under [tool.replay.prices]."
