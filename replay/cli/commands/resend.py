@@ -1,0 +1,124 @@
+import math
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from replay.cli import fix_option, options, terminal
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from replay.loading import Opened
+
+
+def _finite(context: click.Context, option: click.Parameter, value: float) -> float:
+    if not math.isfinite(value):
+        raise click.BadParameter("it must be a finite number")
+    return value
+
+
+@click.command("resend")
+@click.argument("words", metavar="TARGET", nargs=-1)
+@click.option("--to", metavar="URL", required=True, help="The server. Each call's recorded path is added to it.")
+@click.option("--key-env", metavar="NAME", help="The environment variable with the API key. Without it, none is sent.")
+@fix_option.fix
+@click.option(
+    "--max-usd",
+    type=click.FloatRange(0),
+    default=1.0,
+    show_default=True,
+    metavar="USD",
+    callback=_finite,
+    help="Stop before an attempt that could take the cost past this.",
+)
+@click.option(
+    "--max-tokens",
+    type=click.IntRange(0),
+    default=200_000,
+    show_default=True,
+    metavar="N",
+    help="The same in tokens, for all calls whose price is not known.",
+)
+@click.option(
+    "--rate",
+    type=click.FloatRange(0.01),
+    default=60,
+    show_default=True,
+    metavar="N",
+    callback=_finite,
+    help="The most requests a minute.",
+)
+@click.option("--allow-http", is_flag=True, help="Allow plain http to another machine.")
+@click.option("-y", "--yes", is_flag=True, help="Send without asking.")
+@options.within
+@options.as_json
+@options.shared
+def command(
+    words: tuple[str, ...],
+    to: str,
+    key_env: str | None,
+    fix: tuple[str, ...],
+    max_usd: float,
+    max_tokens: int,
+    rate: float,
+    allow_http: bool,
+    yes: bool,
+    within: str | None,
+    as_json: bool,
+) -> None:
+    """Send calls again, to confirm a miss or its fix. Spends money.
+
+    Records the result as a new session and prints its diagnosis. For SESSION:TURN, it sends the turn's parent and
+    then the turn.
+    """
+    from replay.cli.commands.why import print_diagnosis
+    from replay.errors import ReplayError
+    from replay.record.recorder import Recorder
+    from replay.report.resend_text import plan_text, spent_text
+    from replay.rerun.budget import Budget, Pace
+    from replay.rerun.destination import checked_destination, read_key
+    from replay.rerun.resend import addressed, calls_to_send, plan_resend
+    from replay.rerun.sending import Sender
+    from replay.rerun.whatif import remedies
+    from replay.store.keys import Key
+    from replay.store.masking import Masker
+    from replay.store.places import capture_folder
+
+    target, codes = fix_option.target_and_codes(words, fix, within)
+    if target is None:
+        raise click.UsageError("name the TARGET to send again: a session, SESSION:TURN or a file")
+    opened = options.open_and_warn(target, within)
+    calls = calls_to_send(opened.case, opened.calls, one_turn=opened.turn is not None)
+    masker, budget = Masker(Key.of_user()), Budget(max_usd, max_tokens)
+    plan = plan_resend(opened.case, calls, codes, masker)
+    destination = checked_destination(to, allow_http=allow_http)
+    key = read_key(key_env, destination)
+    requests = addressed(plan, opened.case, destination)
+    terminal.tell(plan_text(plan, requests, budget, key_env, *remedies(opened.case, calls, codes or ())))
+    budget.check(calls[0].id, requests[0].worst, requests[0].rates)
+    if not yes:
+        if not sys.stdin.isatty():
+            raise ReplayError("nothing was sent: there is no terminal to ask in. Add --yes to send.")
+        click.confirm("Send them?", abort=True, err=True)
+    sender = Sender(key, budget, Pace(rate), Recorder(capture_folder(), masker=masker), terminal.tell)
+    try:
+        sender.send_all(requests)
+    finally:  # What was paid for is diagnosed, whatever stopped the rest.
+        if resent := _open_sessions(capture_folder(), [request.names.session for request in requests]):
+            terminal.tell(spent_text(budget, list(resent.case.sessions)))
+            print_diagnosis(resent, as_json=as_json, page=False)
+    if resent is None or all(call.verdict == "error" for call in resent.calls):
+        raise ReplayError("no call was both answered and recorded")
+
+
+def _open_sessions(folder: "Path", names: list[str]) -> "Opened | None":
+    from replay.analysis.case import Case
+    from replay.loading import new_engine, select
+    from replay.store import targets
+    from replay.store.places import session_folder
+
+    case = Case(new_engine())
+    places = (session_folder(folder, name) for name in dict.fromkeys(names))
+    case.add(call for place in places if place.is_dir() for call in targets.read(place).calls)
+    return select(targets.Target(folder, within=folder), case) if case.reports else None
