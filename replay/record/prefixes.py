@@ -61,7 +61,7 @@ class PrefixWatch:
         self._on_change = on_change
         self._warned = False
         self._builder = _HashingBuilder()
-        self._lanes: OrderedDict[Names, list[_Prefix]] = OrderedDict()
+        self._lanes: OrderedDict[tuple[Names, bool], list[_Prefix]] = OrderedDict()
 
     def notice(self, names: Names, url: str, data: bytes) -> None:
         """Never raises."""
@@ -80,11 +80,13 @@ class PrefixWatch:
         prompt = self._builder.build(dialect, body)
         if prompt.partial and dialect.inherits_head:
             return None
-        new, lanes = _prefix_of(prompt, dialect.model(body.outline(), url)), self._lanes.pop(names, [])
-        tests = (_extends, _goes_on, _same_head, _starts_alike)
+        new, agent = _prefix_of(prompt, dialect.model(body.outline(), url)), (names, prompt.partial)
+        lanes = self._lanes.pop(agent, [])
+        # Unnamed sub-agents often share a system prompt, and differ in their tools or their model.
+        tests = (_extends, _goes_on, _same_head, _starts_alike, *([_same_system] if names.agent else []))
         old = next((lane for fits in tests for lane in lanes if fits(lane, new)), None)
         goes_on = old is not None and (_extends(old, new) or _goes_on(old, new))
-        self._lanes[names] = [new, *(lane for lane in lanes if lane is not old or not goes_on)][:_LANES_REMEMBERED]
+        self._lanes[agent] = [new, *(lane for lane in lanes if lane is not old or not goes_on)][:_LANES_REMEMBERED]
         if len(self._lanes) > _AGENTS_REMEMBERED:
             self._lanes.popitem(last=False)
         return self._change(names, old, new, goes_on) if old else None
@@ -117,24 +119,30 @@ def _goes_on(old: _Prefix, new: _Prefix) -> bool:
     """It repeats the lane's newest turn, whatever changed above. A rewind or a new conversation does not."""
     newest = old.history[-_NEWEST_BLOCKS if len(new.history) > len(old.history) else -1 :]
     if not new.answered:  # A title generator is sent the user's first words too, under a prompt of its own.
-        return old.history == new.history and bool(old.tools) and old.tools == new.tools
+        shares_head = (old.tools and old.tools == new.tools) or (old.system and old.system == new.system)
+        return bool(shares_head and old.history and old.history == new.history)
     return not set(newest).isdisjoint(new.history)
 
 
 def _starts_alike(old: _Prefix, new: _Prefix) -> bool:
     """Another conversation of the same agent, which should read the tools and system prompt."""
-    if old.system and old.system == new.system:
-        return True
-    return old.tools == new.tools and abs(old.system_size - new.system_size) <= 20 + old.system_size // 50
+    same_kit = old.model == new.model and sorted(old.tools) == sorted(new.tools)
+    return same_kit and abs(old.system_size - new.system_size) <= 20 + old.system_size // 50
+
+
+def _same_system(old: _Prefix, new: _Prefix) -> bool:
+    return bool(old.system) and old.system == new.system
 
 
 def _prefix_of(prompt: Prompt, model: str) -> _Prefix:
-    start, system = prompt.history_start, slice(prompt.tools_end, prompt.history_start)
+    # Where the server holds the history, instructions at the start of the messages are a new turn.
+    start = prompt.part_starts[prompt.held_part] if prompt.partial else prompt.history_start
+    system = slice(min(prompt.tools_end, start), start)
     history = [] if prompt.partial else prompt.keys[start:]
     cached = max(prompt.markers[-1].end - start, 0) if prompt.markers else len(history)
     answered = any(block.role == "assistant" for _, block in prompt.blocks_backwards())
     size = sum(block.size for block in prompt.blocks[system])
-    return _Prefix(model, prompt.keys[: prompt.tools_end], prompt.keys[system], size, history, cached, answered)
+    return _Prefix(model, prompt.keys[: system.start], prompt.keys[system], size, history, cached, answered)
 
 
 def _in_pieces(data: bytes) -> Body:
