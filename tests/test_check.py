@@ -141,6 +141,17 @@ def test_one_broken_session_in_a_busy_service_alerts():
     assert alerts(chat.turns(2).save()) == {("critical", "changed-request", "tools-reordered")}
 
 
+def test_many_unrelated_faults_are_all_counted_and_the_first_shown():
+    provider = Provider()
+    for number in range(14):
+        chat = Claude(provider, f"user-{number}", seed=f"u{number}-").turns(8)
+        chat.tools.append(chat.tool(f"tool_{'abcdefghijklmn'[number]}"))
+        chat.turn()
+    shown = run("check", provider.save("log.jsonl"), status=1).stdout
+    assert (shown.split(",")[0], shown.count("fix: ")) == ("14 alerts", 10)
+    assert "4 smaller alerts not shown" in shown
+
+
 def test_nothing_to_check_is_no_pass():
     assert "no calls are recorded" in run("check", status=2).stderr
     chat = Claude()

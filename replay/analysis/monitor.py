@@ -56,11 +56,12 @@ class Monitor:
         self._judged += len(calls)
         reports = self.reports
         self.active = alerts_of(list(reports.values()), reports, self._policy, live=True)
-        news = [alert for alert in self.active if _identity(alert, alert.level) not in self._last_active]
-        for alert in self.active:  # A critical alert that eases to a warning is no news.
-            self._last_active |= dict.fromkeys(
-                (_identity(alert, alert.level), _identity(alert, "warning")), self._judged
-            )
+        news = []
+        for alert in self.active:
+            if _identity(alert, alert.level) not in self._last_active:
+                news.append(alert)
+            for level in (alert.level, "warning"):  # A critical alert that eases to a warning is no news.
+                self._last_active[_identity(alert, level)] = self._judged
         since = self._judged - len(self.recent)
         self._last_active = {alert: last for alert, last in self._last_active.items() if last > since}
         return news

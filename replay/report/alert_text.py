@@ -9,6 +9,7 @@ from replay.report import figures
 from replay.report.lines import Line, Span, as_text, paragraph, visible
 from replay.report.why_text import DiffCommand, finding_lines
 
+_FINDINGS_SHOWN = 10
 _ESCAPED = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 
 
@@ -25,16 +26,15 @@ def alert_lines(
     alerts: Sequence[Alert], reports: Mapping[str, CallReport], diff_command: DiffCommand, width: int | None
 ) -> list[Line]:
     """Each finding once, under all the alerts that it raised."""
-    by_finding: dict[tuple[str, str, str], list[Alert]] = {}
-    for alert in alerts:
-        by_finding.setdefault((alert.agent, alert.finding.code, alert.finding.place), []).append(alert)
-    lines: list[Line] = []
-    for raised in by_finding.values():
+    groups, lines = _by_finding(alerts), list[Line]()
+    for raised in groups[:_FINDINGS_SHOWN]:
         lines.append([])
         for alert in raised:
             label = Span(f"{alert.level}[{alert.kind}]", "bad" if alert.level == "critical" else "warn")
             lines += paragraph([label, Span(": ")], _sentence(alert), width)
         lines += _behind(max(raised, key=lambda alert: len(alert.finding.calls)), reports, diff_command, width)
+    if left_out := sum(map(len, groups[_FINDINGS_SHOWN:])):
+        lines += [[], [Span(f"{counted(left_out, 'smaller alert')} not shown: --json lists all.", "dim")]]
     return lines
 
 
@@ -42,6 +42,19 @@ def annotation(alert: Alert, reports: Mapping[str, CallReport], diff_command: Di
     message = as_text([[Span(visible(_sentence(alert)))], *_behind(alert, reports, diff_command, None)]).rstrip()
     command = "error" if alert.level == "critical" else "warning"
     return f"::{command} title=replay {alert.kind} ({alert.finding.code})::{message.translate(_ESCAPED)}\n"
+
+
+def _by_finding(alerts: Sequence[Alert]) -> list[list[Alert]]:
+    """A session's rate has only that session's part of a finding behind it."""
+    groups: list[list[Alert]] = []
+    known: dict[tuple[str, str, str], list[Alert]] = {}
+    for alert in alerts:
+        hits = [(alert.finding.code, alert.finding.place, call) for call in alert.finding.calls]
+        if (group := next((known[hit] for hit in hits if hit in known), None)) is None:
+            groups.append(group := [])
+        group.append(alert)
+        known |= dict.fromkeys(hits, group)
+    return groups
 
 
 def _sentence(alert: Alert) -> str:
