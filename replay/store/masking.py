@@ -14,8 +14,10 @@ from replay.store.keys import Key
 from replay.store.secrets import CREDENTIAL_FIELD, CREDENTIAL_FIELD_HINTS, CREDENTIALS, LONG_WORD, Pattern
 
 _Span = tuple[int, int, str]
+_Field = tuple[str, re.Pattern[str]]
 
 JSON_STRING = re.compile(rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"([ \t\r\n]*:)?', re.DOTALL)
+_LONG_NUMBER = re.compile(rb"[ \t\r\n]*+(\d{6,}+)(?![.eE])")
 _OPAQUE_FIELDS = frozenset(
     {"signature", "encrypted_content", "thoughtSignature", "thought_signature", "redactedContent"}
 )
@@ -84,15 +86,18 @@ class Masker:
             raw, end = token[1].decode(errors="surrogateescape"), token.end()
             under = field if field_end >= 0 and not data[field_end : token.start()].strip() else ""
             field, field_end = (raw, end) if token[2] else ("", -1)
+            if field and (number := _LONG_NUMBER.match(data, end)):
+                digits = number[1].decode()
+                if spans := self._value_spans(digits, field, fields, patterns, ()):
+                    name = _replaced(raw, self._spans(raw, patterns, known)).encode(errors="surrogateescape")
+                    kept += [data[done : token.start(1)], name, data[token.end(1) : number.start(1)]]
+                    kept.append(f'"{_replaced(digits, spans)}"'.encode())
+                    done = end = number.end()
+                    continue
             if len(raw) < 3 or (under in _OPAQUE_FIELDS and " " not in raw):
                 continue
             text = decoded(raw)
-            kind = under and next((kind for kind, names in fields if names.search(under)), "")
-            if kind and not marks.pattern(marks.REDACTED).fullmatch(text):
-                spans = [(0, len(text), self.placeholder(kind, text))]
-            else:
-                spans = self._spans(text, patterns, known)
-            if spans:
+            if spans := self._value_spans(text, under, fields, patterns, known):
                 masked = _replaced(raw, spans if text == raw else _in_raw(raw, spans))
                 kept += [data[done : token.start(1)], masked.encode(errors="surrogateescape")]
                 done = token.end(1)
@@ -100,6 +105,14 @@ class Masker:
         if b'"' in rest or len(rest) > 16:  # Cut off inside a string, or not JSON after all.
             rest = self.text(rest.decode(errors="surrogateescape"), known).encode(errors="surrogateescape")
         return b"".join([*kept, data[done:end], rest])
+
+    def _value_spans(
+        self, text: str, field: str, fields: list[_Field], patterns: Sequence[Pattern], known: Sequence[str]
+    ) -> list[_Span]:
+        for kind, names in fields if field else ():
+            if names.search(field) and not marks.pattern(marks.REDACTED).fullmatch(text):
+                return [(0, len(text), self.placeholder(kind, text))]
+        return self._spans(text, patterns, known)
 
     def _likely(self, data: bytes) -> list[Pattern]:
         lowered = data.lower()
@@ -120,10 +133,10 @@ class Masker:
                 at = match.end() if accepted else max(match.start() + 1, match.end() - 256)
         if not found:
             return []
+        # A match may start where base64 does, as a long token does. It may not where a placeholder does.
+        placeholders = (m for source in (marks.REDACTED, marks.HIDDEN) for m in marks.pattern(source).finditer(text))
         fences = sorted(
-            m.span()
-            for regex in (_INLINE_BLOB, *map(marks.pattern, (marks.REDACTED, marks.HIDDEN)))
-            for m in regex.finditer(text)
+            [*(m.span() for m in _INLINE_BLOB.finditer(text)), *((m.start() - 1, m.end()) for m in placeholders)]
         )
         merged: list[_Span] = []
         for start, stop, kind in sorted(found, key=lambda span: (span[0], -span[1])):

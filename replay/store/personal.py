@@ -9,6 +9,7 @@ from replay.store.secrets import Pattern
 
 # JSON inside a string keeps its `\n`, and a URL its `%20`: a value may start right after either.
 _EDGE = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
+_AFTER_BACKSLASH = r"(?<=\\[nrt])|(?<=\\)(?![nrt\\]|u[0-9a-f]{4})"
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _GAP = "[ .\u00a0\u202f\u2010-\u2013-]"
 _PRIVATE_ENDINGS = (
@@ -64,8 +65,11 @@ def _is_private(found: re.Match[str]) -> bool:
 PERSONAL = (
     Pattern(
         "email",
-        re.compile(r"(?<![\w.+%-])(?:[\w.+-]|%(?!40))++(?:@|%40)(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}"),
-        (b"@", b"%40"),
+        re.compile(
+            rf"(?:(?<![\w.+%\\-])|{_AFTER_BACKSLASH})(?:[\w.+-]|%(?!40)|\\u(?!0040)[0-9a-f]{{4}})++"
+            r"(?:@|%40|\\u0040)(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}"
+        ),
+        (b"@", b"%40", b"u0040"),
         _is_address,
     ),
     Pattern("card", re.compile(rf"(?=[2-6]){_EDGE}(?<!\d\.){_CARD}(?![A-Za-z0-9])", re.ASCII), (), _passes_luhn),
@@ -92,7 +96,10 @@ PERSONAL = (
     ),
     Pattern(
         "host",
-        re.compile(r"(?<![A-Za-z0-9-])(?<![A-Za-z0-9-]\.)(?:[A-Za-z0-9-]++\.(?=[A-Za-z0-9]))++[A-Za-z0-9-]++(?![_(])"),
+        re.compile(
+            rf"(?:(?<![A-Za-z0-9\\-])(?<![A-Za-z0-9-]\.)|{_AFTER_BACKSLASH})"
+            r"(?:[A-Za-z0-9-]++\.(?=[A-Za-z0-9]))++[A-Za-z0-9-]++(?![_(])"
+        ),
         tuple({f".{ending}".encode() for ending in _PRIVATE_ENDINGS} | {b"internal.", b"corp.", b"intra"}),
         _is_private,
     ),
@@ -105,10 +112,10 @@ PERSONAL = (
     Pattern(
         "user",
         re.compile(
-            r"(?:/home/|/Users/|\\(?i:users)\\{1,8}+)(?!Shared\b|Public\b)"
+            r"(?:/(?:home|Users)\\{0,4}/|\\(?i:users)\\{1,8}+)(?!Shared\b|Public\b)"
             r"(?P<value>\w[\w.-]{0,40}+(?: [\w.-]{1,40}+){1,2}(?=\\\\|\\[A-Z])|\w(?:[\w.@-]*\w)?)"
         ),
-        (b"/home/", b"users"),
+        (b"/home", b"users"),
     ),
     # Coding agents name a project's folder after its path.
     Pattern("user", re.compile(r"/-(?:home|Users)-(?P<value>\w+)"), (b"/-home-", b"/-users-")),

@@ -35,6 +35,7 @@ _VENDOR_KEYS = (
     r"|(?:ABSK|bedrock-api-key-)[A-Za-z0-9+/=]{40,}|SG\.[\w-]{16,}\.[\w-]{16,}"
     r"|eyJ(?:(?<![\w-]eyJ)[\w-]{8,}+|[\w-]{8,300}+)\.eyJ[\w-]{4,}+\.[\w-]*"
 )
+_ATTRIBUTE = re.compile(r"[a-z_]\w{0,23}(?:\.[A-Za-z_]\w{0,23})+")
 _ASSIGNED = r"""(?:\\*+["'])?[ \t]{0,8}(?:=|:|:=|=>)[ \t]{0,8}(?P<quote>\\*+["'])?"""
 
 
@@ -47,6 +48,9 @@ def _starts_a_word(found: re.Match[str]) -> bool:
 def _is_generated(found: re.Match[str]) -> bool:
     """Tells `token = "9f8a…"` from `token = next_token`, since prompts are full of source code."""
     value = found["value"]
+    is_attribute = _ATTRIBUTE.fullmatch(value) and len(re.findall(r"\d+", value)) < 2
+    if is_attribute and not found.groupdict().get("quote"):
+        return False
     digits = sum(map(str.isdigit, value))
     return 0 < digits < len(value) or (len(value) >= 32 and "_" not in value and "." not in value)
 
