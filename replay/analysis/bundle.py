@@ -79,7 +79,7 @@ def read_bundle(file: BundleFile, problems: list[Problem]) -> Bundle:
     bundle = Bundle({}, None)
     for line, fields in file.records:
         try:
-            record = msgspec.convert(fields, Entry | Overview)
+            record = msgspec.convert(fields, Entry | Overview, strict=False)
             _check_figures(msgspec.to_builtins(record))
             if isinstance(record, Overview):
                 bundle.overview = record

@@ -57,6 +57,10 @@ class Censor:
     def text(self, whole: str) -> str:
         return self._masker.text(self._rekeyed(whole))
 
+    def again(self, masked: str) -> str:
+        """For masked JSON that was then indented to be read, which brings out what its escapes had hidden."""
+        return self._masker.text(masked) if masked.startswith(("{", "[")) and not self.hides else masked
+
     def words(self, sentence: str) -> str:
         """For our own sentences. A name that was cut short there could be half of a secret, so it goes."""
         return brief(_CUT_WORD.sub("…", self.text(sentence)), _MAX_WORDS)

@@ -133,7 +133,11 @@ def _facts(entry: Entry, parent: Entry | None) -> Iterator[Fact]:
     parts = []
     for name, extent in entry.sections.items():
         earlier = parent and parent.sections.get(name)
-        state = "" if not earlier else ", unchanged" if earlier.digest == extent.digest else f", was {earlier.digest}"
+        state = ""
+        if earlier and earlier.blocks != extent.blocks:
+            state = f", was {counted(earlier.blocks, 'block')}"
+        elif earlier:
+            state = ", unchanged" if earlier.digest == extent.digest else f", was {earlier.digest}"
         parts.append(f"{name} ({counted(extent.blocks, 'block')}, {extent.size:,} bytes, hash {extent.digest}{state})")
     told = {
         "Provider": call.provider,

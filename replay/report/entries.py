@@ -49,6 +49,9 @@ class EntryMaker:
         whole = self._comparison(call) if chosen else None
         entry.report.causes = [self._cause(cause, call, whole) for cause in call.causes]
         if whole:
+            for hunk in whole.hunks:
+                if any(shows(hunk, cause) for cause in entry.report.causes):
+                    hunk.before, hunk.after = self._censor.again(hunk.before), self._censor.again(hunk.after)
             entry.report.notes += dict.fromkeys(_masked_changes(whole, entry.report.causes))
             entry.comparison = trimmed(whole, entry.report.causes, self._censor.hidden)
             entry.comparison.before, entry.comparison.after = entry.report.parent, entry.report.id
@@ -127,7 +130,7 @@ class EntryMaker:
         twin = self._twin_of(safe, call)
         if twin and twin.code == cause.code and "[redacted:" in safe.path:
             safe.path = twin.path  # A masked name is spelled in brackets.
-        if not censor.hides:
+        if not censor.hides and "…" not in cause.summary + cause.fix:
             safe.summary, safe.fix = censor.words(cause.summary), censor.words(cause.fix)
         elif twin and twin.code == cause.code:
             safe.summary, safe.fix = twin.summary, twin.fix

@@ -38,9 +38,9 @@ class Extract:
         self.findings = self.diagnosis.findings[:examples_only]
         self.plain_call = next((call for call in calls if call.verdict == "error"), calls[-1])
         """The call to show when there is no finding."""
-        needed = list(dict.fromkeys([*(finding.example for finding in self.findings), self.plain_call.id]))
-        if content == "full":
-            needed = [call.id for call in calls]
+        needed = [call.id for call in calls] if content == "full" else [each.example for each in self.findings]
+        if examples_only or not needed:
+            needed.append(self.plain_call.id)
         wanted = dict.fromkeys(needed if examples_only else chain(needed, self._further_calls()))
         names = list(dict.fromkeys(name for call in wanted for name in self._with_parent(call)))
         self._nodes = with_histories(case, names)
@@ -94,9 +94,12 @@ class Extract:
             yield packer.payload(self.entries[node.report.id].report.id, node.call, self.censor.facts(node.call))
 
     def _further_calls(self) -> Iterator[str]:
-        """The calls that each finding hit, in turns, and then the rest."""
+        """The calls that each finding hit, in turns, and then the rest, the nearest to the first example first."""
         hit = chain.from_iterable(zip_longest(*(finding.calls for finding in self.findings)))
-        ranked = dict.fromkeys(chain(filter(None, hit), (call.id for call in self.diagnosis.calls)))
+        names = [call.id for call in self.diagnosis.calls]
+        centre = names.index(self.findings[0].example if self.findings else self.plain_call.id)
+        near = sorted(range(len(names)), key=lambda index: abs(index - centre))
+        ranked = dict.fromkeys(chain(filter(None, hit), (names[index] for index in near)))
         return islice(ranked, min(_CALLS_PER_FINDING * max(len(self.findings), 1), _MAX_FURTHER_CALLS))
 
     def _with_parent(self, name: str) -> list[str]:

@@ -33,14 +33,14 @@ class BundleReader(LineReader):
             raise ValueError("it is not a line of a bundle")
         if record["type"] == "bundle":
             check_format(self.file.source, record["format"])
-            header = msgspec.convert(record, BundleHeader)
+            header = msgspec.convert(record, BundleHeader, strict=False)
             if self._header:  # Bundles that were joined into one file.
                 self.finish()
                 self._bundle = BundleFile(self.file.source)
                 self.file.intake.bundles.append(self._bundle)
             self._header = header
         elif record["type"] == "payload":
-            self._add_payload(msgspec.convert(record, Payload), number)
+            self._add_payload(msgspec.convert(record, Payload, strict=False), number)
         else:
             self._bundle.records.append((number, record))
 
