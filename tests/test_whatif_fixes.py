@@ -2,6 +2,7 @@
 
 import copy
 import json
+import random
 
 import pytest
 from msgspec.structs import replace
@@ -125,6 +126,28 @@ def test_all_tools_are_bound_once_from_the_first_turn(dialect):
     for node in mend(logged(dialect, tool_added).save()):
         names = [block.name for block in node.prompt.blocks[: node.prompt.tools_end]]
         assert names == ["search", "read_file", "write_file", "extra_0", "extra_1", "extra_2"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_mix_of_edits_and_codes_leaves_valid_requests(seed):
+    chance, chat = random.Random(seed), Claude()
+    for turn in range(8):
+        chat.tools = chance.sample([*chat.tools, chat.tool(f"tool_{turn}")], chance.choice([3, 4]))
+        if turn > 2:
+            at = chance.randrange(1, len(chat.messages) - 3, 2)
+            exchange = chat.messages[at : at + 2]
+            del chat.messages[at : at + 2]
+            exchange[1]["content"][0]["content"] = chance.choice(["Cleared.", exchange[1]["content"][0]["content"]])
+            at = chance.choice([at, 1])
+            chat.messages[at:at] = chance.choice([exchange, exchange, []])
+        chat.turn()
+    for codes in ([code] for code in (*MISTAKES, "history-reordered")):
+        for body in bodies(mend(chat.save(), codes)):
+            calls = [message["content"][-1]["id"] for message in body["messages"][1::2]]
+            assert calls == [message["content"][0]["tool_use_id"] for message in body["messages"][2::2]]
+            names = [*calls, *(tool["name"] for tool in body["tools"])]
+            assert len(names) == len(set(names))
+    assert codes_left(mend(chat.save())) == set()
 
 
 @pytest.mark.parametrize("dialect", ["anthropic", "converse"])

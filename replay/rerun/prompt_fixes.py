@@ -58,12 +58,12 @@ class Splice:
             return self._with_reply(self._cut(_HISTORY, len(self._mended.keys), pair.new_turn))
         if not pair.continues or self._summary is not None:
             stop = new.history_start + common_prefix(old.keys[old.history_start :], new.keys[new.history_start :])
-            return self._cut(_HISTORY, self._counterpart(_HISTORY, stop), stop)
+            return self._mended_until(_HISTORY, stop)
         changes = align_history(old, new, pair.new_turn)
         appended = [change for change in changes if change.op == "added" and change.old >= len(old.keys)]
         stop = appended[0].new if appended else pair.new_turn
         if kept := [change.new for change in changes if change.new <= stop and self._stays(change, appended)]:
-            return self._cut(_HISTORY, self._counterpart(_HISTORY, min(kept)), min(kept))
+            return self._mended_until(_HISTORY, min(kept))
         return self._with_reply(self._cut(_HISTORY, len(self._mended.keys), stop))
 
     def _head(self, section: int) -> Pieces:
@@ -85,8 +85,7 @@ class Splice:
         if unchanged or (self._on_server and (kept or new.dialect.inherits_head)):
             return own
         if kept:
-            stop = min(max(min(kept), after.start), after.stop)
-            return self._cut(section, self._counterpart(section, stop), stop)
+            return self._mended_until(section, min(max(min(kept), after.start), after.stop))
         taken = pieces_of(self._mended, *_parts(self._mended, section))
         if self._on_server:  # Instructions among the messages are already there.
             messages = new.dialect.layout[-1][0]
@@ -103,16 +102,19 @@ class Splice:
             return True
         return not self._pair.continues and not is_accidental(self._pair, change)
 
-    def _counterpart(self, section: int, index: int) -> int:
-        """The place in the mended parent that stands for a place in this call."""
+    def _mended_until(self, section: int, index: int) -> Pieces:
+        """The mended parent's version of this call's blocks before `index`, then the call's own."""
         mended, new = self._mended, self._pair.new
         before, after = _blocks(mended, section), _blocks(new, section)
         if mended.keys[before.start : before.start + index - after.start] == new.keys[after.start : index]:
-            return min(before.start + index - after.start, before.stop)
+            return pieces_of(new, *_parts(new, section))
         changes = align_history(mended, new, len(new.keys)) if section == _HISTORY else align_head(mended, new)
         removed = sum(each.op == "removed" and each.old in before and each.new < index for each in changes)
         added = sum(each.op == "added" and after.start <= each.new < index for each in changes)
-        return min(before.start + index - after.start + removed - added, before.stop)
+        stop = min(before.start + index - after.start + removed - added, before.stop)
+        if any(each.op == "moved" and (each.old < stop) != (each.new < index) for each in changes):
+            return pieces_of(new, *_parts(new, section))  # A block that moved across would be lost, or sent twice.
+        return self._cut(section, stop, index)
 
     def _cut(self, section: int, mended_stop: int, start: int) -> Pieces:
         """The mended parent's blocks up to one place, then this call's from another. Messages stay whole."""
