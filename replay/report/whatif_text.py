@@ -92,8 +92,8 @@ def _accuracy(result: WhatIf) -> str:
     if not found.calls:
         return "no call continues a parent and reports cached tokens; compare the recorded and the modelled bill"
     return (
-        f"within 2% of the recorded cached tokens on {found.within_2_percent:,} of "
-        f"{counted(found.calls, 'continuing call')}"
+        f"{found.modelled_read_tokens:,} cached tokens against {found.read_tokens:,} recorded; "
+        f"within 2% on {found.within_2_percent:,} of {counted(found.calls, 'continuing call')}"
     )
 
 
