@@ -2,7 +2,6 @@
 
 import json
 import re
-import string
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,8 +9,9 @@ from urllib.parse import unquote
 
 from replay.dialects import marks
 from replay.store.headers import CREDENTIAL_HEADERS, credential
+from replay.store.hints import has_assignment, likely
 from replay.store.keys import Key
-from replay.store.secrets import CREDENTIAL_FIELD, CREDENTIAL_FIELD_HINTS, CREDENTIALS, LONG_WORD, Pattern
+from replay.store.secrets import CREDENTIAL_FIELD, CREDENTIALS, Pattern
 
 _Span = tuple[int, int, str]
 _Field = tuple[str, re.Pattern[str]]
@@ -25,7 +25,6 @@ _BLOB_START = re.compile(rb'"(?:data:[^,"]{1,100},)?(?!ABSK)[A-Za-z0-9+/]{512}')
 _INLINE_BLOB = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{200,}+")
 _ESCAPED_ASCII = re.compile(rb"\\/|\\u00[2-7]")
 _ESCAPE = re.compile(r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\.", re.DOTALL)
-_WORDS_TO_ZEROS = bytes(0 if chr(byte) in string.ascii_letters + string.digits + "_-" else 32 for byte in range(256))
 _URL_SECRET = re.compile(
     r"(?i)(?<=://)(?P<login>[^/?#]+)(?=@)|[?&][^=&#]*(?:key|token|sig|secret|code|auth|pass|cred)[^=&#]*=(?P<query>[^&#]+)"
 )
@@ -44,7 +43,8 @@ class Masker:
 
     def text(self, text: str, known: Sequence[str] = ()) -> str:
         """`known` are secrets to mask whatever they look like."""
-        return _replaced(text, self._spans(text, self._likely(text.encode(errors="replace")), known))
+        data = text.encode(errors="replace")
+        return _replaced(text, self._spans(text, likely(self.patterns, data, assigns=has_assignment(data)), known))
 
     def url(self, url: str) -> str:
         found = ((match, match.lastgroup or "") for match in _URL_SECRET.finditer(url))
@@ -73,10 +73,9 @@ class Masker:
 
     def _strings(self, data: bytes, known: Sequence[str]) -> bytes:
         escaped = _ESCAPED_ASCII.search(data) is not None
-        lowered = data.lower()
-        patterns = self.patterns if escaped else self._likely(lowered)
+        named = escaped or has_assignment(data)
+        patterns = self.patterns if escaped else likely(self.patterns, data, assigns=named)
         known = [secret for secret in known if escaped or secret.encode(errors="replace") in data]
-        named = escaped or any(hint in lowered for hint in CREDENTIAL_FIELD_HINTS)
         if not patterns and not known and not named:
             return data
         fields = [("key", CREDENTIAL_FIELD)] if named else []
@@ -113,12 +112,6 @@ class Masker:
             if names.search(field) and not marks.pattern(marks.REDACTED).fullmatch(text):
                 return [(0, len(text), self.placeholder(kind, text))]
         return self._spans(text, patterns, known)
-
-    def _likely(self, data: bytes) -> list[Pattern]:
-        lowered = data.lower()
-        if LONG_WORD in data.translate(_WORDS_TO_ZEROS):
-            lowered += LONG_WORD
-        return [each for each in self.patterns if not each.hints or any(hint in lowered for hint in each.hints)]
 
     def _spans(self, text: str, patterns: Sequence[Pattern], known: Sequence[str]) -> list[_Span]:
         found = [(*m.span(), "key") for secret in known for m in re.finditer(re.escape(secret), text)]

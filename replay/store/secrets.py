@@ -18,15 +18,17 @@ class Pattern(Struct, frozen=True):
     """The names of JSON fields whose whole value is of this kind."""
 
 
-LONG_WORD = b"\0" * 18
-"""A hint that stands for a long run of letters, digits, dashes and underscores."""
+LONG_WORD = b"\0long word"
+"""A hint that the match has no space in it, and a run of at least 18 letters, digits, dashes and underscores."""
+ASSIGNMENT = b"\0assignment"
+"""A hint that the match has one of SECRET_NAMES before a colon or an equals sign."""
+SECRET_NAMES = (b"key", b"token", b"secret", b"password", b"passwd", b"passphrase", b"cookie", b"authorization")
 
 CREDENTIAL_FIELD = re.compile(
     r"(?i)(?:^|[_-])(?:api[_-]?key|authorization(?:[_-]?token)?|passw(?:or)?d|passphrase|cookie|private[_-]?key"
     r"|(?:client|api|app)[_-]?secret|secret(?:[_-]?(?:access[_-]?)?key)?"
     r"|(?:access|auth|api|bearer|refresh|session|security|id)[_-]?token)$"
 )
-CREDENTIAL_FIELD_HINTS = (b"key", b"authoriz", b"pass", b"cookie", b"secret", b"token")
 
 _VENDOR_KEYS = (
     r"sk-(?=[\w-]{0,40}[0-9A-Z]|\w{32})[\w-]{16,}|[spr]k_(?:live|test)_\w{16,}|A[KS]IA[0-9A-Z]{16}\b|AIza[\w-]{30,}"
@@ -78,7 +80,7 @@ CREDENTIALS = (
     Pattern(
         "password",
         re.compile(rf"""(?i:passw(?:or)?d){_ASSIGNED}(?P<value>[^\s"'\\,;&(){{}}<>\[\]]{{6,}}+)(?![(\[])"""),
-        (b"passw",),
+        (ASSIGNMENT,),
         _is_password,
     ),
     Pattern(
@@ -87,7 +89,7 @@ CREDENTIALS = (
             rf"(?i:(?:api|access|secret|account)[_-]?key|secret|token){_ASSIGNED}(?P<value>[\w.~+/=-]{{12,}}+)(?![(\[])",
             re.ASCII,
         ),
-        (b"key", b"secret", b"token"),
+        (ASSIGNMENT,),
         _is_generated,
     ),
 )

@@ -46,7 +46,7 @@ class FileWriter:
         split = None if body is None else self._splitter.split(body, reply=True)
         new = self._new_pieces(known, split)
         outcome = msgspec.structs.replace(
-            outcome, error=self._masker.text(outcome.error, known), headers=self._safe_headers(outcome.headers, known)
+            outcome, error=self._masker.text(outcome.error, known), headers=self._masker.headers(outcome.headers, known)
         )
         self._append(ReplyRecord(uid, outcome, split.layout if split else None, new))
 
@@ -64,17 +64,10 @@ class FileWriter:
 
     def _safe_envelope(self, envelope: Envelope, known: Sequence[str]) -> Envelope:
         mask = self._masker
-        headers = self._safe_headers(envelope.headers, known)
+        headers = self._masker.headers(envelope.headers, known)
         return Envelope(
             mask.text(mask.url(envelope.url), known), headers, mask.text(envelope.agent), mask.text(envelope.tenant)
         )
-
-    def _safe_headers(self, headers: dict[str, str], known: Sequence[str]) -> dict[str, str]:
-        mask = self._masker
-        return {
-            name: mask.placeholder("key", credential(value)) if name in CREDENTIAL_HEADERS else mask.text(value, known)
-            for name, value in headers.items()
-        }
 
     def _stored(self, number: int, piece: bytes) -> str | Derived:
         digest = xxh3_64_intdigest(piece)
