@@ -28,6 +28,7 @@ def _no_outside_credentials(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        patch.setenv("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
         yield
 
 

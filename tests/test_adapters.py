@@ -36,7 +36,6 @@ GEMINI_REPLY = {
     "usageMetadata": {"promptTokenCount": 2000, "cachedContentTokenCount": 1200},
 }
 GEMINI_EVENTS = [f"data: {json.dumps(GEMINI_REPLY)}\r\n\r\n".encode()] * 2
-LITELLM_ENDINGS = ("", CLOSED_EARLY)  # It closes a stream once it has the usage, without waiting for `message_stop`.
 
 
 @pytest.fixture(autouse=True)
@@ -65,11 +64,11 @@ def recorded():
     return read(Path("captures")).calls
 
 
-def assert_one_call(server, endings=("",)):
+def assert_one_call(server):
     [call], [report] = recorded(), replay.why().calls
     assert call.request.raw() == server.received[0].body
     assert (call.outcome.status, report.verdict, report.read_tokens) == (200, "hit", 1200)
-    assert call.outcome.error in endings
+    assert call.outcome.error == ""
 
 
 @pytest.fixture
@@ -238,7 +237,7 @@ def test_litellm_sync(server, litellm):  # noqa: F811
     assert next(chunks).choices[0].delta.content == "Hi"
     held.release()
     assert list(chunks)
-    assert_one_call(server, LITELLM_ENDINGS)
+    assert_one_call(server)
 
 
 async def test_litellm_async_is_recorded_once_although_httpx_runs_on_aiohttp(server, litellm):  # noqa: F811
@@ -252,7 +251,7 @@ async def test_litellm_async_is_recorded_once_although_httpx_runs_on_aiohttp(ser
     held.release()
     assert [chunk async for chunk in chunks]
     assert sent.call_count == 1
-    assert_one_call(server, LITELLM_ENDINGS)
+    assert_one_call(server)
 
 
 async def test_litellm_async_refused(server, litellm):  # noqa: F811

@@ -57,7 +57,6 @@ def test_a_grown_log_keeps_its_order_and_its_repeats_without_the_help_of_times(t
     assert diagnosis("captures") == diagnosis("log.jsonl")
 
 
-@pytest.mark.xfail(reason="CaptureFolder writes its own process id in place of the origin's")
 def test_the_process_survives(tmp_path):
     added(save(tmp_path, "plain", [RECORDS[0] | {"host": "h", "process": 7}]))
     assert replay.why().calls[0].worker == "h/7"

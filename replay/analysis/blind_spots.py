@@ -1,6 +1,6 @@
 """What a log does not let us see, and the notes that say so."""
 
-from replay.dialects.jsontext import Json, loads
+from replay.dialects.jsontext import Json, parse_or_none
 from replay.dialects.prompt import Prompt
 
 SORTED_BY_LOGGER = "the logger sorted the keys, so a change in their order cannot be seen"
@@ -11,7 +11,7 @@ PARTIAL = "the history starts on the server, in a call that was not logged, so a
 def is_sorted(prompt: Prompt) -> bool:
     """No SDK sorts a whole request, so sorted keys at every level are a logger's work."""
     outline = prompt.body.outline()
-    samples = [loads(piece) for items in prompt.body.holes.values() for piece in items.pieces()[:3]]
+    samples = [parse_or_none(piece) for items in prompt.body.holes.values() for piece in items.pieces()[:3]]
     return len(outline) > 2 and all(map(_keys_sorted, (outline, *samples)))
 
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from replay.dialects.jsontext import Json, JsonObject, as_dict, dig, dumps, loads, parse_or_none
+from replay.dialects.jsontext import Json, JsonObject, as_dict, dig, dumps, parse_or_none
 
 HOLE = b"\0"  # Valid JSON never holds this byte.
 
@@ -77,7 +77,7 @@ class Body(Struct, gc=False):
         """The decoded value at a dotted path, or None."""
         for hole, items in self.holes.items():
             if path == hole or path.startswith(hole + "."):
-                values = [loads(piece) for piece in items.pieces()]
+                values = [parse_or_none(piece) for piece in items.pieces()]
                 whole = values if type(dig(self.outline(), hole)) is list else values[0]
                 return whole if path == hole else dig(whole, path[len(hole) + 1 :])
         return dig(self.outline(), path)

@@ -53,6 +53,8 @@ def as_text(value: Json) -> str:
 
 
 def as_count(value: Json) -> int | None:
+    if type(value) is str and value.isdecimal() and len(value) < 16:  # Some loggers quote every number.
+        return int(value)
     return int(value) if type(value) in (int, float) and 0 <= value < 2**53 else None
 
 

@@ -89,9 +89,8 @@ class CaptureFolder:
         writer = self._writers.get(session)
         if writer is None or writer not in self._usable or writer.size > MAX_FILE_BYTES:
             name = self.masker.text(session)
-            origin = Origin(self._origin.host, self._origin.process and os.getpid(), self._origin.release)
             path = self._make_folder(name) / f"{os.urandom(8).hex()}.jsonl"
-            writer = self._writers[session] = FileWriter(path, name, origin, self.masker)
+            writer = self._writers[session] = FileWriter(path, name, self._origin, self.masker)
         self._writers.move_to_end(session)
         if len(self._writers) > _SESSIONS_REMEMBERED:
             self._writers.popitem(last=False)
@@ -134,6 +133,8 @@ _folders: weakref.WeakSet[CaptureFolder] = weakref.WeakSet()
 
 def _after_fork() -> None:
     for folder in _folders:
+        origin = folder._origin
+        folder._origin = Origin(origin.host, origin.process and os.getpid(), origin.release)
         folder._reset()
 
 
