@@ -16,6 +16,7 @@ from replay.store.targets import Target
 
 _IDLE_S = 120
 _RETRY_WAIT_S = 60
+_BACKLOG_PORTION = 10_000
 _BATCH = WINDOW_CALLS // 2
 
 
@@ -27,7 +28,7 @@ class News(Struct):
 
 class Watcher:
     def __init__(self, target: Target, monitor: Monitor, filters: Filters) -> None:
-        self._follower = Follower(target.path, idle_s=_IDLE_S)
+        self._follower = Follower(target.path, idle_s=_IDLE_S, most_calls=_BACKLOG_PORTION)
         self._session = target.name
         self._monitor = monitor
         self._filters = filters

@@ -109,7 +109,8 @@ def test_a_finding_that_hits_thousands_of_calls_stays_small(sessions):
         assert Path(name).stat().st_size < 50_000
     received = replay.why("bug.jsonl")
     assert (received.totals, received.findings[0].lost_usd) == (sent.totals, sent.findings[0].lost_usd)
-    assert "volatile-value hit 1,499 calls" in received.notes[-1]
+    assert "of the sender's 1,500 calls" in received.notes[-1]
+    assert "on 1,499 calls" in run("why", "bug.jsonl").stdout
 
 
 def test_bundles_open_in_a_folder_beside_a_log_of_the_same_session(tmp_path):

@@ -9,6 +9,7 @@ from msgspec import Struct
 from replay.analysis.sequences import common_ends
 from replay.analysis.texts import overlap
 from replay.dialects.blocks import Block
+from replay.dialects.marks import hidden_in
 from replay.dialects.prompt import Prompt
 
 _MAX_COMPARISONS = 400
@@ -109,6 +110,6 @@ def likeness(old: Block, new: Block) -> float:
     """From 0 to 1, for text blocks."""
     if type(old.value) is not str or type(new.value) is not str:
         return 0.0
-    if old.value.startswith("[hidden:") and new.value.startswith("[hidden:"):
-        return 1.0 if old.value[-9:] == new.value[-9:] else 0.0
+    if (before := hidden_in(old.value)) and (after := hidden_in(new.value)):
+        return float(before["steady"] == after["steady"])
     return overlap(old.value, new.value) / max(len(old.value), len(new.value), 1)

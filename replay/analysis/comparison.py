@@ -1,5 +1,6 @@
 """Two calls side by side, and one call's prefix to scale: the data behind every diff and picture."""
 
+import re
 from itertools import islice
 from typing import Literal
 
@@ -148,4 +149,7 @@ def _text_of(block: Block) -> str:
     if block.kind in ("result", "call"):
         paths = ("content", "output", "input", "arguments", "function.arguments")
         carried = next((found for path in paths if (found := dig(block.value, path)) is not None), None)
-    return readable(block.value if carried is None else carried)
+    shown = block.value if carried is None else carried
+    if type(shown) is str:
+        return readable(shown)
+    return re.sub(r"\\.", lambda escape: "\n      " if escape[0] == "\\n" else escape[0], readable(shown))

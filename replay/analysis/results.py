@@ -6,7 +6,7 @@ from msgspec import Struct
 
 SCHEMA = 1
 
-Verdict = Literal["hit", "miss", "cold", "uncached", "error"]
+Verdict = Literal["hit", "miss", "cold", "uncached", "error", "local"]
 Evidence = Literal["confirmed", "predicted", "suspected"]
 
 EDIT_CODES = frozenset(
@@ -82,6 +82,7 @@ class CallReport(Struct, gc=False):
     lifetime_s: int | None = None
     """Of the parent's entry."""
     latency_ms: float | None = None
+    limiter_wait_ms: float | None = None
     attempts: int = 1
     error: str | None = None
     worker: str | None = None
@@ -119,6 +120,8 @@ class Finding(Struct, gc=False):
     avoidable_tokens: int = 0
     avoidable_usd: float | None = None
     follows: Literal["process", "release"] | None = None
+    calls_left_out: int = 0
+    """In a bundle, the calls that it hit but that did not fit."""
 
     def is_about(self, cause: Cause) -> bool:
         return (cause.code, cause.place) == (self.code, self.place)
@@ -132,6 +135,7 @@ class Totals(Struct, gc=False):
     sessions: int = 0
     misses: int = 0
     errors: int = 0
+    served_locally: int = 0
     without_usage: int = 0
     without_price: int = 0
     input_tokens: int = 0

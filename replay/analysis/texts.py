@@ -169,12 +169,10 @@ def _shape(before: str, after: str, places: list[Stretch]) -> str:
 
 def _behind_marks(before: str, after: str) -> Difference | None:
     """A difference in what a logger or our redaction left is no evidence of one in what was sent."""
-    if before.startswith("[hidden:") and after.startswith("[hidden:"):
-        old, new = (marks.pattern(marks.HIDDEN).fullmatch(text) for text in (before, after))
-        if old and new:
-            if old["key"] != new["key"]:
-                return Difference("unseen", OTHER_KEYS)
-            return Difference("volatile", "value") if old["steady"] == new["steady"] else Difference("edit")
+    if (old := marks.hidden_in(before)) and (new := marks.hidden_in(after)):
+        if old["key"] != new["key"]:
+            return Difference("unseen", OTHER_KEYS)
+        return Difference("volatile", "value") if old["steady"] == new["steady"] else Difference("edit")
     start = common_prefix(before, after)
     near = before[max(start - 40, 0) : start + 80] + after[max(start - 40, 0) : start + 80]
     if "[redacted:" in near:

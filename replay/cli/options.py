@@ -1,6 +1,5 @@
 """Options that several commands share, and opening a command's target."""
 
-import gc
 import shlex
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from replay.cli import terminal
+from replay.garbage import no_collection
 
 if TYPE_CHECKING:
     from replay.analysis.results import CallReport
@@ -73,12 +73,8 @@ def open_and_warn(
 ) -> "Opened":
     from replay.loading import Filters, open_target
 
-    gc.disable()  # Loading makes many objects and no garbage.
-    try:
+    with no_collection():
         opened = open_target(target, within, Filters(since, until, agent))
-    finally:
-        gc.freeze()
-        gc.enable()
     for warning in opened.case.warnings:
         terminal.complain("warning", warning)
     return opened

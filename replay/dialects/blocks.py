@@ -76,12 +76,14 @@ class PartCache(dict[bytes, Part]):
 
     def __init__(self, read: ItemReader) -> None:
         self._read = read
+        self.size = 0
 
     def __missing__(self, piece: bytes) -> Part:
         try:
             blocks = self._read(loads(piece))
         except (ValueError, RecursionError):
             blocks = [block("", "other", "", piece.decode(errors="replace"))]
+        self.size += len(piece) + 256
         part = self[piece] = Part.of(blocks)
         return part
 

@@ -23,6 +23,11 @@ def pattern(source: str) -> re.Pattern[str]:
     return re.compile(source)
 
 
+def hidden_in(text: str) -> re.Match[str] | None:
+    """The placeholder that stands for this text. A few words that the analysis needs may lead it."""
+    return pattern(HIDDEN).search(text) if len(text) < 128 and "[hidden:" in text else None
+
+
 def true_size(encoded: bytes) -> int:
     """How long this JSON was before a logger shortened it, as far as its marks tell."""
     size = len(encoded)

@@ -14,8 +14,7 @@ from replay.dialects.body import Body, Items
 from replay.dialects.jsontext import dig
 from replay.dialects.runs import Run, RunningTotal
 
-_MAX_CACHED_PARTS = 50_000
-_MAX_CACHED_RUNS = 256
+_MAX_CACHED_BYTES = 48 * 2**20
 
 
 class Marker(Struct, frozen=True, gc=False):
@@ -130,6 +129,8 @@ class Prompt:
 class PromptBuilder:
     """Builds prompts, and parses only the pieces that it has not met."""
 
+    runs_kept = 256
+
     def __init__(self) -> None:
         self._caches: dict[ItemReader, PartCache] = {}
         self._runs: OrderedDict[tuple[ItemReader, int], tuple[list[bytes], Run]] = OrderedDict()
@@ -175,7 +176,7 @@ class PromptBuilder:
         key = (read, id(pieces))
         if (known := self._runs.get(key)) is None:
             known = self._runs[key] = (pieces, Run(self._parts(read, pieces[:length])))
-            if len(self._runs) > _MAX_CACHED_RUNS:
+            if len(self._runs) > self.runs_kept:
                 self._runs.popitem(last=False)
         else:
             self._runs.move_to_end(key)
@@ -185,7 +186,7 @@ class PromptBuilder:
 
     def _parts(self, read: ItemReader, pieces: list[bytes]) -> list[Part]:
         cache = self._caches.get(read)
-        if cache is None or len(cache) > _MAX_CACHED_PARTS:
+        if cache is None or cache.size > _MAX_CACHED_BYTES:
             cache = self._caches[read] = PartCache(read)
         return list(map(cache.__getitem__, pieces))
 

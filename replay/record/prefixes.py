@@ -160,6 +160,8 @@ def _in_pieces(data: bytes) -> Body:
 class _HashingBuilder(PromptBuilder):
     """Knows a piece by its hash, and lets go of its text."""
 
+    runs_kept = 0
+
     def __init__(self) -> None:
         super().__init__()
         self._known: dict[ItemReader, dict[int, Part]] = {}

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from replay.analysis.bundle import Bundle, Entry, Overview, cut_loose
 from replay.analysis.case import Case
 from replay.analysis.results import CallReport, Finding
-from replay.analysis.wording import counted
 from replay.dialects.jsontext import dumps
 from replay.errors import ReplayError
 from replay.report.censor import Censor
@@ -77,10 +76,12 @@ class Extract:
     def masked_finding(self, finding: Finding) -> Finding:
         original, report = self.case.reports[finding.example], self.entries[finding.example].report
         cause = report.causes[original.causes.index(finding.cause_in(original))]
+        held = [entry.report.id for name in finding.calls if (entry := self.entries.get(name)) and entry.chosen]
         return replace(
             finding,
             path=cause.path,
-            calls=[entry.report.id for name in finding.calls if (entry := self.entries.get(name)) and entry.chosen],
+            calls=held,
+            calls_left_out=finding.calls_left_out + len(finding.calls) - len(held),
             summary=cause.summary,
             fix=cause.fix,
             example=report.id,
@@ -126,8 +127,7 @@ class Extract:
     def _sampling_notes(self) -> Iterator[str]:
         held, total = sum(entry.chosen for entry in self.entries.values()), len(self.diagnosis.calls)
         if held < total:
-            reach = ", ".join(f"{each.code} hit {counted(len(each.calls), 'call')}" for each in self.findings[:8])
             yield (
                 f"This bundle holds {held:,} of the sender's {total:,} calls, and lists only those. "
-                f"Totals and costs are for all of them{': ' * bool(reach)}{reach}."
+                "Totals and costs are for all of them."
             )

@@ -4,6 +4,7 @@ from itertools import groupby
 
 from replay.analysis.comparison import Picture
 from replay.analysis.results import CallReport
+from replay.report.figures import percent
 from replay.report.lines import Line, Span, Style
 
 READ, WRITTEN, UNCACHED = "█", "▒", "░"
@@ -33,6 +34,8 @@ def token_bar(call: CallReport, largest: int, width: int) -> Line:
 
 def prefix_lines(picture: Picture, width: int) -> list[Line]:
     """Three rows: the sections, how far the provider read, and the markers and first change."""
+    how_far = " no usage" if picture.read is None else f" {percent(picture.read):>3} read"
+    width -= len(how_far)
 
     def column(share: float) -> int:
         return min(round(share * width), width)
@@ -40,9 +43,12 @@ def prefix_lines(picture: Picture, width: int) -> list[Line]:
     names = ""
     for name, end in (("tools", picture.tools_end), ("system", picture.system_end), ("messages", 1.0)):
         if room := column(end) - len(names):
-            names += f"├{name}"[:room].ljust(room, "─")
+            names += f"├{name if room > len(name) else name[0]}"[:room].ljust(room, "─")
     read = 0 if picture.read is None else column(picture.read)
-    bar = [Span(READ * read, "read"), Span(("·" if picture.read is None else UNCACHED) * (width - read), "dim")]
+    bar = [
+        Span(READ * read, "read"),
+        Span(("·" if picture.read is None else UNCACHED) * (width - read) + how_far, "dim"),
+    ]
     signs: list[tuple[str, Style]] = [(" ", "")] * width
     for share in picture.markers:
         signs[max(column(share) - 1, 0)] = ("◆", "path")

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import math
 import re
 import zlib
 from codecs import BOM_UTF8
@@ -18,6 +19,7 @@ from replay.store.readers.base import TOO_DEEP, LineReader
 from replay.store.readers.bedrock import is_body_file
 from replay.store.readers.registry import DOCUMENT_READERS, LINE_READERS
 
+_BUFFER_BYTES = 2**21  # A line that fits is copied once.
 _LINES_TO_RECOGNISE = 20  # The first may be damaged, or a title.
 # CloudWatch exports, `aws logs tail` and `kubectl logs --timestamps` put a time, and maybe a name, before each line.
 _STAMP = rb"\d{4}-\d\d-\d\dT[\d:.+Z-]+ (?:[^\s{]+ )?(?=\{)"
@@ -33,8 +35,10 @@ class UnknownFormatError(ReplayError):
 class LogFile:
     """One file. Each `read` takes in what has been added since the last, if its format has lines."""
 
-    def __init__(self, path: Path, intake: Intake) -> None:
+    def __init__(self, path: Path, intake: Intake, most_calls: float = math.inf) -> None:
+        """Lines are read until the intake has `most_calls`."""
         self.path = path
+        self._most_calls = most_calls
         self._file = FileIntake(path, intake)
         self._reader: LineReader | None = None
         self._offset = 0
@@ -51,8 +55,8 @@ class LogFile:
             self._file.intake.other_entries += 1
             return
         try:
-            with io.BufferedReader(io.FileIO(self.path), 2**16) as raw:
-                self._read(gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw, growing)
+            with io.BufferedReader(io.FileIO(self.path), _BUFFER_BYTES) as raw:
+                self._read(gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw, growing)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             self._file.problem(self._lines + 1, f"the gzip data is damaged from here on ({error})")
             self._complete = True
@@ -76,6 +80,8 @@ class LogFile:
         if self._reader:
             for number, line in chain(early, lines):
                 self._feed(self._reader, number, _unstamped(line))
+                if len(self._file.intake.calls) >= self._most_calls:
+                    break
         elif early:
             self._complete = True
             self._read_documents(_rejoined(early), stream)

@@ -12,7 +12,6 @@ from replay.store.targets import log_files, read_file
 
 class _Watched(Struct):
     size: int = 0
-    changed: float = 0.0
     calls: int = 0
     problems: int = 0
     """How many of each have been handed on."""
@@ -20,30 +19,43 @@ class _Watched(Struct):
 
 
 class Follower:
-    """With `idle_s`, a quiet file's pieces are let go, and read again if it ever grows."""
+    """With `idle_s`, a quiet file's pieces are let go, and read again if it ever grows.
 
-    def __init__(self, path: Path, *, idle_s: float | None = None) -> None:
+    With `most_calls`, a backlog comes in portions of about that many, its oldest files first.
+    """
+
+    def __init__(self, path: Path, *, idle_s: float | None = None, most_calls: int | None = None) -> None:
         self._path = path
         self._idle_s = idle_s
+        self._most_calls = most_calls
         self._files: dict[Path, _Watched] = {}
 
     def poll(self) -> Intake:
         """The calls that have ended since the last poll, and any new problems."""
-        news, now, files = Intake(), time.monotonic(), {}
+        news, now, files, grown = Intake(), time.time(), {}, []
         for path in log_files(self._path):
             try:
-                size = path.stat().st_size
+                stat = path.stat()
             except OSError:
                 continue
             known = self._files.get(path)
-            watched = files[path] = known if known and size >= known.size else _Watched()
-            if size > watched.size:
-                watched.size, watched.changed = size, now
-                self._read(path, watched, news)
-            elif self._idle_s is not None and now - watched.changed > self._idle_s:
+            watched = files[path] = known if known and stat.st_size >= known.size else _Watched()
+            if stat.st_size > watched.size:
+                grown.append((stat.st_mtime, stat.st_size, path))
+            elif self._is_idle(now - stat.st_mtime):
                 watched.log = None
         self._files = files
+        for modified, size, path in sorted(grown):
+            if self._most_calls is not None and len(news.calls) >= self._most_calls:
+                break
+            files[path].size = size
+            self._read(path, files[path], news)
+            if self._is_idle(now - modified):
+                files[path].log = None
         return news
+
+    def _is_idle(self, quiet_s: float) -> bool:
+        return self._idle_s is not None and quiet_s > self._idle_s
 
     def _read(self, path: Path, watched: _Watched, news: Intake) -> None:
         known_calls = known_problems = 0

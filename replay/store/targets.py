@@ -73,6 +73,16 @@ def read(path: Path) -> Intake:
     return intake
 
 
+def read_start(path: Path, most_calls: int) -> Intake:
+    """The first calls of a file or a folder, for a first look at a large one."""
+    intake = Intake()
+    for found in log_files(path):
+        read_file(LogFile(found, intake, most_calls), intake, lenient=True, growing=True)
+        if len(intake.calls) >= most_calls:
+            break
+    return intake
+
+
 def read_file(log: LogFile, intake: Intake, *, lenient: bool, growing: bool = False) -> None:
     try:
         log.read(growing=growing)

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from replay.analysis.comparison import Picture
 from replay.analysis.results import CallReport, Cause, Finding
+from replay.analysis.wording import duration
 from replay.report import figures
 from replay.report.lines import Line, Span, clipped, paragraph, visible
 from replay.report.pictures import prefix_lines
@@ -15,6 +16,7 @@ from replay.tui.line_view import LineView
 _VERDICTS = {
     "hit": "it read all that the cache owed it",
     "cold": "nothing earlier was there to read",
+    "local": "LangChain's response cache served it",
     "error": "there is no successful reply",
 }
 
@@ -63,7 +65,8 @@ def answer_lines(answer: Answer, width: int, compact: bool) -> list[Line]:
 def answer_title(call: CallReport, cause: Cause | None) -> str:
     several = f"cause {call.causes.index(cause) + 1} of {len(call.causes)}" if cause and len(call.causes) > 1 else ""
     tokens = "" if call.input_tokens is None else f"{call.input_tokens:,} tokens"
-    return visible(" · ".join(filter(None, [f"Turn {call.turn}", call.evidence, several, call.model, tokens])))
+    waited = f"waited {duration(call.limiter_wait_ms / 1000)} for the limiter" if call.limiter_wait_ms else ""
+    return visible(" · ".join(filter(None, [f"Turn {call.turn}", call.evidence, several, waited, call.model, tokens])))
 
 
 def _cost(answer: Answer, cause: Cause) -> str:

@@ -45,10 +45,11 @@ class ReplayApp(App[ReplayError | None]):
                 )
 
 
-def browse(target: str | None, within: str | None) -> None:
-    """Raises ReplayError, once the terminal is restored, if the target cannot be read."""
+def browse(target: str | None, within: str | None) -> list[str]:
+    """Gives the warnings about the target. Raises ReplayError, once the terminal is restored, if it cannot be read."""
     app = ReplayApp(Source(target, within))
     if error := app.run():
         raise error
     if app.return_code:
         raise SystemExit(2)
+    return app.browser.snapshot.warnings

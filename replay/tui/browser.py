@@ -1,5 +1,6 @@
 """The main screen: lists on one side choose the call that the other side explains."""
 
+import time
 from typing import Any, ClassVar
 
 from textual import work
@@ -25,6 +26,7 @@ from replay.tui.source import Snapshot, Source
 _WIDE_FROM = 130
 _TALL_FROM = 34
 _POLL_S = 0.5
+_FIRST_PAINT_S = 0.25
 _NOTHING_YET: list[Line] = [
     [Span("No calls are recorded here yet.", "bold")],
     [
@@ -79,6 +81,7 @@ class Browser(Screen[None]):
         """Set while the turns are a finding's, and not a session's."""
         self._following: Timer | None = None
         self._polling = False
+        self._moved = False
         self._offered: tuple[bool, ...] | None = None
         """What the footer depends on. Redrawing it is slow, so it waits for a change."""
 
@@ -111,6 +114,9 @@ class Browser(Screen[None]):
     @work(thread=True)
     def _load(self) -> None:
         try:
+            if preview := self.source.preview():
+                self.app.call_from_thread(self._take, preview)
+                time.sleep(_FIRST_PAINT_S)  # Reading the rest would hold the interpreter, and delay it.
             snapshot = self.source.load()
         except ReplayError as error:
             self.app.call_from_thread(self.app.exit, error)
@@ -124,6 +130,8 @@ class Browser(Screen[None]):
                 self.app.call_from_thread(self._take, snapshot)
         except ReplayError as error:
             self.notify(visible(str(error)), severity="error", markup=False)
+            if self._following:
+                self.app.call_from_thread(self.action_follow)
         finally:
             self._polling = False
 
@@ -132,25 +140,26 @@ class Browser(Screen[None]):
         self.sessions.fill(snapshot.summaries)
         self.findings.fill(snapshot.findings)
         self._show_headline()
-        if snapshot.warnings != earlier.warnings and snapshot.warnings:
-            self.notify("\n".join(map(visible, snapshot.warnings[-3:])), severity="warning", markup=False)
         if not snapshot.summaries:
             self.detail.answer.show(_NOTHING_YET)
-        elif shown is None or shown.session not in snapshot.sessions:
+        elif shown is None or shown.session not in snapshot.sessions or (earlier.partial and not self._moved):
             self._show_session(
                 snapshot.named.session if snapshot.named else self.sessions.items[0].session, snapshot.named
             )
         elif self._finding is None:
-            at_end = shown is earlier.sessions[shown.session][-1]
+            at_end = self._following and shown is earlier.sessions[shown.session][-1]
             self._show_session(shown.session, snapshot.sessions[shown.session][-1] if at_end else shown)
 
     def _show_headline(self) -> None:
         totals = totals_line(self.snapshot.totals) if self.snapshot.totals else [Span("No calls yet.", "dim")]
-        self.headline.show_lines([[*([Span("● following  ", "good")] if self._following else []), *totals]])
+        state = "Reading… so far " if self.snapshot.partial else "● following  " if self._following else ""
+        self.headline.show_lines(
+            [[Span(state, "warn"), *totals, Span("  ! warnings on exit" * bool(self.snapshot.warnings), "warn")]]
+        )
 
     def action_follow(self) -> None:
         def poll() -> None:
-            if not self._polling:
+            if not self._polling and not self.snapshot.partial:
                 self._polling = True
                 self._poll()
 
@@ -167,8 +176,9 @@ class Browser(Screen[None]):
 
     def _show_session(self, name: str, call: CallReport | None = None) -> None:
         calls, self._finding = self.snapshot.sessions[name], None
-        call = call or next((each for each in calls if each.lost_tokens), None)
-        call = call or next((each for each in calls if each.causes and each.verdict != "uncached"), calls[-1])
+        shown = self.source.case.chosen(calls) or calls
+        call = call or next((each for each in shown if each.lost_tokens), None)
+        call = call or next((each for each in shown if each.causes and each.verdict != "uncached"), shown[-1])
         if self.sessions.current is None or self.sessions.current.session != name:
             self.sessions.fill(keep=name)
         self.turns.show_turns(name, calls, call.id)
@@ -181,6 +191,7 @@ class Browser(Screen[None]):
         self._show_call()
 
     def on_cursor_view_moved(self, event: CursorView.Moved) -> None:
+        self._moved = True
         if event.view is self.sessions and self.sessions.current:
             self._show_session(self.sessions.current.session)
         elif event.view is self.findings and self.findings.current:

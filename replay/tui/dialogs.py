@@ -64,9 +64,14 @@ def described_keys(app: App[Any], screen: Screen[Any]) -> Iterator[tuple[str, st
     """The keys that work now, for help and the palette: the focused pane's own first, and moving last."""
     actions: dict[str, list[ActiveBinding]] = {}
     for active in screen.active_bindings.values():
-        if active.enabled and active.binding.description and not active.binding.system:
+        if active.enabled and not active.binding.system and active.binding.action != "screen.copy_text":
             actions.setdefault(active.binding.action, []).append(active)
-    for action in sorted(actions, key=lambda name: name.startswith(("move", "page", "jump", "app.focus"))):
+
+    def rank(action: str) -> tuple[bool, bool, bool]:
+        owner = actions[action][0].node
+        return action.startswith(("move", "page", "jump", "cycle", "pane")), owner is app, owner is screen
+
+    for action in sorted(actions, key=rank):
         first = actions[action][0]
         keys = " ".join(app.get_key_display(active.binding) for active in actions[action])
         yield keys, first.binding.tooltip or first.binding.description, first

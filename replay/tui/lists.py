@@ -154,22 +154,27 @@ class SessionList(ItemList[SessionSummary]):
 class FindingList(ItemList[Finding]):
     NAME = "[2] Findings"
     HELP_TEXT = "Each cause across all sessions, the costliest first. Enter lists the turns that it hit."
+    _widest = 5
 
     def columns(self) -> list[Column]:
-        return [("cause", 20, False), ("place", 0, False), ("calls", 6, True), ("lost", 11, True)]
+        return [("cause", self._widest, False), ("place", 0, False), ("calls", 5, True), ("lost", 10, True)]
 
     def cell(self, item: Finding, column: str, width: int) -> Line:
         return [
             {
                 "cause": Span(item.code, "" if item.lost_tokens else "dim"),
                 "place": Span(visible(item.path), "path"),
-                "calls": Span(f"{len(item.calls):,}"),
+                "calls": Span(f"{len(item.calls) + item.calls_left_out:,}"),
                 "lost": lost_cell(item.lost_usd, item.lost_tokens),
             }[column]
         ]
 
     def key(self, item: Finding) -> tuple[str, str, str]:
         return item.code, item.place, item.calls[0]
+
+    def arranged(self, items: list[Finding]) -> list[Finding]:
+        self._widest = max((len(finding.code) for finding in items), default=5)
+        return items
 
     def words(self, item: Finding) -> str:
         return f"{item.code} {item.path} {item.summary} {item.agent}"

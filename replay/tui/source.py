@@ -1,18 +1,24 @@
 """The TUI's access to a case. Every method may be slow, and is called from a worker thread."""
 
+import os
 import threading
+from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
 
 from replay.analysis.case import Case
-from replay.analysis.findings import findings_of, totals_of
 from replay.analysis.results import CallReport, Finding, SessionSummary, Totals
+from replay.errors import ReplayError
+from replay.garbage import no_collection
 from replay.loading import new_engine, open_target
 from replay.report.why_text import is_worth_telling
 from replay.store.call import Call
 from replay.store.follow import Follower
-from replay.store.targets import log_files, resolve
+from replay.store.targets import log_files, read_start, resolve
+
+_PREVIEW_CALLS = 100
+_QUICK_BYTES = 8 * 2**20
 
 
 class Snapshot(Struct):
@@ -26,6 +32,7 @@ class Snapshot(Struct):
     warnings: list[str] = []
     named: CallReport | None = None
     """The call that the target names."""
+    partial: bool = False
 
 
 class Source:
@@ -39,10 +46,24 @@ class Source:
         self._follower: Follower | None = None
         self._followed: list[Call] = []
 
+    def preview(self) -> Snapshot | None:
+        """The first calls of a target that takes a while to read."""
+        sizes = [os.path.getsize(file) for file in islice(log_files(self.target.path), _PREVIEW_CALLS) if file.exists()]
+        if self.target.turn is not None or (len(sizes) < _PREVIEW_CALLS and sum(sizes) < _QUICK_BYTES):
+            return None
+        case = Case(new_engine())
+        case.add(read_start(self.target.path, _PREVIEW_CALLS).calls)
+        with self.lock:
+            self.case = case
+            snapshot = self._snapshot()
+        snapshot.partial = True
+        return snapshot if snapshot.summaries else None
+
     def load(self) -> Snapshot:
-        if self._session is None and next(log_files(self.target.path), None) is None:
+        if self.target.name is None and next(log_files(self.target.path), None) is None:
             return Snapshot()  # An empty folder can still be followed.
-        opened = open_target(self._text, self._within)
+        with no_collection():
+            opened = open_target(self._text, self._within)
         with self.lock:
             self.case, self._session = opened.case, opened.session
             snapshot = self._snapshot()
@@ -51,8 +72,8 @@ class Source:
 
     def poll(self) -> Snapshot | None:
         """None if nothing has been added."""
-        if self.case.reports and not self.case.nodes:
-            return None  # A bundle never grows.
+        if self.case.entries:
+            raise ReplayError("a bundle cannot be followed; open the capture on its own")
         first = self._follower is None
         self._follower = self._follower or Follower(self.target.path)
         news = self._follower.poll()
@@ -78,5 +99,6 @@ class Source:
         case = self.case
         sessions = {name: list(calls) for name, calls in case.sessions.items() if self._session in (None, name)}
         calls = [call for call in case.reports.values() if call.session in sessions]
-        findings = list(filter(is_worth_telling, findings_of(calls, case.reports)))
-        return Snapshot(dict(case.reports), sessions, case.summaries(calls), findings, totals_of(calls), case.warnings)
+        diagnosis = case.diagnosis(case.chosen(calls))
+        findings = list(filter(is_worth_telling, diagnosis.findings))
+        return Snapshot(dict(case.reports), sessions, case.summaries(calls), findings, diagnosis.totals, case.warnings)

@@ -26,4 +26,5 @@ def command(target: str | None, within: str | None) -> None:
         os.environ["NO_COLOR"] = "1"
     elif "NO_COLOR" in os.environ:
         del os.environ["NO_COLOR"]
-    browse(target, within)
+    for warning in browse(target, within):
+        terminal.complain("warning", warning)

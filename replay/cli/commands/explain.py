@@ -1,7 +1,6 @@
 import click
 
 from replay.cli import options, terminal
-from replay.errors import ReplayError
 
 
 @click.command("explain")
@@ -13,6 +12,7 @@ def command(code: str | None, as_json: bool) -> None:
     from msgspec.structs import asdict
 
     from replay.analysis.results import SCHEMA
+    from replay.report.codes import known_code
     from replay.report.explanations import EXPLANATIONS, explanation_lines
     from replay.report.lines import Span, table
 
@@ -27,12 +27,7 @@ def command(code: str | None, as_json: bool) -> None:
                 )
             )
         return
-    code = code.strip().lower().replace("_", "-")
-    if code not in EXPLANATIONS:
-        from difflib import get_close_matches
-
-        guess = "".join(f" Did you mean {name}?" for name in get_close_matches(code, EXPLANATIONS, 1, 0.5))
-        raise ReplayError(f"{code} is not a code.{guess} `replay explain` lists them all.")
+    code = known_code(code)
     if as_json:
         terminal.show_json({"schema": SCHEMA, "code": code} | asdict(EXPLANATIONS[code]))
     else:
