@@ -18,9 +18,24 @@ if TYPE_CHECKING:
     from replay.errors import ReplayError
     from replay.loading import why
     from replay.record.hook import Capture, capture
+    from replay.record.langchain import watch_cache, watch_limiter
     from replay.record.naming import session
+    from replay.record.prefixes import PrefixChange
 
-__all__ = ["CallReport", "Capture", "Cause", "Diagnosis", "Finding", "ReplayError", "capture", "session", "why"]
+__all__ = [
+    "CallReport",
+    "Capture",
+    "Cause",
+    "Diagnosis",
+    "Finding",
+    "PrefixChange",
+    "ReplayError",
+    "capture",
+    "session",
+    "watch_cache",
+    "watch_limiter",
+    "why",
+]
 
 # Loaded on first use, so that a program which only records never imports the analysis.
 _HOMES = {
@@ -29,9 +44,12 @@ _HOMES = {
     "Cause": "replay.analysis.results",
     "Diagnosis": "replay.analysis.results",
     "Finding": "replay.analysis.results",
+    "PrefixChange": "replay.record.prefixes",
     "ReplayError": "replay.errors",
     "capture": "replay.record.hook",
     "session": "replay.record.naming",
+    "watch_cache": "replay.record.langchain",
+    "watch_limiter": "replay.record.langchain",
     "why": "replay.loading",
 }
 

@@ -59,7 +59,7 @@ class StablePrefix:
             )
         if all(call.error and call.verdict == "error" for call in calls):
             return visible(f"stable_prefix has checked nothing, since no call succeeded. The last: {calls[-1].error}")
-        for node in case.nodes.values():
+        for node in case.sent():
             node.report.causes += _accidents(node)
         findings = [
             finding

@@ -8,10 +8,11 @@ from typing import Literal
 from msgspec import Struct
 
 from replay.analysis.findings import findings_of
+from replay.analysis.lookups import WARNING_CODES
 from replay.analysis.results import EDIT_CODES, CallReport, Finding
 from replay.analysis.wording import counted
 
-Kind = Literal["changed-request", "never-cached", "low-reuse", "write-heavy", "cost-growth"]
+Kind = Literal["changed-request", "never-cached", "low-reuse", "write-heavy", "cost-growth", "response-cache"]
 Level = Literal["critical", "warning"]
 
 MANY_SESSIONS = 5
@@ -100,7 +101,12 @@ class _Scope:
         elif finding.code in ("no-breakpoint", "below-minimum") and finding.lost_tokens:
             summary = f"{counted(len(hit), 'call')} repeated a prefix that is never cached"
             yield self._alert("never-cached", "critical", summary, finding)
-        elif finding.role == "advice" and len(hit) > 1 and self._enough:
+        elif finding.code in WARNING_CODES:
+            level: Level = "critical" if finding.code == "response-cache-tenant" else "warning"
+            yield self._alert(
+                "response-cache", level, f"the response cache is unsafe for {counted(len(hit), 'call')}", finding
+            )
+        elif finding.code == "breakpoint-misplaced" and finding.role == "advice" and len(hit) > 1 and self._enough:
             owed, unmarked = self._owed_tokens(), sum(map(self._unmarked, hit))
             if unmarked and owed / (owed + unmarked) < self._policy.warn_below:
                 summary = f"{counted(len(hit), 'call')} repeated {unmarked:,} tokens that are never cached"
@@ -175,8 +181,8 @@ class _Scope:
         return 0 if cause is None or cause.code in self._excused else call.lost_tokens or 0
 
     def _unmarked(self, call: CallReport) -> int:
-        avoidable = sum(cause.avoidable_tokens for cause in call.causes if cause.code not in self._excused)
-        return min(avoidable, _unread(call)) if call.input_tokens else avoidable
+        avoidable = (cause.avoidable_tokens for cause in call.causes if cause.code == "breakpoint-misplaced")
+        return 0 if "breakpoint-misplaced" in self._excused else sum(avoidable)
 
 
 def _is_in_the_request(finding: Finding) -> bool:

@@ -77,6 +77,11 @@ class Case:
             )
         return self.nodes[call]
 
+    def sent(self, calls: Iterable[CallReport] | None = None) -> list[Node]:
+        """The calls that went to a provider, with their payloads. Look-ups in a response cache did not."""
+        nodes = self.nodes.values() if calls is None else (self.node(call.id) for call in calls)
+        return [node for node in nodes if node.call.outcome.lookup is None]
+
     def compare(self, call: str, baseline: str | None = None) -> Comparison:
         """A call against its parent, or against any other."""
         entry = self.entries.get(call)
@@ -99,7 +104,7 @@ class Case:
 
 def _notes(nodes: Sequence[Node]) -> list[str]:
     notes = []
-    blind = [node for node in nodes if node.usage is None and node.report.verdict != "error"]
+    blind = [node for node in nodes if node.usage is None and not node.failure and not node.call.outcome.lookup]
     if blind:
         hints = dict.fromkeys(
             node.call.dialect.usage_hint if node.call.reply else "Log each reply with its request." for node in blind

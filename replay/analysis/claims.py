@@ -56,9 +56,10 @@ def _branch(pair: Pair) -> Claim:
         )
         return Claim(Entry(parent, owed, False, end), end, shared)
     claim = Claim(entry_within(parent, end, child), end, shared)
-    if enough and shared - claim.entry.tokens >= _WORTH_ADVICE and stored(parent, child).tokens:
+    unread = shared - max(claim.entry.tokens, (child.usage and child.usage.read) or 0)
+    if enough and unread >= _WORTH_ADVICE and stored(parent, child).tokens:
         split = inside * per_byte >= _WORTH_ADVICE
-        claim.advice = unmarked_share(pair, end, shared - claim.entry.tokens, inside_block=split)
+        claim.advice = unmarked_share(pair, end, unread, inside_block=split)
         if not claim.entry.tokens and pair.common < min(end, pair.old.history_start):
             # A volatile value would spoil the shared part even with a marker, so it is a loss, not only advice.
             claim.entry, claim.advice.avoidable_tokens = Entry(parent, shared, False, end), 0

@@ -4,6 +4,7 @@ from collections import Counter
 
 from replay.analysis import cache_model, second_opinion
 from replay.analysis.blame import Habits
+from replay.analysis.lookups import LookupAudit
 from replay.analysis.node import Node, Prompts
 from replay.analysis.pair import Pair
 from replay.analysis.parents import Lineage
@@ -12,7 +13,7 @@ from replay.analysis.verdicts import Judgement, judge
 from replay.dialects.rates import PriceLookup, Rates
 from replay.dialects.rules import Rulebook
 from replay.dialects.usage import Usage
-from replay.store.call import Call
+from replay.store.call import Call, Lookup
 
 _SHORTEST_LIFETIME_S = 240
 
@@ -31,6 +32,7 @@ class Engine:
         self._prices = prices
         self._prompts = Prompts()
         self._peers = Peers()
+        self._audit = LookupAudit()
         self._sessions: dict[str, _Session] = {}
         self._calls = 0
 
@@ -39,14 +41,20 @@ class Engine:
         self._calls += 1
         node = Node(call, len(session.nodes) + 1, self._calls, self._rulebook, self._prompts)
         session.nodes.append(node)
+        if call.outcome.lookup:
+            self._describe_lookup(node, call.outcome.lookup)
+            return node
         if held := call.dialect.held_history(call.request.outline()):
             node.held_from = session.lineage.named(held[1])
         pair = session.lineage.find(node) or self._peers.find(node)
         if pair:
             node.parent, node.intact, node.common = pair.parent, pair.intact, pair.common
         node.breakpoints = cache_model.uses_breakpoints(node)
-        self._describe(node, pair, session)
+        _describe(node)
+        _relate(node, pair, session)
         self._conclude(node, judge(node, pair, session.habits))
+        if (missed := call.missed_lookup) and missed.outcome.lookup:
+            self._add_lookup_causes(node, missed, missed.outcome.lookup)
         if not node.failure:
             if pair and pair.parent.call.session == call.session:
                 pair.parent.heirs.append(node)
@@ -69,22 +77,19 @@ class Engine:
             return self._prices(node.model, node.host, reply.service_tier, started, tokens)
         return rates
 
-    def _describe(self, node: Node, pair: Pair | None, session: _Session) -> None:
-        call, report = node.call, node.report
-        report.uid, report.source, report.line = call.uid, call.source, call.line
-        report.agent, report.model, report.provider = call.envelope.agent, node.model or node.reply.model, node.host
-        report.started_unix_s, report.attempts = call.started, call.attempts
-        report.latency_ms = call.outcome.duration_ms or call.outcome.first_byte_ms
-        report.error = node.failure or call.outcome.error or None
-        report.release = call.origin.release or None
-        if call.origin.process is not None:
-            report.worker = f"{call.origin.host}/{call.origin.process}"
-        report.lane = _lane(node, pair, session)
-        if pair:
-            report.parent, report.gap_s = pair.parent.report.id, pair.gap
-            report.relation = "continues" if pair.continues else "branches"
-            if (report.gap_s or 0) > _SHORTEST_LIFETIME_S:
-                report.lifetime_s = cache_model.lifetime(pair.parent)
+    def _describe_lookup(self, node: Node, lookup: Lookup) -> None:
+        """A hit of the response cache, or a miss that no recorded call answered."""
+        _describe(node)
+        report = node.report
+        report.verdict, report.lane, report.provider = "local" if lookup.hit else "cold", "response cache", ""
+        report.causes = self._audit.causes(node.call, lookup, None)
+
+    def _add_lookup_causes(self, node: Node, missed: Call, lookup: Lookup) -> None:
+        found = self._audit.causes(missed, lookup, node)
+        node.report.causes = [*node.report.causes, *found]
+        for cause in found:
+            if cause.code == "response-cache-miss":  # A hit would have saved the whole call.
+                cause.avoidable_tokens, cause.avoidable_usd = node.report.input_tokens or 0, node.report.cost_usd
 
     def _conclude(self, node: Node, judgement: Judgement) -> None:
         report, usage = node.report, node.reply.usage
@@ -109,6 +114,29 @@ class Engine:
         for cause in report.causes:
             if cause.avoidable_tokens:
                 cause.avoidable_usd = rates.waste(paid, cause.avoidable_tokens)
+
+
+def _describe(node: Node) -> None:
+    call, report = node.call, node.report
+    report.uid, report.source, report.line = call.uid, call.source, call.line
+    report.agent, report.model, report.provider = call.envelope.agent, node.model or node.reply.model, node.host
+    report.started_unix_s, report.attempts = call.started, call.attempts
+    report.latency_ms = call.outcome.duration_ms or call.outcome.first_byte_ms
+    report.limiter_wait_ms = call.outcome.waited_ms
+    report.error = node.failure or call.outcome.error or None
+    report.release = call.origin.release or None
+    if call.origin.process is not None:
+        report.worker = f"{call.origin.host}/{call.origin.process}"
+
+
+def _relate(node: Node, pair: Pair | None, session: _Session) -> None:
+    report = node.report
+    report.lane = _lane(node, pair, session)
+    if pair:
+        report.parent, report.gap_s = pair.parent.report.id, pair.gap
+        report.relation = "continues" if pair.continues else "branches"
+        if (report.gap_s or 0) > _SHORTEST_LIFETIME_S:
+            report.lifetime_s = cache_model.lifetime(pair.parent)
 
 
 def _lane(node: Node, pair: Pair | None, session: _Session) -> str:

@@ -26,8 +26,9 @@ def findings_of(calls: Sequence[CallReport], by_id: dict[str, CallReport]) -> li
 def totals_of(calls: Sequence[CallReport]) -> Totals:
     totals, reused, measured = Totals(len(calls), len({call.session for call in calls})), 0, 0
     for call in calls:
-        if call.verdict == "error":
-            totals.errors += 1
+        if call.verdict in ("error", "local"):
+            totals.errors += call.verdict == "error"
+            totals.served_locally += call.verdict == "local"
             continue
         expected, lost = call.expected_tokens or 0, call.lost_tokens or 0
         totals.misses += bool(lost) or call.verdict == "miss"

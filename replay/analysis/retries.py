@@ -23,11 +23,22 @@ def in_order(calls: Iterable[Call]) -> list[Call]:
             continue
         seen.add(call.uid)
         ordered.append(call)
-    return _folded(ordered)
+    return _folded(_with_lookups_attached(ordered))
 
 
 def failed(call: Call) -> bool:
     return bool(call.outcome.error) or (call.outcome.status or 0) >= 400
+
+
+def _with_lookups_attached(calls: list[Call]) -> list[Call]:
+    """A look-up that missed is no turn of its own, but a part of the call that answered it."""
+    answered = {lookup.answered_by: call for call in calls if (lookup := call.outcome.lookup) and lookup.answered_by}
+    attached = set()
+    for call in calls if answered else ():
+        if call.uid in answered:
+            call.missed_lookup = answered[call.uid]
+            attached.add(id(call.missed_lookup))
+    return [call for call in calls if id(call) not in attached]
 
 
 def _folded(calls: list[Call]) -> list[Call]:
@@ -38,6 +49,7 @@ def _folded(calls: list[Call]) -> list[Call]:
         for entry in reversed(waiting):
             if _retries(call, entry[1]):
                 call.attempts, kept[entry[0]] = entry[1].attempts + 1, None
+                call.outcome.waited_ms = call.outcome.waited_ms or entry[1].outcome.waited_ms
                 waiting.remove(entry)
                 break
         if failed(call):

@@ -35,6 +35,9 @@ def expiry(pair: Pair, entry: Entry) -> Iterator[Cause]:
         fix = "no lifetime covers this pause; compact before long waits, so that less is written again"
     lasts = "lasts" if longest == ttl else "usually lasts"
     summary = f"the cache sat idle for {duration(idle)}, and it {lasts} {duration(ttl)}"
+    if (waited := (pair.child.call.outcome.waited_ms or 0) / 1000) and idle - waited <= ttl:
+        summary += f"; it expired during a wait of {duration(waited)} for the rate limiter"
+        fix = "raise the limiter's rate, or let conversations under way go ahead of new ones"
     yield Cause("expired", "", summary, fix, evidence="confirmed" if certain else "suspected")
 
 

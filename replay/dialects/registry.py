@@ -11,11 +11,12 @@ from replay.dialects.converse import Converse
 from replay.dialects.gemini import Gemini
 from replay.dialects.interactions import Interactions
 from replay.dialects.jsontext import JsonObject, as_text
+from replay.dialects.response_cache import ResponseCache
 from replay.dialects.responses import Responses
 
 CHAT, ANTHROPIC = Chat(), Anthropic()
 # For calls with no URL, the most telling shapes come first.
-DIALECTS: tuple[Dialect, ...] = (Gemini(), Converse(), CHAT, ANTHROPIC, Interactions(), Responses())
+DIALECTS: tuple[Dialect, ...] = (Gemini(), Converse(), CHAT, ANTHROPIC, Interactions(), Responses(), ResponseCache())
 
 _NOT_A_CALL = (
     r"/(?:count[-_]tokens|input_tokens|cachedContents|embeddings|moderations|batches)$|[tT]okens$|[eE]mbedContents?$"

@@ -15,10 +15,12 @@ from weakref import WeakSet
 
 from xxhash import xxh3_64_intdigest
 
+from replay.dialects import response_cache
 from replay.dialects.registry import asks_a_model, dialect_at
 from replay.dialects.streams import assemble, is_last_event
+from replay.record import prelude
 from replay.record.naming import Names, current_names
-from replay.store.call import Envelope, Origin, Outcome
+from replay.store.call import Envelope, Lookup, Origin, Outcome
 from replay.store.encodings import Decoder, decoded
 from replay.store.folder import MAX_FILE_BYTES, CaptureFolder, OpenCall
 from replay.store.headers import kept_headers
@@ -82,7 +84,7 @@ class Recorder:
             return None
         end_abandoned()
         names = current_names() if names is None else names
-        if self._sample < 1 and not is_sampled(names.session or self._process_session(), self._sample):
+        if not self._is_sampled(names):
             return None
         headers = list(headers)
         body = decoded(body, _header(headers, "content-encoding"))
@@ -98,7 +100,15 @@ class Recorder:
             self._unnamed = (0, "")
         if self._notice:
             self._notice(names._replace(session=call.session), url, body)
-        return Recording(self, call)
+        return Recording(self, call, prelude.claim(call.uid))
+
+    def record_lookup(self, key: bytes, started: float, lookup: Lookup) -> None:
+        """Raises OSError."""
+        if self._is_sampled(names := current_names()):
+            envelope = Envelope(response_cache.URL, {}, names.agent, names.tenant)
+            call = OpenCall(names.session or self._process_session(), os.urandom(8).hex(), started, envelope, key)
+            took_ms = round((time.time() - started) * 1000, 1)
+            self.folder.finish(call, Outcome(200, duration_ms=took_ms, lookup=lookup), None)
 
     def warn(self, error: Exception) -> None:
         if not self._warned:
@@ -109,6 +119,9 @@ class Recorder:
                 self.folder.path,
                 reason,
             )
+
+    def _is_sampled(self, names: Names) -> bool:
+        return self._sample >= 1 or is_sampled(names.session or self._process_session(), self._sample)
 
     def _process_session(self) -> str:
         if self._unnamed[0] != os.getpid():
@@ -121,12 +134,12 @@ class Recorder:
 class Recording:
     """One call between its request and the end of its reply."""
 
-    def __init__(self, recorder: Recorder, call: OpenCall) -> None:
+    def __init__(self, recorder: Recorder, call: OpenCall, waited_ms: float | None) -> None:
         self._recorder = recorder
         self._call: OpenCall | None = call
         self._process = os.getpid()
         self._began = time.perf_counter()
-        self._outcome = Outcome()
+        self._outcome = Outcome(waited_ms=waited_ms)
         self._body = Decoder()
         self._searched = 0
 
@@ -166,6 +179,8 @@ class Recording:
             body = assemble(self._body.finish())
         except (ValueError, RecursionError) as problem:
             body, error = b"", error or f"the reply could not be recorded: {problem}"
+        if error == CLOSED_EARLY and b'"stop_reason":"' in body:  # LiteLLM does not wait for `message_stop`.
+            error = ""
         self._body = Decoder()
         self._outcome.error = error if self._recorder.quotes_errors else error.partition(": ")[0]
         self._outcome.duration_ms = self._elapsed_ms()

@@ -169,6 +169,34 @@ EXPLANATIONS = {
         "client = random.choice(clients)",
         "client = clients[zlib.crc32(thread_id.encode()) % len(clients)]",
     ),
+    "response-cache-miss": Explanation(
+        "LangChain's response cache missed on a key that was nearly an earlier one.",
+        "Its key is the whole of each message, metadata and ids included, and all the model's settings. A hit there "
+        "saves the whole call. replay sees it through replay.watch_cache.",
+        'model.invoke([HumanMessage(question, additional_kwargs={"trace": trace_id})])',
+        'model.invoke([HumanMessage(question)], config={"metadata": {"trace": trace_id}})',
+    ),
+    "response-cache-tenant": Explanation(
+        "LangChain's response cache served one tenant an entry that another wrote.",
+        "The key does not say who asked. With a semantic cache, or a prompt that stands for private data, one "
+        "customer can be given another's answer.",
+        "set_llm_cache(shared_cache)",
+        "model = ChatAnthropic(model=name, cache=caches[tenant])",
+    ),
+    "response-cache-tools": Explanation(
+        "Calls with different tools share a key in LangChain's response cache.",
+        "The cached reply may call a tool that this agent lacks, or ignore one that it has. It happens when a cache "
+        "leaves llm_string out of its key, or when tools are added below the cache.",
+        "def lookup(self, prompt, llm_string):\n    return self.entries.get(prompt)",
+        "def lookup(self, prompt, llm_string):\n    return self.entries.get((prompt, llm_string))",
+    ),
+    "response-cache-personal-data": Explanation(
+        "A key in LangChain's response cache holds personal data.",
+        "The cache stores each prompt as it reaches the model object. Redaction in an HTTP hook or a gateway comes "
+        "too late for it, so addresses and numbers stay in the cache's database.",
+        "model = ChatOpenAI(cache=cache, http_client=redacting_client)",
+        "chain = redact | ChatOpenAI(cache=cache)",
+    ),
     "unexplained": Explanation(
         "The provider missed, and nothing that replay can see accounts for it.",
         "Automatic caches are best effort: entries are evicted, and requests land on other machines. A few such "

@@ -14,6 +14,7 @@ _VERDICT_STYLES: dict[Verdict, Style] = {
     "cold": "dim",
     "uncached": "warn",
     "error": "bad",
+    "local": "good",
 }
 
 

@@ -42,14 +42,29 @@ def turn_table(calls: Sequence[CallReport]) -> list[Line]:
             [Span(figures.number(call.read_tokens))],
             [Span("" if call.written_tokens is None else f"{call.written_tokens:,}")],
             [gap_cell(call)],
+            [Span(_milliseconds(call.limiter_wait_ms), "dim")],
+            [Span(_milliseconds(call.latency_ms), "dim")],
             [Span("" if call.cost_usd is None else figures.usd(call.cost_usd))],
             [lost_cell(call.lost_usd, call.lost_tokens)],
             [Span(cause.code if (cause := call.main_cause) else "", "" if call.lost_tokens else "dim")],
         ]
         for call in calls
     ]
-    header = ("turn", "lane", "verdict", "input", "read", "written", "gap", "cost", "lost", "cause")
-    return table(header, rows, right=(0, 3, 4, 5, 6, 7, 8))
+    header = (
+        "turn",
+        "lane",
+        "verdict",
+        "input",
+        "read",
+        "written",
+        "gap",
+        "limiter",
+        "latency",
+        "cost",
+        "lost",
+        "cause",
+    )
+    return table(header, rows, right=(0, *range(3, 11)))
 
 
 def lost_cell(usd: float | None, tokens: int | None) -> Span:
@@ -77,7 +92,8 @@ def call_facts(call: CallReport, node: Node | None, width: int | None) -> list[L
     facts = {
         "model": " at ".join(filter(None, (call.model, call.provider))),
         "started": call.started_unix_s is not None and figures.moment(call.started_unix_s),
-        "latency": call.latency_ms is not None and duration(call.latency_ms / 1000),
+        "latency": _milliseconds(call.latency_ms),
+        "limiter": _milliseconds(call.limiter_wait_ms),
         "lane": call.lane,
         "parent": call.parent
         and f"{call.parent}, which it {'continues' if call.relation == 'continues' else 'branches from'}",
@@ -116,3 +132,7 @@ def block_table(node: Node, width: int | None) -> list[Line]:
     lines = table(("path", "", "block", "size", "starts with"), rows, right=(3,))
     lines.append([Span(f"{counted(len(prompt.keys), 'block')}; ◆ is a cache marker; --raw prints the request.", "dim")])
     return [clipped(line, width) for line in lines] if width else lines
+
+
+def _milliseconds(time: float | None) -> str:
+    return "" if time is None else duration(time / 1000)

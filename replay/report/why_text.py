@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
-from replay.analysis.results import CallReport, Cause, Diagnosis, Excerpt, Finding, ReleaseSummary, Totals
+from replay.analysis.lookups import WARNING_CODES
+from replay.analysis.results import EDIT_CODES, CallReport, Cause, Diagnosis, Excerpt, Finding, ReleaseSummary, Totals
 from replay.analysis.wording import brief, counted
 from replay.report import figures
 from replay.report.lines import Line, Span, Style, cells, looks_alike, paragraph, spelled_out, split_at, table, visible
@@ -24,7 +25,7 @@ def why_lines(
     for finding in findings[:most]:
         call = reports[finding.example]
         lines += [[], *finding_lines(finding, reports, width)]
-        more = f"{diff_command(call)}  ·  " if finding.path and call.parent else ""
+        more = f"{diff_command(call)}  ·  " if call.parent and finding.code in EDIT_CODES else ""
         lines.append([label("more"), Span(visible(f"{more}replay explain {finding.code}"), "dim")])
     if left_out := findings[len(findings[:most]) :]:
         lost = sum(finding.lost_tokens for finding in left_out)
@@ -63,7 +64,8 @@ def totals_line(totals: Totals, scope: str = "") -> Line:
     scope = scope or counted(totals.calls, "call") + (f" in {totals.sessions:,} sessions" * (totals.sessions > 1))
     spent = f"{figures.usd(totals.cost_usd)} spent on " if totals.cost_usd is not None else ""
     told = visible(f"{spent}{scope}" + (f", {totals.errors:,} failed" if totals.errors else ""))
-    predicted = totals.without_usage == totals.calls - totals.errors
+    told += f", {totals.served_locally:,} served locally" if totals.served_locally else ""
+    predicted = 0 < totals.without_usage == totals.calls - totals.errors - totals.served_locally
     if not totals.misses:
         rate = f", {figures.percent(totals.hit_rate)} read from cache" if totals.hit_rate else ""
         return [Span("No misses predicted: " if predicted else "No cache misses: ", "good"), Span(told + rate)]
@@ -92,7 +94,7 @@ def cause_lines(call: CallReport, cause: Cause, width: int | None) -> list[Line]
 
 def severity(call: CallReport, cause: Cause) -> tuple[str, Style]:
     if cause.role == "advice":
-        return "advice", "warn"
+        return "warning" if cause.code in WARNING_CODES else "advice", "warn"
     if call.verdict == "error":
         return "error", "bad"
     return (call.verdict, "bad") if cause.role == "counted" else ("also", "warn")
@@ -100,7 +102,7 @@ def severity(call: CallReport, cause: Cause) -> tuple[str, Style]:
 
 def place(call: CallReport, cause: Cause) -> str:
     where = cause.path + (f", line {cause.text_line}" if cause.text_line else "")
-    if call.parent is None:
+    if call.parent is None or cause.code.startswith("response-cache"):
         return where
     session, _, turn = call.parent.rpartition(":")
     return f"{where} (against {f'turn {turn}' if session == call.session else call.parent})".lstrip()
@@ -135,12 +137,13 @@ def excerpt_lines(excerpt: Excerpt, width: int | None) -> list[Line]:
 
 def finding_cost(finding: Finding, reports: Mapping[str, CallReport]) -> str:
     calls = [reports[name] for name in finding.calls]
+    total = len(calls) + finding.calls_left_out
     if finding.sessions > 1:
         since = f", since {figures.moment(finding.began_unix_s)}" if finding.began_unix_s is not None else ""
-        reach = f"{counted(len(calls), 'call')} in {finding.sessions:,} sessions{since}"
+        reach = f"{counted(total, 'call')} in {finding.sessions:,} sessions{since}"
     else:
-        turns = figures.turn_ranges([call.turn for call in calls])
-        reach = f"turn {turns}" if len(calls) == 1 else f"{len(calls):,} calls (turns {turns})"
+        turns = figures.turn_ranges([call.turn for call in calls]) + (" and more" if finding.calls_left_out else "")
+        reach = f"turn {turns}" if total == 1 else f"{total:,} calls (turns {turns})"
     if finding.lost_tokens:
         about = "about " if any(call.estimated for call in calls) else ""
         return f"{about}{_amount(finding.lost_usd, finding.lost_tokens)} on {reach}"
@@ -150,13 +153,15 @@ def finding_cost(finding: Finding, reports: Mapping[str, CallReport]) -> str:
         return f"{reach} failed"
     if finding.role == "hidden" and any(call.lost_tokens for call in calls):
         return f"nothing yet on {reach}: another cause strikes first, and fixing it uncovers this one"
-    return f"nothing yet on {reach}"
+    return f"no tokens; it affects {reach}" if finding.role == "advice" else f"nothing yet on {reach}"
 
 
 def reading(call: CallReport) -> str:
     """What the provider reported, apart from what we infer."""
     if call.verdict == "error":
         return brief(call.error or "the provider refuses such a request", 300)
+    if call.verdict == "local":
+        return "no provider was called, so this turn is not in the hit rate"
     if call.read_tokens is None:
         return "the reply reports no cached tokens, so this is predicted from the provider's rules"
     owed = f"about {call.expected_tokens:,}" if call.estimated else figures.number(call.expected_tokens)

@@ -23,6 +23,19 @@ class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
     release: str = ""
 
 
+class Lookup(Struct, omit_defaults=True, gc=False):
+    """What LangChain's response cache did."""
+
+    hit: bool
+    entry: str
+    tools: str = ""
+    """Keyed hashes of the entry that was served or written, and of the tools in the key."""
+    personal: list[str] = []
+    """The kinds of personal data in the key."""
+    answered_by: str = ""
+    """After a miss, the id of the call to the provider."""
+
+
 class Outcome(Struct, omit_defaults=True, gc=False):
     """How a call ended, its reply's body aside."""
 
@@ -32,6 +45,10 @@ class Outcome(Struct, omit_defaults=True, gc=False):
     first_byte_ms: float | None = None
     duration_ms: float | None = None
     headers: dict[str, str] = {}
+    waited_ms: float | None = None
+    """For a rate limiter, before the request was sent."""
+    lookup: Lookup | None = None
+    """Set on a look-up in the response cache, which is no request to a provider."""
 
 
 class Call(Struct, gc=False):
@@ -50,3 +67,5 @@ class Call(Struct, gc=False):
     source: str = ""
     line: int | None = None
     attempts: int = 1
+    missed_lookup: "Call | None" = None
+    """The look-up in the response cache that this call answers."""

@@ -42,6 +42,7 @@ CARRIERS = CONTENT | _words("content text output data id name message prompt")
 
 FIELDS = (CHOICES | COUNTS | CONTENT) | _words(
     """
+    llm_string
     messages system tools functions instructions contents systemInstruction system_instruction request toolConfig
     content text parts name id description function custom strict index source data url image_url file_id file
     cache_control prompt_cache_breakpoint cachePoint defer_loading caller citations is_error signature thinking
