@@ -1,0 +1,137 @@
+"""Finds the recorded call whose reply answers a new request."""
+
+import re
+from collections import OrderedDict, deque
+from collections.abc import Iterable, Iterator
+from itertools import islice, takewhile
+
+from replay.analysis.node import Node
+from replay.analysis.wording import counted
+from replay.dialects.base import Dialect
+from replay.dialects.body import Body
+from replay.dialects.prompt import PromptBuilder
+
+UNNAMED = "process-"
+
+_LANES_COMPARED = 64
+_LANES_FINISHED = 16
+_OVERLAP_COMPARED = 32
+
+
+class NoReplyError(Exception):
+    pass
+
+
+class _Lane:
+    def __init__(self, nodes: list[Node]) -> None:
+        self.waiting = deque(nodes)
+        self.last = nodes[-1]
+
+    def due(self) -> list[Node]:
+        """The next call, and those that were in flight with it and so may come in another order."""
+        first, *later = islice(self.waiting, _OVERLAP_COMPARED)
+        ended = (first.call.started or 0) + (first.report.latency_ms or 0) / 1000
+        return [first, *takewhile(lambda node: (node.call.started or ended) < ended, later)]
+
+    def serves(self, dialect: Dialect, agent: str) -> bool:
+        """An agent's name must agree, unless one side has none or both are ids that change with each run."""
+        recorded = self.last.call.envelope.agent
+        agrees = agent == recorded or not (agent and recorded) or (_is_id(agent) and _is_id(recorded))
+        return agrees and self.last.call.dialect is dialect
+
+
+class _Playback:
+    """One recorded session, as far as one new session has used it."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self.nodes = nodes
+        lanes: dict[str, list[Node]] = {}
+        for node in nodes:
+            lanes.setdefault(node.report.lane, []).append(node)
+        self.open = [_Lane(lane) for lane in lanes.values()]
+        self.finished: deque[_Lane] = deque(maxlen=_LANES_FINISHED)
+
+    def candidates(self, dialect: Dialect, agent: str) -> Iterator[tuple[Node, _Lane]]:
+        """A finished lane takes part with its last call, so that one call too many gets no other lane's reply."""
+        for lane in islice((lane for lane in self.open if lane.serves(dialect, agent)), _LANES_COMPARED):
+            yield from ((node, lane) for node in lane.due())
+        yield from ((lane.last, lane) for lane in self.finished if lane.serves(dialect, agent))
+
+    def use(self, node: Node, lane: _Lane) -> None:
+        lane.waiting.remove(node)
+        if not lane.waiting:
+            self.open.remove(lane)
+            self.finished.append(lane)
+
+
+class Replies:
+    """Matches by session, lane and order. Content only tells lanes apart, so a mended prefix still gets its reply."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self._recorded: dict[str, list[Node]] = {}
+        for node in nodes:
+            self._recorded.setdefault(node.call.session, []).append(node)
+        self._unpaired = OrderedDict(self._recorded)
+        self._playbacks: dict[str, _Playback] = {}
+        self._builder = PromptBuilder()
+        self.used = 0
+
+    def paired(self) -> list[Node]:
+        """The calls of each recorded session that the program has used."""
+        return [node for name, nodes in self._recorded.items() if name not in self._unpaired for node in nodes]
+
+    def take(self, session: str, agent: str, dialect: Dialect, request: Body) -> Node:
+        playback = self._playbacks.get(session) or self._pair(session)
+        candidates = list(playback.candidates(dialect, agent))
+        if not candidates:
+            other = playback.open[0].waiting[0] if playback.open else playback.nodes[-1]
+            raise NoReplyError(
+                f"none is left for {_caller(agent, dialect)}. The nearest is {other.report.id}, "
+                f"from {_caller(other.call.envelope.agent, other.call.dialect)}"
+            )
+        if len(candidates) > 1:
+            asked = set(self._builder.build(dialect, request).keys)
+            candidates.sort(
+                key=lambda each: (
+                    -self._likeness(asked, each[0]),
+                    not each[1].waiting,
+                    each[0].call.envelope.agent != agent,
+                    each[0].order,
+                )
+            )
+        node, lane = candidates[0]
+        if not lane.waiting:
+            raise NoReplyError(
+                f"the nearest is {node.report.id}, the last call of lane {node.report.lane}, and its reply is used"
+            )
+        playback.use(node, lane)
+        self.used += 1
+        return node
+
+    def _pair(self, session: str) -> _Playback:
+        name: str | None = session
+        if session not in self._recorded:
+            alike = (each for each in self._unpaired if each.startswith(UNNAMED) == session.startswith(UNNAMED))
+            name = next(alike, next(iter(self._unpaired), None))
+        if name is None:
+            nearest = self._recorded[next(reversed(self._recorded))][0].report.id
+            raise NoReplyError(
+                f"the recording has {counted(len(self._recorded), 'session')}, and this is one more. "
+                f"The nearest is {nearest}"
+            )
+        self._unpaired.pop(name, None)
+        playback = self._playbacks[session] = _Playback(self._recorded[name])
+        return playback
+
+    def _likeness(self, asked: set[int], node: Node) -> float:
+        # Not the node's own prompt, which includes a history that the server held.
+        recorded = set(self._builder.build(node.call.dialect, node.call.request).keys)
+        return len(asked & recorded) / (len(asked | recorded) or 1)
+
+
+def _is_id(name: str) -> bool:
+    return re.search(r"[0-9a-f]{7}", name) is not None
+
+
+def _caller(agent: str, dialect: Dialect) -> str:
+    return f"{f'agent {agent}' if agent else 'an unnamed agent'} in the {dialect.name} format"
