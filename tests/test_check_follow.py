@@ -15,10 +15,10 @@ from replay.analysis.alerts import Policy
 from replay.analysis.monitor import Monitor
 from replay.analysis.node import Node
 from replay.analysis.results import CallReport
+from replay.cli.watching import Watcher
 from replay.loading import Filters, new_engine
 from replay.report.metrics import MAX_AGENTS, OTHER_AGENTS, Metrics
 from replay.store import targets
-from replay.watching import Watcher
 from tests.support.commands import REPLAY, run_json
 from tests.support.conversations import Claude
 from tests.test_check import service, with_clock

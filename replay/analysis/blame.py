@@ -1,12 +1,11 @@
 """Gathers the causes that could explain a miss, and picks the one that the tokens read point to."""
 
-from bisect import bisect_right
-
 from replay.analysis import cache_model, marker_causes, server_causes, setting_causes, suspects
 from replay.analysis.cache_model import Entry
 from replay.analysis.compaction import compaction_item
 from replay.analysis.edit_causes import edit_causes
 from replay.analysis.pair import Pair
+from replay.analysis.places import block_at
 from replay.analysis.results import EDIT_CODES, Cause
 
 _SLACK_TOKENS = 512
@@ -84,11 +83,9 @@ def choose_counted(pair: Pair, entry: Entry, read: int, causes: list[Cause], not
 
 def readable_before(pair: Pair, cause: Cause) -> int:
     """What the rules say can still be read, with the prompt spoiled from this cause on."""
-    offsets = pair.old.offsets
-    size = cause.position * offsets[-1]
     if not pair.parent.breakpoints:
         return round(cause.position * cache_model.prompt_tokens(pair.parent))
-    blocks = bisect_right(offsets, size + 0.5) - 1
+    blocks = block_at(pair.old, cause.position)
     if cause.code == "lookback":
         blocks = max((m.end for m in cache_model.markers(pair.child) if m.end < blocks), default=0)
     return cache_model.entry_within(pair.parent, blocks, pair.child).tokens

@@ -37,6 +37,17 @@ class Pair:
         before, after = self.parent.call.started, self.child.call.started
         return None if before is None or after is None else after - before
 
+    @property
+    def overlaps(self) -> bool | None:
+        """Whether the child started before the parent's reply began. None if the log does not tell."""
+        outcome, gap = self.parent.call.outcome, self.gap
+        began_ms = outcome.duration_ms if outcome.first_byte_ms is None else outcome.first_byte_ms
+        if began_ms is not None and gap is not None and gap >= began_ms / 1000:
+            return False
+        if self.child.held_from or self.reply_at is not None:
+            return False
+        return None if began_ms is None or gap is None else True
+
     @cached_property
     def common(self) -> int:
         """How many blocks both start with."""

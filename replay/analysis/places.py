@@ -1,5 +1,7 @@
 """Where a change strikes, and what to call the place."""
 
+from bisect import bisect_right
+
 from xxhash import xxh32_intdigest
 
 from replay.analysis.alignment import Change
@@ -19,6 +21,11 @@ def variant_of(*what: object) -> int:
 def position(prompt: Prompt, block: int, characters: int = 0) -> float:
     block = min(block, len(prompt.keys))
     return min((prompt.offsets[block] + characters) / (prompt.offsets[-1] or 1), 1.0)
+
+
+def block_at(prompt: Prompt, position: float) -> int:
+    """The block in which a cause strikes."""
+    return bisect_right(prompt.offsets, position * prompt.offsets[-1] + 0.5) - 1
 
 
 def strikes_at(change: Change) -> int:

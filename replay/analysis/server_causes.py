@@ -44,18 +44,16 @@ def expiry(pair: Pair, entry: Entry) -> Iterator[Cause]:
 def concurrency(pair: Pair, entry: Entry) -> Iterator[Cause]:
     writer, gap = pair.parent, pair.gap
     wrote = (writer.usage.read or 0) < entry.tokens * 0.9 if writer.usage else writer.report.verdict != "hit"
-    if gap is None or not wrote or pair.reply_at is not None or pair.child.held_from:
+    if gap is None or not wrote:
         return
-    outcome = writer.call.outcome
-    began_ms = outcome.duration_ms if outcome.first_byte_ms is None else outcome.first_byte_ms
     # A log with no timing can only hint, and one that gives every call the same time not even that.
-    if gap < began_ms / 1000 if began_ms is not None else 0 < gap < _SAME_MOMENT_S:
+    if (overlaps := pair.overlaps) or (overlaps is None and 0 < gap < _SAME_MOMENT_S):
         yield Cause(
             "concurrent",
             "",
             f"it started {duration(gap)} after the call that writes this prefix, before that reply began",
             "send one request first, and start the others once its reply begins",
-            evidence="suspected" if began_ms is None else "confirmed",
+            evidence="confirmed" if overlaps else "suspected",
         )
 
 

@@ -13,6 +13,7 @@ from replay.analysis import cache_model
 from replay.analysis.cache_model import ESTIMATE_MARGIN, Entry
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
+from replay.analysis.places import block_at
 from replay.analysis.sequences import common_prefix
 from replay.analysis.server_causes import altered_reply, server_edits
 from replay.analysis.setting_causes import changed_model, identity_causes, setting_changes
@@ -219,18 +220,10 @@ def _readable_blocks(entry: _Stored, node: Node) -> int:
     if not entry.alive(node.call.started) or changed_model(owner, node):
         return 0
     pair = Pair(owner, node)
-    if _too_early(pair) or any(cause.evidence == "confirmed" for cause in identity_causes(pair)):
+    if pair.overlaps or any(cause.evidence == "confirmed" for cause in identity_causes(pair)):
         return 0
     spoiled = (change.setting.spoils for change in setting_changes(owner, node) if change.setting.documented)
     return min(map(pair.old.section_start, spoiled), default=len(pair.old.keys))
-
-
-def _too_early(pair: Pair) -> bool:
-    outcome = pair.parent.call.outcome
-    began_ms = outcome.duration_ms if outcome.first_byte_ms is None else outcome.first_byte_ms
-    if began_ms is None or pair.gap is None or pair.gap >= began_ms / 1000:
-        return False
-    return pair.reply_at is None and not pair.child.held_from
 
 
 def _left_by_server(node: Node) -> int:
@@ -241,11 +234,6 @@ def _left_by_server(node: Node) -> int:
     edits = server_edits(pair, Entry(node.parent, 0, False))
     first = min((cause.position for cause in edits if cause.evidence == "confirmed"), default=None)
     return len(node.prompt.keys) if first is None else block_at(pair.old, first)
-
-
-def block_at(prompt: Prompt, position: float) -> int:
-    """The block in which a cause strikes."""
-    return bisect_right(prompt.offsets, position * prompt.offsets[-1] + 0.5) - 1
 
 
 def _share(prompt: Prompt, size: int, tokens: int) -> int:

@@ -14,6 +14,7 @@ from replay.analysis.results import Cause, Evidence, Verdict
 STEP_TOKENS = 256
 """What an automatic cache may fall short by, since it stores in steps."""
 _ROUNDING_TOKENS = 8
+_TEMPLATE_TOKENS = 128
 _UNSTATED_MINIMUM = 1024
 
 
@@ -50,7 +51,9 @@ def judge(node: Node, pair: Pair | None, habits: Habits) -> Judgement:
 def _untroubled(node: Node, expected: int, advice: list[Cause], *, estimated: bool = False) -> Judgement:
     if node.usage is None:
         return Judgement("hit" if expected else "cold", "predicted", expected, 0, True, advice)
-    return Judgement("hit" if node.usage.read else "cold", "confirmed", expected, 0, estimated, advice)
+    # A server that matches token by token always reads the start of its chat template.
+    read = (node.usage.read or 0) >= (1 if expected or node.breakpoints else _TEMPLATE_TOKENS)
+    return Judgement("hit" if read else "cold", "confirmed", expected, 0, estimated, advice)
 
 
 def _failed(node: Node, pair: Pair | None) -> Judgement:

@@ -29,3 +29,10 @@ def with_article(noun: str) -> str:
 
 def brief(name: str, most: int = 60) -> str:
     return name if len(name) <= most else name[: most - 1] + "…"
+
+
+def dollars(amount: float) -> str:
+    if 0 < abs(amount) < 0.0001:
+        return "<$0.0001"
+    digits = 2 if abs(amount) >= 0.1 or not amount else 3 if abs(amount) >= 0.01 else 4
+    return f"{'-' if amount < 0 else ''}${abs(amount):,.{digits}f}"

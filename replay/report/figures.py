@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from replay.analysis.results import CallReport, Verdict
+from replay.analysis.wording import dollars
 from replay.report.lines import Span, Style
 
 UNKNOWN = "–"
@@ -19,12 +20,7 @@ _VERDICT_STYLES: dict[Verdict, Style] = {
 
 
 def usd(amount: float | None) -> str:
-    if amount is None:
-        return UNKNOWN
-    if 0 < abs(amount) < 0.0001:
-        return "<$0.0001"
-    digits = 2 if abs(amount) >= 0.1 or not amount else 3 if abs(amount) >= 0.01 else 4
-    return f"{'-' if amount < 0 else ''}${abs(amount):,.{digits}f}"
+    return UNKNOWN if amount is None else dollars(amount)
 
 
 def percent(share: float | None) -> str:

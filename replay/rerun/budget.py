@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable
 
+from replay.analysis.wording import dollars
 from replay.dialects.rates import Rates
 from replay.dialects.usage import Usage
 from replay.errors import ReplayError
-from replay.report.figures import usd
 
 
 class Budget:
@@ -28,8 +28,8 @@ class Budget:
                 )
         elif self.spent_usd + rates.cost(worst) > self.max_usd:
             raise ReplayError(
-                f"stopped before {call}: it could cost {usd(rates.cost(worst))}, and "
-                f"{usd(self.spent_usd)} of --max-usd {self.max_usd:g} is spent"
+                f"stopped before {call}: it could cost {dollars(rates.cost(worst))}, and "
+                f"{dollars(self.spent_usd)} of --max-usd {self.max_usd:g} is spent"
             )
 
     def charge(self, usage: Usage, rates: Rates | None) -> None:

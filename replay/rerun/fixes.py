@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from replay.analysis.cache_model import prompt_tokens
+from replay.analysis.lookups import WARNING_CODES
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
 from replay.analysis.results import EDIT_CODES, Cause
@@ -37,7 +38,7 @@ _OBSTACLES = {
     "compaction": "the summary is there to shorten the history",
     "server-edit": "the provider made this edit",
     "expired": "no change to the prompt shortens a pause; try --ttl",
-    "response-cache-miss": "it is a miss of LangChain's cache, not the provider's",
+    **dict.fromkeys(("response-cache-miss", *sorted(WARNING_CODES)), "it is in LangChain's cache, not the provider's"),
     "unexplained": "nothing that we can see caused it",
 }
 CODES = (*REMEDIES, *_OBSTACLES)

@@ -8,8 +8,8 @@ from replay.analysis.cache_model import cached_end
 from replay.analysis.edit_causes import edit_causes, is_accidental
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
+from replay.analysis.places import block_at
 from replay.analysis.sequences import common_prefix
-from replay.analysis.simulation import block_at
 from replay.dialects.prompt import Marker, Prompt
 from replay.rerun.drafts import Draft, Pieces, joined, pieces_of, reply_pieces
 from replay.rerun.marking import with_markers, written_markers

@@ -16,6 +16,7 @@ from replay.analysis.simulation import Played, simulate
 from replay.dialects.base import Reply
 from replay.dialects.rates import Rates
 from replay.dialects.usage import Usage
+from replay.errors import ReplayError
 from replay.record.naming import Names
 from replay.rerun.destination import url_for
 from replay.rerun.fixes import fixed
@@ -53,7 +54,9 @@ def calls_to_send(case: Case, calls: Sequence[CallReport], *, one_turn: bool) ->
 
 
 def plan_resend(case: Case, calls: Sequence[CallReport], codes: Collection[str] | None, masker: Masker) -> Plan:
-    recorded, nodes = [case.node(call.id) for call in calls], list(case.nodes.values())
+    recorded, nodes = case.sent(calls), case.sent()
+    if not recorded:
+        raise ReplayError("there is no call to a provider here: the response cache served all of it")
     versions = dict(zip(nodes, fixed(nodes, codes) if codes else nodes, strict=True))
     # The random part comes early, for caches that match token by token. A tool's name must start with a letter.
     salt = f"r{os.urandom(5).hex()}_resend"

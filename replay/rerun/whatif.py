@@ -109,7 +109,7 @@ def what_if(
     case: Case, calls: Sequence[CallReport], codes: Collection[str] | None = None, ttl: str | None = None
 ) -> WhatIf:
     """All of the case is played, since other sessions warm the cache, and only `calls` are billed."""
-    chosen = [case.node(call.id) for call in calls]
+    chosen = case.sent(calls)
     forecast = _Forecast(case, chosen)
     before, modelled = forecast.bill({}), forecast.modelled()
     asked = codes is not None or ttl is not None
@@ -165,7 +165,7 @@ def remedies(case: Case, calls: Sequence[CallReport], codes: Collection[str]) ->
 class _Forecast:
     def __init__(self, case: Case, chosen: list[Node]) -> None:
         self._engine = case.engine
-        self._nodes = list(case.nodes.values())
+        self._nodes = case.sent()
         self._played = dict(zip(self._nodes, simulate(self._nodes), strict=True))
         served = [node for node in chosen if node.report.verdict != "error"]
         self.measured = any(node.usage for node in served)

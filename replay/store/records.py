@@ -1,4 +1,4 @@
-"""The lines of a capture file. docs/formats.md describes them."""
+"""The lines of a capture file. docs/capture-format.md describes them."""
 
 from msgspec import Struct
 from xxhash import xxh3_64

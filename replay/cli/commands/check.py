@@ -119,8 +119,8 @@ def _follow(target: "Target", filters: "Filters", policy: "Policy", form: str, p
 
     from replay.analysis.case import Case
     from replay.analysis.monitor import Monitor
+    from replay.cli.watching import Watcher
     from replay.loading import Opened, new_engine
-    from replay.watching import Watcher
 
     engine = new_engine()
     monitor = Monitor(engine, policy)
