@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import stat
@@ -14,7 +15,7 @@ from replay.store.folder import CaptureFolder, OpenCall
 from replay.store.keys import Key
 from replay.store.layout import is_whole
 from replay.store.masking import Masker
-from tests.support.commands import run
+from tests.support.commands import PROJECT, run
 from tests.support.conversations import Claude, prose
 
 URL = "https://api.anthropic.com/v1/messages"
@@ -173,3 +174,19 @@ def test_captures_are_private_and_hidden_from_git(tmp_path, folder):
     [file] = write(tmp_path / folder, [b"{}"]).rglob("*.jsonl")
     assert (stat.S_IMODE(file.stat().st_mode), stat.S_IMODE(file.parent.stat().st_mode)) == (0o600, 0o700)
     assert subprocess.run(["git", "status", "--porcelain"], capture_output=True, text=True).stdout == "?? app.py\n"
+
+
+def test_a_capture_of_format_1_opens_whole():
+    """Never record this file again: it stands for what users have stored."""
+    frozen = PROJECT / "tests" / "fixtures" / "capture-format-1.jsonl"
+    assert len(read_back(frozen)) == 4
+    bodies = b"".join(call.request.raw() + call.reply.raw() for call in targets.read(frozen).calls)
+    assert hashlib.sha256(bodies).hexdigest().startswith("a6ab909a4aebb745")
+    calls = replay.why(frozen).calls
+    assert [call.verdict for call in calls] == ["cold", "hit", "miss", "error"]
+    assert (calls[2].id, calls[2].agent, calls[2].release, calls[2].causes[0].code) == (
+        "frozen:3",
+        "support",
+        "v1",
+        "volatile-value",
+    )
