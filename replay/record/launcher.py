@@ -1,11 +1,11 @@
 """Runs a program as if the shell had: same terminal, same signals, same exit status."""
 
 import signal
+import socket
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from queue import SimpleQueue
 
 _RELAYED = [
     getattr(signal, f"SIG{name}")
@@ -17,9 +17,12 @@ _WITNESS_WAIT_S = 0.05
 
 def launch(command: Sequence[str], environment: Mapping[str, str]) -> int:
     """The exit status, which is 128 + N after signal N. Raises OSError if the program cannot start."""
-    received: SimpleQueue[int] = SimpleQueue()
+    # Python's handlers wait for the main thread, which a signal does not always wake. This socket hears at once.
+    received, alarm = socket.socketpair()
+    alarm.setblocking(False)
+    earlier_alarm = signal.set_wakeup_fd(alarm.fileno())
     heeded = (number for number in _RELAYED if signal.getsignal(number) != signal.SIG_IGN)
-    handlers = {number: signal.signal(number, lambda number, _: received.put(number)) for number in heeded}
+    handlers = {number: signal.signal(number, lambda *_: None) for number in heeded}
     try:
         witness = _new_witness() if handlers else None
         child = subprocess.Popen(command, env=environment, close_fds=False)
@@ -32,22 +35,26 @@ def launch(command: Sequence[str], environment: Mapping[str, str]) -> int:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
+        signal.set_wakeup_fd(earlier_alarm)
+        alarm.close()
 
 
-def _relay(received: SimpleQueue[int], child: subprocess.Popen[bytes], witness: subprocess.Popen[bytes]) -> None:
+def _relay(received: socket.socket, child: subprocess.Popen[bytes], witness: subprocess.Popen[bytes]) -> None:
     """Passes on the signals that were sent to us alone.
 
     Ctrl+C goes to the whole process group, and many programs take a second one as "quit now". A signal does not say
     whom it was sent to, so an idle process in the group bears witness: if it died of it, the program has it too.
     """
-    while True:
-        number = received.get()
+    while heard := received.recv(1):
+        number = heard[0]
         with suppress(subprocess.TimeoutExpired):
             witness.wait(_WITNESS_WAIT_S)
         if witness.returncode != -number:
             child.send_signal(number)
         if witness.returncode is not None:
             witness = _new_witness()
+    received.close()
+    witness.communicate()
 
 
 def _new_witness() -> subprocess.Popen[bytes]:
