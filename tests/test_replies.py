@@ -176,6 +176,16 @@ def test_any_other_program_is_answered_or_refused_while_its_tools_go_through(ser
     assert "count_tokens was not sent" in done.stderr and "was refused" in done.stderr
 
 
+def test_tools_still_go_through_the_users_own_proxy(server):
+    body = shlex.quote(json.dumps(REQUEST))
+    calls = f"curl -sS http://tools.invalid/find; curl -sS -d {body} http://models.invalid/v1/messages"
+    done = rerun(server, "sh", "-c", calls, env={"http_proxy": server.url.replace("//", "//user:dummy@")})
+    assert "Recorded" in done.stdout
+    assert [(each.path, "proxy-authorization" in each.headers) for each in server.received] == [
+        ("http://tools.invalid/find", True)
+    ]
+
+
 def test_tools_run_and_a_call_too_many_fails_once_with_the_nearest_named(server):
     server.answers.append(Answer(b"sent"))
     program = python(f"""
