@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from replay.analysis.results import CallReport, Cause, Diagnosis, Finding
     from replay.errors import ReplayError
     from replay.loading import why
+    from replay.record.adapters.langchain import watch_cache, watch_limiter
     from replay.record.hook import Capture, capture
-    from replay.record.langchain import watch_cache, watch_limiter
     from replay.record.naming import session
     from replay.record.prefixes import PrefixChange
 
@@ -48,8 +48,8 @@ _HOMES = {
     "ReplayError": "replay.errors",
     "capture": "replay.record.hook",
     "session": "replay.record.naming",
-    "watch_cache": "replay.record.langchain",
-    "watch_limiter": "replay.record.langchain",
+    "watch_cache": "replay.record.adapters.langchain",
+    "watch_limiter": "replay.record.adapters.langchain",
     "why": "replay.loading",
 }
 

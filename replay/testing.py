@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from replay.analysis.case import Case
-from replay.analysis.edit_causes import edit_causes, is_accidental
+from replay.analysis.causes.edits import edit_causes, is_accidental
 from replay.analysis.engine import Engine
 from replay.analysis.findings import findings_of
 from replay.analysis.node import Node
@@ -23,8 +23,8 @@ from replay.report.why_text import excerpt_lines, place
 from replay.store import targets
 from replay.store.call import Call
 from replay.store.config import load_config
-from replay.store.keys import Key
-from replay.store.masking import Masker
+from replay.store.masking.keys import Key
+from replay.store.masking.masker import Masker
 
 # A test's prompts are small, and stand for ones that are long enough to cache.
 _ANY_SIZE = Rule({"minimum_tokens": 0})

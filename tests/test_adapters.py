@@ -270,5 +270,5 @@ import aiohttp, botocore.httpsession
 print(aiohttp.ClientSession._request.__code__, botocore.httpsession.URLLib3Session.send.__code__)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert "aiohttp_adapter.py" in done.stdout
-    assert "botocore_adapter.py" in done.stdout
+    assert "adapters/aiohttp.py" in done.stdout
+    assert "adapters/botocore.py" in done.stdout

@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from replay.dialects import marks
 from replay.errors import ReplayError
 from replay.loading import open_target
-from replay.report.export import export, render
+from replay.report.export.files import export, render
 from tests.support import planted
 from tests.support.commands import run
 from tests.support.conversations import Claude, Gpt, Provider, prose

@@ -10,7 +10,7 @@ import replay
 from replay.errors import ReplayError
 from replay.loading import open_target
 from replay.report.diff_layout import Look, diff_rows
-from replay.report.export import export, render
+from replay.report.export.files import export, render
 from replay.report.listings import call_facts, turn_table
 from replay.report.pictures import prefix_lines
 from replay.report.why_text import why_lines

@@ -18,8 +18,8 @@ from replay.dialects.streams import assemble
 from replay.errors import ReplayError
 from replay.loading import open_target
 from replay.store.importer import Importer
-from replay.store.keys import Key
-from replay.store.masking import Masker
+from replay.store.masking.keys import Key
+from replay.store.masking.masker import Masker
 from replay.store.times import parse_time
 from tests.support.conversations import Gpt
 from tests.support.foreign_logs import FORMATS, edited_chat, lines, text_of

@@ -43,7 +43,7 @@ def test_no_module_imports_from_a_later_layer():
 
 
 def test_the_analysis_does_no_io():
-    used = {name.split(".")[0] for path in (PROJECT / "replay" / "analysis").glob("*.py") for name in imports_of(path)}
+    used = {name.split(".")[0] for path in (PROJECT / "replay" / "analysis").rglob("*.py") for name in imports_of(path)}
     assert used.isdisjoint({"os", "sys", "io", "pathlib", "socket", "subprocess", "logging", "httpx2", "genai_prices"})
 
 

@@ -9,16 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import replay
-from replay.analysis.volatile import steady
+from replay.analysis.diffing.volatile import steady
 from replay.dialects import marks
 from replay.errors import ReplayError
 from replay.store.call import Envelope, Origin, Outcome
 from replay.store.folder import CaptureFolder, OpenCall
-from replay.store.hiding import Hider
-from replay.store.keys import Key
-from replay.store.masking import Masker
-from replay.store.personal import PERSONAL, user_patterns
-from replay.store.secrets import CREDENTIALS
+from replay.store.masking.hiding import Hider
+from replay.store.masking.keys import Key
+from replay.store.masking.masker import Masker
+from replay.store.masking.personal import PERSONAL, user_patterns
+from replay.store.masking.secrets import CREDENTIALS
 from tests.support import planted
 from tests.support.conversations import Claude, Gpt
 from tests.support.planted import leaks, sentence

@@ -13,7 +13,7 @@ import cramjam
 import pytest
 
 import replay
-from replay.record.upstream import Upstream
+from replay.record.proxy.upstream import Upstream
 from replay.store.agent_headers import names_from
 from tests.support import llama
 from tests.support.agent import APIS, build_agent, chat_model, converse

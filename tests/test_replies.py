@@ -11,7 +11,7 @@ import replay
 from replay.dialects.body import Body
 from replay.dialects.registry import ANTHROPIC
 from replay.loading import open_target
-from replay.rerun.replies import NoReplyError, Replies
+from replay.rerun.offline.replies import NoReplyError, Replies
 from tests.support import llama
 from tests.support.agent import APIS, QUESTIONS
 from tests.support.node import node
@@ -259,3 +259,13 @@ def test_sessions_pair_by_name_and_then_in_order_of_first_call():
     assert [take(REQUEST, name) for name in ("kept", "z", "y", "z")] == ["kept:1", "old-1:1", "old-2:1", "old-1:2"]
     with pytest.raises(NoReplyError, match="3 sessions, and this is one more"):
         take(REQUEST, "x")
+
+
+def test_a_rerun_of_a_masked_recording_is_masked(server):
+    def asking(address):
+        return REQUEST | {"messages": [{"role": "user", "content": f"I am {address}."}]}
+
+    program = python(f"import httpx2; httpx2.post('{server.url}/v1/messages', json={asking('ada@example.com')})")
+    rerun(server, *program, entries=[entry("Recorded", asking("[redacted:email:aaaa:111111111111]"))])
+    [call] = recorded()
+    assert b"I am [redacted:email:" in call.request.raw()

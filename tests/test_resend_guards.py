@@ -7,8 +7,8 @@ import pytest
 
 from replay.errors import ReplayError
 from replay.loading import open_target
-from replay.rerun.budget import Pace
-from replay.rerun.destination import checked_destination, headers_for, read_key, url_for
+from replay.rerun.resend.budget import Pace
+from replay.rerun.resend.destination import checked_destination, headers_for, read_key, url_for
 from tests.support.conversations import Claude
 
 NAMES = {

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import replay
-from replay.record.routes import Routes
+from replay.record.run.routes import Routes
 from tests.support.commands import REPLAY, run
 from tests.support.node import node
 from tests.support.proxying import REQUEST, loopback_variables, python, recorded, run_program, script
@@ -142,6 +142,12 @@ def test_a_default_never_hides_the_users_older_variable(monkeypatch, server):
     assert routes.swapped.keys() == {"ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "OPENAI_API_BASE"}
     assert routes.swapped["OPENAI_API_BASE"][1].endswith("/v1?api-version=1")
     assert {upstream.url for upstream in routes.upstreams.values()} >= {"https://api.anthropic.com", server.url}
+
+
+def test_a_base_url_in_a_dotenv_file_is_not_outranked(tmp_path, server):
+    (tmp_path / ".env").write_text(f"export OPENAI_BASE_URL={server.url}/v1\n")
+    done = run("run", "--", "sh", "-c", "echo ${OPENAI_BASE_URL-unset}")
+    assert done.stdout == "unset\n" and "a .env file sets OPENAI_BASE_URL" in done.stderr
 
 
 def test_input_output_and_status_pass_through(server):

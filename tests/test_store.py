@@ -12,9 +12,9 @@ import replay
 from replay.store import targets
 from replay.store.call import Envelope, Origin, Outcome
 from replay.store.folder import CaptureFolder, OpenCall
-from replay.store.keys import Key
 from replay.store.layout import is_whole
-from replay.store.masking import Masker
+from replay.store.masking.keys import Key
+from replay.store.masking.masker import Masker
 from tests.support.commands import PROJECT, run
 from tests.support.conversations import Claude, prose
 

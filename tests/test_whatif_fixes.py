@@ -11,7 +11,7 @@ from replay.analysis.case import Case
 from replay.dialects.body import Body
 from replay.loading import new_engine, open_target
 from replay.report.explanations import EXPLANATIONS
-from replay.rerun.fixes import CODES, fixed
+from replay.rerun.fixes.remedies import CODES, fixed
 from replay.rerun.whatif import what_if
 from tests.support.conversations import MARKER, Claude, Gpt, Provider, prose, schema
 from tests.support.every_dialect import URLS, Talk

@@ -7,8 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from replay.analysis.causes.lookups import WARNING_CODES
 from replay.analysis.findings import findings_of
-from replay.analysis.lookups import WARNING_CODES
 from replay.analysis.results import EDIT_CODES, CallReport, Finding
 from replay.analysis.wording import counted
 

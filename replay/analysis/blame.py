@@ -1,11 +1,15 @@
 """Gathers the causes that could explain a miss, and picks the one that the tokens read point to."""
 
-from replay.analysis import cache_model, marker_causes, server_causes, setting_causes, suspects
+from replay.analysis import cache_model
 from replay.analysis.cache_model import Entry
-from replay.analysis.compaction import compaction_item
-from replay.analysis.edit_causes import edit_causes
+from replay.analysis.causes import markers as marker_causes
+from replay.analysis.causes import server as server_causes
+from replay.analysis.causes import settings as setting_causes
+from replay.analysis.causes import suspects
+from replay.analysis.causes.compaction import compaction_item
+from replay.analysis.causes.edits import edit_causes
+from replay.analysis.causes.places import block_at
 from replay.analysis.pair import Pair
-from replay.analysis.places import block_at
 from replay.analysis.results import EDIT_CODES, Cause
 
 _SLACK_TOKENS = 512

@@ -3,12 +3,12 @@
 from msgspec import Struct
 
 from replay.analysis.cache_model import ESTIMATE_MARGIN, Entry, entry_within, prompt_tokens, stored, tokens_in
-from replay.analysis.edit_causes import is_accidental
-from replay.analysis.marker_causes import unmarked_share
+from replay.analysis.causes.edits import is_accidental
+from replay.analysis.causes.markers import unmarked_share
+from replay.analysis.causes.settings import changed_model, setting_changes
+from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.pair import Pair
 from replay.analysis.results import Cause
-from replay.analysis.sequences import common_prefix
-from replay.analysis.setting_causes import changed_model, setting_changes
 
 _WORTH_ADVICE = 1024  # Tokens.
 

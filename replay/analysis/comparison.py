@@ -7,12 +7,12 @@ from typing import Literal
 from msgspec import Struct
 
 from replay.analysis import cache_model
-from replay.analysis.alignment import Change, align_history
-from replay.analysis.leaves import leaves, readable
+from replay.analysis.causes.places import position
+from replay.analysis.causes.settings import setting_changes
+from replay.analysis.diffing.alignment import Change, align_history
+from replay.analysis.diffing.leaves import leaves, readable
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.analysis.places import position
-from replay.analysis.setting_causes import setting_changes
 from replay.analysis.wording import brief
 from replay.dialects.blocks import Block
 from replay.dialects.jsontext import Json, as_text, dig, parse_or_none

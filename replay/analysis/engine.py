@@ -4,7 +4,7 @@ from collections import Counter
 
 from replay.analysis import cache_model, second_opinion
 from replay.analysis.blame import Habits
-from replay.analysis.lookups import LookupAudit
+from replay.analysis.causes.lookups import LookupAudit
 from replay.analysis.node import Node, Prompts
 from replay.analysis.pair import Pair
 from replay.analysis.parents import Lineage

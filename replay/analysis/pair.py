@@ -3,11 +3,11 @@
 from functools import cached_property
 from itertools import islice
 
-from replay.analysis.alignment import Change, align_head, align_history
-from replay.analysis.leaves import Leaf, leaves
+from replay.analysis.diffing.alignment import Change, align_head, align_history
+from replay.analysis.diffing.leaves import Leaf, leaves
+from replay.analysis.diffing.sequences import common_prefix
+from replay.analysis.diffing.texts import Difference
 from replay.analysis.node import Node
-from replay.analysis.sequences import common_prefix
-from replay.analysis.texts import Difference
 
 _DISTINCTIVE_SIZE = 48
 _MAX_LEAVES = 20

@@ -3,11 +3,11 @@
 from collections import deque
 from itertools import islice
 
-from replay.analysis.alignment import likeness
-from replay.analysis.compaction import find_summary
+from replay.analysis.causes.compaction import find_summary
+from replay.analysis.diffing.alignment import likeness
+from replay.analysis.diffing.texts import text_differences
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.analysis.texts import text_differences
 from replay.dialects.blocks import Block
 
 _TAIL = 96  # How many of a history's last blocks are indexed and looked up.

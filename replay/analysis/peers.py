@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 
 from replay.analysis.cache_model import lifetime
-from replay.analysis.edit_causes import is_accidental
+from replay.analysis.causes.edits import is_accidental
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
 

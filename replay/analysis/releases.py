@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from replay.analysis.edit_causes import is_accidental
+from replay.analysis.causes.edits import is_accidental
+from replay.analysis.causes.settings import changed_model, setting_changes
 from replay.analysis.findings import totals_of
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
 from replay.analysis.results import ReleaseSummary
-from replay.analysis.setting_causes import changed_model, setting_changes
 
 
 def release_summaries(nodes: Sequence[Node]) -> list[ReleaseSummary]:

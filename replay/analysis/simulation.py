@@ -11,13 +11,13 @@ from msgspec import Struct
 
 from replay.analysis import cache_model
 from replay.analysis.cache_model import ESTIMATE_MARGIN, Entry
+from replay.analysis.causes.places import block_at
+from replay.analysis.causes.server import altered_reply, server_edits
+from replay.analysis.causes.settings import changed_model, identity_causes, setting_changes
+from replay.analysis.causes.suspects import suspects
+from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.analysis.places import block_at
-from replay.analysis.sequences import common_prefix
-from replay.analysis.server_causes import altered_reply, server_edits
-from replay.analysis.setting_causes import changed_model, identity_causes, setting_changes
-from replay.analysis.suspects import suspects
 from replay.dialects.blocks import TTL_SECONDS, Block
 from replay.dialects.jsontext import dumps
 from replay.dialects.prompt import Prompt

@@ -2,11 +2,14 @@
 
 from msgspec import Struct
 
-from replay.analysis import cache_model, marker_causes, server_causes, suspects
+from replay.analysis import cache_model
 from replay.analysis.blame import Habits, all_causes, choose_counted, likeliest, readable_before, request_changes
 from replay.analysis.cache_model import Entry
+from replay.analysis.causes import markers as marker_causes
+from replay.analysis.causes import server as server_causes
+from replay.analysis.causes import suspects
+from replay.analysis.causes.edits import compaction_cause
 from replay.analysis.claims import Claim, claim_of
-from replay.analysis.edit_causes import compaction_cause
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
 from replay.analysis.results import Cause, Evidence, Verdict

@@ -22,7 +22,7 @@ def target_and_codes(
     words: Sequence[str], fix: Sequence[str], within: str | None
 ) -> tuple[str | None, set[str] | None]:
     """The word after --fix is the TARGET if there is no other, unless it is a code and nothing has that name."""
-    from replay.rerun.fixes import CODES
+    from replay.rerun.fixes.remedies import CODES
 
     def is_codes(word: str) -> bool:
         return set(_codes(word)) <= {*CODES, _ALL}

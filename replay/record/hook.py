@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Self
 
 from replay.errors import ReplayError
 from replay.record.active import recorders
-from replay.record.adapters import ADAPTERS
-from replay.record.patching import Patcher
+from replay.record.adapters.patching import Patcher
+from replay.record.adapters.registry import ADAPTERS
 from replay.record.recorder import Recorder, end_abandoned, log
-from replay.store.keys import Key
-from replay.store.masking import Masker
+from replay.store.masking.keys import Key
+from replay.store.masking.masker import Masker
+from replay.store.masking.secrets import CREDENTIALS
 from replay.store.places import capture_folder
-from replay.store.secrets import CREDENTIALS
 
 if TYPE_CHECKING:
     from replay.record.prefixes import PrefixChange
@@ -79,28 +79,27 @@ def capture(
     path = (capture_folder() if folder is None else Path(folder).expanduser()).absolute()
     if os.environ.get("REPLAY_CAPTURE", "").strip().lower() in ("0", "false", "no", "off"):
         return Capture(path, None)
-    masker, notice = _masker(mask, hashes_only), None
+    masker, notice = masker_for(mask, hashes_only), None
     if on_change is not None:
         from replay.record.prefixes import PrefixWatch
 
         notice = PrefixWatch(masker, on_change).notice
     _announce(path)
-    release = release or os.environ.get("REPLAY_RELEASE", "")
     return Capture(path, Recorder(path, release, masker, sample=sample, notice=notice, quotes_errors=not hashes_only))
 
 
-def _masker(mask: bool | Sequence[str], hashes_only: bool) -> Masker:
+def masker_for(mask: bool | Sequence[str], hashes_only: bool = False) -> Masker:
     if mask is False and not hashes_only:
         return Masker(Key.of_user())
     from replay.store.config import load_config
-    from replay.store.personal import PERSONAL, user_patterns
+    from replay.store.masking.personal import PERSONAL, user_patterns
 
     own = () if isinstance(mask, bool) else [mask] if isinstance(mask, str) else mask
     patterns = (*CREDENTIALS, *PERSONAL, *user_patterns([*load_config().mask, *own]))
     if not hashes_only:
         return Masker(Key.of_user(), patterns)
-    from replay.analysis.volatile import steady
-    from replay.store.hiding import Hider
+    from replay.analysis.diffing.volatile import steady
+    from replay.store.masking.hiding import Hider
 
     return Hider(Key.of_user(), steady, patterns)
 

@@ -17,7 +17,7 @@ from replay.dialects.registry import dialect_of
 from replay.errors import ReplayError
 from replay.record.naming import Names
 from replay.record.recorder import log
-from replay.store.masking import Masker
+from replay.store.masking.masker import Masker
 
 _AGENTS_REMEMBERED = 1024
 _LANES_REMEMBERED = 8

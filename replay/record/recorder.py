@@ -16,6 +16,7 @@ from weakref import WeakSet
 from xxhash import xxh3_64_intdigest
 
 from replay.dialects import response_cache
+from replay.dialects.jsontext import as_dict, as_list, parse_or_none
 from replay.dialects.registry import asks_a_model, dialect_at
 from replay.dialects.streams import assemble, is_last_event
 from replay.record import prelude
@@ -24,8 +25,8 @@ from replay.store.call import Envelope, Lookup, Origin, Outcome
 from replay.store.encodings import Decoder, decoded
 from replay.store.folder import MAX_FILE_BYTES, CaptureFolder, OpenCall
 from replay.store.headers import kept_headers
-from replay.store.keys import Key
-from replay.store.masking import Masker
+from replay.store.masking.keys import Key
+from replay.store.masking.masker import Masker
 
 log = logging.getLogger("replay")
 
@@ -56,7 +57,7 @@ class Recorder:
     def __init__(
         self,
         folder: Path,
-        release: str = "",
+        release: str | None = None,
         masker: Masker | None = None,
         *,
         sample: float = 1,
@@ -68,19 +69,20 @@ class Recorder:
         Without `quotes_errors`, only the kind of a failure is kept, since its message may quote the prompt.
         """
         masker = masker or Masker(Key.of_user())
-        origin = Origin(masker.text(socket.gethostname()), os.getpid(), release)
+        origin = Origin(masker.text(socket.gethostname()), os.getpid(), release or os.environ.get("REPLAY_RELEASE", ""))
         self.folder = CaptureFolder(folder, masker, origin)
         self.quotes_errors = quotes_errors
         self._sample = sample
         self._notice = notice
         self._warned = False
+        self._proxies = _proxies_of_the_run()
         self._unnamed = (0, "")
         self._unnamed_sessions = 0
 
     @_guarded
     def begin(self, url: str, headers: Headers, body: bytes, names: Names | None = None) -> "Recording | None":
         """Write a request that is about to be sent. None if it is no call to a model, or is not sampled."""
-        if dialect_at(url) is None:
+        if dialect_at(url) is None or url.startswith(self._proxies):
             return None
         end_abandoned()
         names = current_names() if names is None else names
@@ -220,6 +222,12 @@ def end_abandoned() -> None:
             _abandoned.popleft().end(ABANDONED)
         except IndexError:  # Another thread took the last one.
             return
+
+
+def _proxies_of_the_run() -> tuple[str, ...]:
+    """Under `replay run`, a call to one of its proxies is recorded there, and must not be recorded twice."""
+    plan = as_dict(parse_or_none(os.environ.get("REPLAY_RUN", "")))
+    return tuple(f"{server}/" for server in as_list(plan.get("servers")))
 
 
 def is_sampled(session: str, rate: float) -> bool:

@@ -7,8 +7,8 @@ from typing import Literal
 from msgspec import Struct
 
 from replay.analysis.comparison import Comparison, Hunk
-from replay.analysis.sequences import common_ends
-from replay.analysis.texts import aligned_lines
+from replay.analysis.diffing.sequences import common_ends
+from replay.analysis.diffing.texts import aligned_lines
 from replay.analysis.wording import counted
 from replay.report.lines import Line, Span, Style, looks_alike, spelled_out, visible
 

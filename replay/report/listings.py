@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from replay.analysis.comparison import title_of
-from replay.analysis.leaves import readable
+from replay.analysis.diffing.leaves import readable
 from replay.analysis.node import Node
 from replay.analysis.results import CallReport, SessionSummary
 from replay.analysis.wording import brief, counted, duration

@@ -6,8 +6,8 @@ from replay.analysis.wording import counted, listed
 from replay.report import figures
 from replay.report.lines import as_text
 from replay.report.whatif_text import remedy_lines
-from replay.rerun.budget import Budget
-from replay.rerun.resend import Plan, Request
+from replay.rerun.resend.budget import Budget
+from replay.rerun.resend.planning import Plan, Request
 from replay.rerun.whatif import Remedy
 
 

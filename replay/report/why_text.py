@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from replay.analysis.lookups import WARNING_CODES
+from replay.analysis.causes.lookups import WARNING_CODES
 from replay.analysis.results import EDIT_CODES, CallReport, Cause, Diagnosis, Excerpt, Finding, ReleaseSummary, Totals
 from replay.analysis.wording import brief, counted
 from replay.report import figures

@@ -12,7 +12,7 @@ from replay.analysis.results import SCHEMA, CallReport
 from replay.analysis.simulation import Played, lifetimes_offered, simulate
 from replay.analysis.wording import counted, listed
 from replay.dialects.usage import Usage
-from replay.rerun.fixes import REMEDIES, fixed, obstacle
+from replay.rerun.fixes.remedies import REMEDIES, fixed, obstacle
 
 TOLERANCE = 0.02
 NOT_NAMED = "not named with --fix"

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from replay.store.call import Envelope, Origin, Outcome
-from replay.store.masking import Masker
+from replay.store.masking.masker import Masker
 from replay.store.places import session_folder
 from replay.store.writer import FileWriter
 
@@ -23,6 +23,9 @@ _SESSIONS_REMEMBERED = 512
 _TRIES = 8
 _BYTES_BETWEEN_DISK_CHECKS = 2**20
 IGNORE_ALL = b"# Written by replay: captures hold prompts.\n*\n"
+
+new_file_listeners: list[Callable[[Path], None]] = []
+"""Told of each file that any folder in this process is about to start."""
 
 
 class OpenCall(Struct):
@@ -91,6 +94,8 @@ class CaptureFolder:
             name = self.masker.text(session)
             path = self._make_folder(name) / f"{os.urandom(8).hex()}.jsonl"
             writer = self._writers[session] = FileWriter(path, name, self._origin, self.masker)
+            for listener in new_file_listeners:
+                listener(path)
         self._writers.move_to_end(session)
         if len(self._writers) > _SESSIONS_REMEMBERED:
             self._writers.popitem(last=False)

@@ -13,7 +13,7 @@ from replay.store.call import Call, Origin
 from replay.store.files import LogFile
 from replay.store.folder import CaptureFolder, OpenCall
 from replay.store.intake import Intake, Problem, import_number
-from replay.store.masking import Masker
+from replay.store.masking.masker import Masker
 from replay.store.readers.capture import NO_REPLY
 from replay.store.targets import log_files, read_file
 

@@ -12,7 +12,7 @@ from replay.dialects.jsontext import dumps
 from replay.store.call import Envelope, Origin, Outcome
 from replay.store.headers import CREDENTIAL_HEADERS, credential
 from replay.store.layout import Layout, checksum
-from replay.store.masking import Masker
+from replay.store.masking.masker import Masker
 from replay.store.records import FORMAT, Derived, Header, Pieces, ReplyRecord, RequestRecord, pieces_checksum, without
 from replay.store.splitter import Split, Splitter
 

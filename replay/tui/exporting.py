@@ -15,7 +15,7 @@ from replay.tui.source import Source
 
 def ask_and_export(app: App[Any], source: Source, name: str, calls: list[CallReport]) -> None:
     def write(path: str) -> None:
-        from replay.report.export import export
+        from replay.report.export.files import export
 
         try:
             with source.lock:

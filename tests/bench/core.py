@@ -27,14 +27,14 @@ def peer_recording(peer, log):
     return programs / peer, sorted(folder.glob("*.jsonl")), added
 
 
-def hook_cost(calls):
+def hook_cost(calls, **options):
     """Mean seconds that the hook adds to a call, and that one `json.loads` of its body takes."""
     added = parsing = count = 0
     reply = b""
     client = httpx2.Client(transport=httpx2.MockTransport(lambda _: httpx2.Response(200, content=reply)))
     headers = {"x-api-key": "dummy-key-for-the-benchmark", "anthropic-version": "2026-10-21"}
     bare_send = httpx2.Client.send
-    with tempfile.TemporaryDirectory() as folder, replay.capture(folder):
+    with tempfile.TemporaryDirectory() as folder, replay.capture(folder, **options):
         for name, _, body, reply in calls:  # noqa: B007 (the transport reads `reply`)
             request = client.build_request("POST", logs.URL, content=body, headers=headers)
             with replay.session(name):
@@ -58,6 +58,8 @@ def hook():
     for name, calls in cases.items():
         added, parsing = hook_cost(calls)
         row(name, f"{added * 1000:.2f} ms, {added / parsing:.2f} x json.loads; {3600 / added / 1e6:.1f} M calls/hour")
+    for option, value in {"sample": 0, "mask": True, "on_change": id, "hashes_only": True}.items():
+        row(f"healthy session, with {option}", f"{hook_cost(logs.session(0), **{option: value})[0] * 1000:.2f} ms")
     log = made("one.jsonl", sessions(1))
     for peer in ("tokenbill", "promptcachelint"):
         row(f"{peer}, healthy session", f"{peer_recording(peer, log)[2] * 1000:.2f} ms")

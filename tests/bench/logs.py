@@ -7,8 +7,8 @@ import string
 
 from replay.store.call import Envelope, Origin, Outcome
 from replay.store.folder import CaptureFolder, OpenCall
-from replay.store.keys import Key
-from replay.store.masking import Masker
+from replay.store.masking.keys import Key
+from replay.store.masking.masker import Masker
 
 URL = "https://api.anthropic.com/v1/messages"
 MARKED = {"cache_control": {"type": "ephemeral"}}

@@ -35,7 +35,7 @@ def command(
 
     The suffix of FILE picks the format: Markdown for an issue, one HTML page, or a bundle that opens as a TARGET.
     """
-    from replay.report.export import checked_format, export, render
+    from replay.report.export.files import checked_format, export, render
 
     if full and no_content:
         raise click.UsageError("--full adds all the text and --no-content leaves it all out: choose one")

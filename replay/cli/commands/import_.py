@@ -25,8 +25,8 @@ def command(paths: tuple[Path, ...], as_json: bool) -> None:
     from replay.analysis.results import SCHEMA
     from replay.errors import ReplayError
     from replay.store.importer import Importer
-    from replay.store.keys import Key
-    from replay.store.masking import Masker
+    from replay.store.masking.keys import Key
+    from replay.store.masking.masker import Masker
     from replay.store.places import capture_folder
 
     folder = capture_folder()

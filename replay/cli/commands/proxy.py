@@ -18,13 +18,13 @@ def command(url: str, port: int, host: str) -> None:
     from urllib.parse import urlsplit
 
     from replay.errors import ReplayError
-    from replay.record.proxy import forward
-    from replay.record.run_recorder import run_recorder
-    from replay.record.serving import Server, listen, url_of
-    from replay.record.upstream import Upstream, is_loopback
+    from replay.record.proxy.forwarding import forward
+    from replay.record.proxy.serving import Server, listen, url_of
+    from replay.record.proxy.upstream import Upstream, is_loopback
+    from replay.record.recorder import Recorder
     from replay.store.places import capture_folder
 
-    upstream, recorder, listener = Upstream(url), run_recorder(capture_folder()), listen(host, port)
+    upstream, recorder, listener = Upstream(url), Recorder(capture_folder()), listen(host, port)
     address, port = listener.getsockname()[:2]
     target = urlsplit(upstream.url)
     if target.port == port and (target.hostname == address or is_loopback(target.hostname or "")):

@@ -76,13 +76,13 @@ def command(
     from replay.errors import ReplayError
     from replay.record.recorder import Recorder
     from replay.report.resend_text import plan_text, spent_text
-    from replay.rerun.budget import Budget, Pace
-    from replay.rerun.destination import checked_destination, read_key
-    from replay.rerun.resend import addressed, calls_to_send, plan_resend
-    from replay.rerun.sending import Sender
+    from replay.rerun.resend.budget import Budget, Pace
+    from replay.rerun.resend.destination import checked_destination, read_key
+    from replay.rerun.resend.planning import addressed, calls_to_send, plan_resend
+    from replay.rerun.resend.sending import Sender
     from replay.rerun.whatif import remedies
-    from replay.store.keys import Key
-    from replay.store.masking import Masker
+    from replay.store.masking.keys import Key
+    from replay.store.masking.masker import Masker
     from replay.store.places import capture_folder
 
     target, codes = fix_option.target_and_codes(words, fix, within)

@@ -27,8 +27,8 @@ def command(program: tuple[str, ...], target: str | None, within: str | None) ->
     import os
     import tempfile
 
-    from replay.record.journal import keep_journal
-    from replay.record.launcher import launch
+    from replay.record.run.journal import keep_journal
+    from replay.record.run.launcher import launch
     from replay.store.places import capture_folder
 
     folder = capture_folder().absolute()
@@ -38,7 +38,7 @@ def command(program: tuple[str, ...], target: str | None, within: str | None) ->
         if target is None:
             if within:
                 raise click.UsageError("--in says where to look for the session of --replies, which is missing")
-            from replay.record.run import recording
+            from replay.record.run.recording import recording
             from replay.report.run_text import NOTHING_RECORDED as nothing
             from replay.report.run_text import verdict_line
 
@@ -46,13 +46,13 @@ def command(program: tuple[str, ...], target: str | None, within: str | None) ->
         else:
             from replay.report.run_text import NOTHING_ANSWERED as nothing
             from replay.report.run_text import comparison_line
-            from replay.rerun.offline import answering
-            from replay.rerun.replies import Replies
+            from replay.rerun.offline.replies import Replies
+            from replay.rerun.offline.surroundings import answering
 
             opened = options.open_and_warn(target, within)
-            nodes = [opened.case.node(call.id) for call in opened.calls]
+            nodes = opened.case.sent(opened.calls)
             replies = Replies(nodes)
-            surroundings = answering(replies, (node.call.envelope.url for node in nodes), folder, journal, _warn)
+            surroundings = answering(replies, [node.call for node in nodes], folder, journal, _warn)
             terminal.tell("replay: model calls are answered from the recording. The program's tools do run, for real.")
 
             def line(diagnosis: "Diagnosis") -> str:
@@ -79,7 +79,7 @@ def _close(journal: str, line: "Callable[[Diagnosis], str]", nothing: str) -> No
 
     from replay.cli.run_outcome import diagnose_files
     from replay.errors import ReplayError
-    from replay.record.journal import files_in
+    from replay.record.run.journal import files_in
 
     with suppress(OSError):  # The terminal may be gone.
         try:

@@ -22,7 +22,7 @@ def command(words: tuple[str, ...], fix: tuple[str, ...], ttl: str | None, withi
     Plays the recorded requests, at their recorded times, through the cache model. With no option, it shows what
     --fix and each --ttl would save.
     """
-    from replay.rerun.fixes import CODES
+    from replay.rerun.fixes.remedies import CODES
     from replay.rerun.whatif import what_if
 
     target, codes = fix_option.target_and_codes(words, fix, within)

@@ -1,0 +1,71 @@
+"""Telling a history that was summarised from one that was edited, cut or begun anew."""
+
+from collections.abc import Iterable
+
+from replay.analysis.diffing.alignment import likeness
+from replay.analysis.node import Node
+from replay.analysis.pair import Pair
+from replay.dialects import marks
+from replay.dialects.blocks import Block
+
+_QUOTE = 60
+_SAYS_SO = (
+    r"(?i)summary of (?:the |our )?(?:previous |earlier |prior )?conversation|conversation summary"
+    r"|continued from a previous conversation"
+)
+
+
+def compaction_item(pair: Pair) -> int | None:
+    """A provider's own compaction block that the parent did not send."""
+    changed = (change.new for change in pair.history_changes if change.op in ("added", "edited"))
+    come = [*((index, pair.new.blocks[index]) for index in changed), *pair.new.blocks_from(pair.new_turn)]
+    return next((i for i, block in come if block.kind == "compaction" and block.key not in pair.old_keys), None)
+
+
+def find_summary(pair: Pair, recent: Iterable[Node]) -> int | None:
+    """The block that stands for the history that left, if there is one."""
+    if (item := compaction_item(pair)) is not None:
+        return item
+    if sum(change.op in ("removed", "edited") for change in pair.history_changes) < 2:
+        return None
+    old, new = pair.old, pair.new
+    idents = {block.ident for block in new.blocks}
+    gone = [
+        block for block in old.blocks[old.history_start :] if block.ident not in idents and block.kind != "thinking"
+    ]
+    if len(gone) < 2 or all(block.role != "assistant" for block in gone):
+        return None
+    spoken = {block.ident for block in (*old.blocks, *pair.parent.reply.blocks) if block.role == "assistant"}
+    survivor = next((i for i, block in new.blocks_from(pair.common) if block.ident in spoken), None)
+    come = [
+        (i, new.blocks[i])
+        for i in range(max(pair.common, new.tools_end), len(new.keys) if survivor is None else survivor)
+        if new.keys[i] not in pair.old_keys
+    ]
+    if len(come) >= len(gone):
+        return None
+    quotes = [quote for node in recent for quote in _quotes(node)]
+    for index, block in come:
+        if type(block.value) is not str:
+            continue
+        if index < new.history_start:
+            before = "".join(str(earlier.value) for earlier in old.blocks[old.tools_end : old.history_start])
+            if any(quote in block.value and quote not in before for quote in quotes):
+                return index
+        elif _reads_as_summary(block, quotes) or (
+            survivor is not None and all(likeness(earlier, block) < 0.5 for earlier in gone[:50])
+        ):
+            return index
+    return None
+
+
+def _reads_as_summary(block: Block, quotes: list[str]) -> bool:
+    return any(quote in block.value for quote in quotes) or bool(marks.pattern(_SAYS_SO).search(block.value[:400]))
+
+
+def _quotes(node: Node) -> list[str]:
+    """Samples of a reply. Clients often keep only a part of the summariser's answer."""
+    texts = [block.value for block in node.reply.blocks if type(block.value) is str and len(block.value) >= _QUOTE]
+    return [
+        text[at : at + _QUOTE] for text in texts for at in {0, (len(text) - _QUOTE) // 2, (len(text) - _QUOTE) * 4 // 5}
+    ]

@@ -1,0 +1,187 @@
+"""Causes in the request but outside its blocks: the model, parameters, headers, and whose cache it is."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from replay.analysis.causes.places import position, variant_of
+from replay.analysis.diffing.texts import excerpt_of
+from replay.analysis.node import Node
+from replay.analysis.pair import Pair
+from replay.analysis.results import Cause, Evidence, Excerpt
+from replay.analysis.wording import brief
+from replay.dialects.base import Setting
+from replay.dialects.jsontext import Json, as_list, dumps
+from replay.store.headers import CREDENTIAL_HEADERS, credential
+
+_ACCOUNT_HEADERS = {
+    "anthropic-workspace-id": "workspace",
+    "anthropic-organization-id": "organisation",
+    "openai-organization": "organisation",
+    "openai-project": "project",
+    "x-goog-user-project": "project",
+    "x-litellm-model-id": "LiteLLM deployment",
+    "x-ms-region": "region",
+    "x-grok-conv-id": "x-grok-conv-id",
+}
+
+
+class SettingChange(Struct, frozen=True):
+    setting: Setting
+    before: Json
+    after: Json
+
+    @property
+    def path(self) -> str:
+        return self.setting.path.replace("header:", "headers.")
+
+
+def setting_changes(old: Node, new: Node) -> list[SettingChange]:
+    if old.call.dialect is not new.call.dialect:
+        return []
+    found = (
+        SettingChange(setting, _value(old, setting), _value(new, setting)) for setting in new.call.dialect.settings
+    )
+    same_frame = old.call.request.frame is new.call.request.frame and old.call.envelope is new.call.envelope
+    if same_frame and new.call.request.holes.keys() <= {path for path, _, _ in new.call.dialect.layout}:
+        return []
+    return [change for change in found if _differs(change)]
+
+
+def setting_causes(pair: Pair, end: int) -> Iterator[Cause]:
+    """Suspected where no provider documents the setting, or where the rules say that it spoils nothing owed."""
+    for change in setting_changes(pair.parent, pair.child):
+        start = pair.old.section_start(change.setting.spoils)
+        yield Cause(
+            "setting-changed",
+            change.path,
+            f"{change.path} changed, and {'it is' if change.setting.documented else 'it may be'} part of the cache key",
+            f"send the same {change.path} on every turn of a conversation",
+            excerpt=_value_excerpt(change.before, change.after),
+            evidence="confirmed" if change.setting.documented and start < end else "suspected",
+            position=position(pair.old, start if start < end else 0),
+            place=change.path,
+        )
+
+
+def changed_model(old: Node, new: Node) -> tuple[str, str] | None:
+    """The two models, if they differ. An alias and its dated name are one model."""
+    served = old.reply.model and new.reply.model
+    if served and _undated(old.reply.model) != _undated(new.reply.model):
+        return (old.model, new.model) if old.model != new.model else (old.reply.model, new.reply.model)
+    if old.model == new.model or (
+        _undated(old.model) == _undated(new.model) and (not served or old.reply.model == new.reply.model)
+    ):
+        return None
+    return old.model, new.model
+
+
+def model_cause(pair: Pair) -> Iterator[Cause]:
+    if models := changed_model(pair.parent, pair.child):
+        before, after = map(brief, models)
+        rerouted = pair.parent.model == pair.child.model
+        yield Cause(
+            "model-changed",
+            "model",
+            f"the {'server answered with another model:' if rerouted else 'model changed from'} {before} to {after}",
+            f"keep the conversation on {before}, or hand {after} a short brief in a conversation of its own",
+            excerpt=Excerpt("", before, after, ""),
+            variant=variant_of(sorted(models)),
+        )
+    elif (old := pair.parent.call.dialect.name) != (new := pair.child.call.dialect.name):
+        summary = "the conversation moved to another API, which renders the prompt in its own way"
+        fix = f"keep the conversation on the {old} API"
+        yield Cause("setting-changed", "", summary, fix, excerpt=Excerpt("", old, new, ""), place="API")
+
+
+def identity_causes(pair: Pair) -> Iterator[Cause]:
+    """The first sign that this call reached another cache than its parent did."""
+    old, new = pair.parent, pair.child
+    same_origin = old.call.envelope == new.call.envelope and old.call.request.frame == new.call.request.frame
+    if same_origin and (old.reply.upstream, _accounts(old)) == (new.reply.upstream, _accounts(new)):
+        return
+    if changed_model(old, new):
+        return
+    for what, path, before, after, evidence in _identities(old, new):
+        if before != after and (path or (before and after)):
+            told = f"{what} changed" if path else f"it went to another {what}"
+            scope = "the whole conversation" if pair.continues else "all conversations that share this prefix"
+            secret = what == "API key"
+            yield Cause(
+                "cache-identity",
+                path,
+                f"{told}, and each has its own cache"
+                if evidence == "confirmed"
+                else f"{told}, which may have its own cache",
+                f"keep one {what} for {scope}" + ("; pin it with provider.order" if what == "upstream" else ""),
+                excerpt=None
+                if secret
+                else Excerpt("", brief(str(before or "(not sent)")), brief(str(after or "(not sent)")), ""),
+                evidence=evidence,
+                place=what,
+            )
+            return
+
+
+def _identities(old: Node, new: Node) -> Iterator[tuple[str, str, Json, Json, Evidence]]:
+    yield "upstream", "", old.reply.upstream, new.reply.upstream, "confirmed"
+    yield "host", "", old.host, new.host, "confirmed"
+    yield "project or region", "", _location(old.call.envelope.url), _location(new.call.envelope.url), "confirmed"
+    before, after = _accounts(old), _accounts(new)
+    for name, what in _ACCOUNT_HEADERS.items():
+        yield what, "", before.get(name), after.get(name), "confirmed"
+    for name in ("cache_salt", "id_slot", "prompt_cache_key"):
+        certain = name != "prompt_cache_key" or new.rules.cache_key_separates
+        yield (
+            name,
+            name,
+            old.call.request.get(name),
+            new.call.request.get(name),
+            "confirmed" if certain else "suspected",
+        )
+    if "anthropic-workspace-id" not in before or "anthropic-workspace-id" not in after:
+        for name in CREDENTIAL_HEADERS:  # Keys of one workspace share a cache, and tokens are renewed.
+            yield "API key", "", credential(before.get(name, "")), credential(after.get(name, "")), "suspected"
+
+
+def _accounts(node: Node) -> dict[str, str]:
+    headers = node.call.envelope.headers | node.call.outcome.headers
+    return {name: value for name, value in headers.items() if name in _ACCOUNT_HEADERS or name in CREDENTIAL_HEADERS}
+
+
+def _location(url: str) -> str:
+    found = re.search(r"/projects/[^/]+/locations/[^/]+", url)
+    return found[0] if found else ""
+
+
+def _undated(model: str) -> str:
+    return re.sub(r"[-@](?:\d{8}|\d{4}-\d\d-\d\d|latest|0)$", "", model.rpartition("/")[2])
+
+
+def _value(node: Node, setting: Setting) -> Json:
+    call = node.call
+    if setting.path.startswith("header:"):
+        header = call.envelope.headers.get(setting.path.removeprefix("header:"))
+        return header and ",".join(sorted(word.strip() for word in header.split(",")))
+    value = call.request.get(call.dialect.root(call.request.outline()) + setting.path)
+    if setting.path.endswith("beta"):
+        return sorted(map(str, as_list(value))) or None
+    if value is None and setting.path == "output_config.effort":
+        return node.rules.default_effort
+    return setting.default if value is None or value == {} else value
+
+
+def _differs(change: SettingChange) -> bool:
+    # A schema is rendered, so the order of its keys counts.
+    ordered = "format" in change.path.lower() or "schema" in change.path.lower()
+    return change.before != change.after or (ordered and _schema_text(change.before) != _schema_text(change.after))
+
+
+def _schema_text(value: Json) -> list[bytes]:
+    return re.findall(rb'"(?:properties|schema)":.*', dumps(value))
+
+
+def _value_excerpt(before: Json, after: Json) -> Excerpt:
+    old, new = ("(not sent)" if value is None else dumps(value).decode() for value in (before, after))
+    return Excerpt("", old, new, "") if max(len(old), len(new)) <= 60 else excerpt_of(old, new)

@@ -1,0 +1,99 @@
+"""What is left to name when no rule accounts for a miss."""
+
+from collections.abc import Iterator
+
+from replay.analysis.causes.blind_spots import SORTED_BY_LOGGER, is_sorted
+from replay.analysis.causes.places import position
+from replay.analysis.diffing.texts import CUT_BY_LOGGER, text_differences
+from replay.analysis.pair import Pair
+from replay.analysis.results import Cause
+from replay.analysis.wording import duration
+from replay.dialects import marks
+from replay.dialects.blocks import Block
+from replay.dialects.jsontext import as_text
+
+
+def suspects(pair: Pair, end: int) -> Iterator[Cause]:
+    """Changes that the rules call harmless, or whose effect no provider documents."""
+    yield from _billing_header(pair)
+    if pair.child.rules.cache == "breakpoint" and pair.old.history_start < end:
+        after = next((i for i, block in pair.new.blocks_from(pair.new_turn) if _is_image(block)), None)
+        if after is not None and not any(map(_is_image, pair.old.blocks)):
+            yield Cause(
+                "setting-changed",
+                pair.new.path(after),
+                "the first image entered the conversation, which makes the provider render the messages anew",
+                "expect this once per conversation; send a first image early, while the history is short",
+                evidence="suspected",
+                position=position(pair.old, pair.old.history_start),
+                place="images",
+            )
+
+
+def reshaped_block(pair: Pair, end: int) -> Cause | None:
+    """A block that the parent sent in another form, such as a string for a list of one text."""
+    old, new = pair.old, pair.new
+    for index in range(min(end, pair.common)):
+        before, after = old.blocks[index], new.blocks[index]
+        if before is not after and (before.path, before.wrapped_text) != (after.path, after.wrapped_text):
+            if old.part_of(index) == new.part_of(index) and before.text_path and after.text_path:
+                continue  # Only its neighbours moved, as around a Converse cache point.
+            return Cause(
+                "history-edited" if index >= new.history_start else "system-changed",
+                new.path(index),
+                "the same text was sent in another form, which the provider should ignore but a gateway may not",
+                "send each message in the same form on every turn: always a string, or always a list of blocks",
+                evidence="suspected",
+                position=position(old, index),
+                place="form",
+            )
+    return None
+
+
+def unexplained(pair: Pair, notes: list[str], *, ever_read: bool) -> Cause:
+    child = pair.child
+    if any(
+        marks.true_size(piece) != len(piece)
+        for items in pair.new.body.holes.values()
+        for piece in items.pieces()[-200:]
+    ):
+        notes.append(CUT_BY_LOGGER)
+    if pair.new.tools_end and is_sorted(pair.new):
+        notes.append(SORTED_BY_LOGGER)
+    summary = "the provider missed, although nothing that we can see changed"
+    if child.breakpoints and child.usage and not child.usage.read and not child.usage.write:
+        summary = "the request has markers, but the provider neither read nor wrote anything"
+        fix = "check that your gateway passes the markers on, and that this model supports caching"
+    elif child.breakpoints:
+        fix = "look for a gateway that rewrites requests or switches accounts; else ask the provider"
+    elif not ever_read and child.report.turn > 2:
+        fix = "check that this endpoint caches prompts of this size at all: nothing in the session has been read so far"
+    elif child.rules.ttl_documented and not child.call.request.get("prompt_cache_key"):
+        fix = "set a stable prompt_cache_key, so that requests with this prefix reach the same machine"
+    else:
+        idle = f", here after {duration(pair.gap)} idle" if pair.gap and pair.gap > 120 else ""
+        fix = f"change nothing in the prompt: automatic caches evict and reroute without notice{idle}"
+    return Cause("unexplained", "", summary, fix, evidence="suspected")
+
+
+def _billing_header(pair: Pair) -> Iterator[Cause]:
+    old, new = pair.old.unhashed, pair.new.unhashed
+    if old and new and old.key != new.key and pair.child.host != "api.anthropic.com":
+        difference = text_differences(as_text(old.value), as_text(new.value))[0]
+        yield Cause(
+            "volatile-value",
+            "system[0].text",
+            "Claude Code's billing header changes, and only api.anthropic.com removes it from the prompt",
+            "set CLAUDE_CODE_ATTRIBUTION_HEADER=0",
+            difference.offset,
+            difference.line,
+            difference.excerpt,
+            # A gateway may pass it on to Anthropic; a server with an automatic cache is not Anthropic.
+            evidence="suspected" if pair.child.breakpoints else "confirmed",
+            position=position(pair.old, pair.old.tools_end),
+            place="billing header",
+        )
+
+
+def _is_image(block: Block) -> bool:
+    return block.kind == "media" and "image" in block.name

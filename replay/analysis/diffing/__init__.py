@@ -1,0 +1,1 @@
+"""How two prompts, blocks or texts differ."""

@@ -1,0 +1,115 @@
+"""Which blocks of one prompt became which blocks of another."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from replay.analysis.diffing.sequences import common_ends
+from replay.analysis.diffing.texts import overlap
+from replay.dialects.blocks import Block
+from replay.dialects.marks import hidden_in
+from replay.dialects.prompt import Prompt
+
+_MAX_COMPARISONS = 400
+
+
+class Change(Struct, gc=False):
+    op: Literal["edited", "added", "removed", "moved"]
+    old: int
+    """The block's index in the earlier prompt; for an addition, where it would go."""
+    new: int
+    """Likewise in the later prompt."""
+
+    def block(self, old: Prompt, new: Prompt) -> Block:
+        return old.blocks[self.old] if self.op == "removed" else new.blocks[self.new]
+
+    def path(self, old: Prompt, new: Prompt) -> str:
+        return old.path(self.old) if self.op == "removed" else new.path(self.new)
+
+
+def align_head(old: Prompt, new: Prompt) -> list[Change]:
+    """The changes to tools and system prompt, in render order."""
+    tools = _align_section(old, new, range(old.tools_end), range(new.tools_end))
+    systems = range(old.tools_end, old.history_start), range(new.tools_end, new.history_start)
+    return tools + _align_section(old, new, *systems)
+
+
+def align_history(old: Prompt, new: Prompt, new_end: int) -> list[Change]:
+    """The changes to the messages. Blocks of `new` from `new_end` on are left out."""
+    return _align_section(old, new, range(old.history_start, len(old.keys)), range(new.history_start, new_end))
+
+
+def _align_section(old: Prompt, new: Prompt, gone: range, come: range) -> list[Change]:
+    old_keys, new_keys = old.keys[gone.start : gone.stop], new.keys[come.start : come.stop]
+    if old_keys == new_keys:
+        return []
+    start, end = common_ends(old_keys, new_keys)
+    gone, come = gone[start : len(gone) - end], come[start : len(come) - end]
+    changes, gaps = [], []
+    for equal, old_run, new_run in _runs(old, new, gone, come):
+        if equal:
+            pairs = zip(old_run, new_run, strict=True)
+            changes += [Change("edited", i, j) for i, j in pairs if old.keys[i] != new.keys[j]]
+        else:
+            gaps.append((old_run, new_run))
+    moves = _moves(old, new, gaps)
+    for i, j in moves.items():
+        changes += [Change("moved", i, j), *([Change("edited", i, j)] if old.keys[i] != new.keys[j] else [])]
+    arrived = set(moves.values())
+    for old_run, new_run in gaps:
+        left, right = [i for i in old_run if i not in moves], [j for j in new_run if j not in arrived]
+        edits = dict(_counterparts(old, new, left, right))
+        paired = set(edits.values())
+        changes += [Change("edited", i, edits[i]) if i in edits else Change("removed", i, new_run.start) for i in left]
+        changes += [Change("added", old_run.start, j) for j in right if j not in paired]
+    return sorted(changes, key=lambda change: (change.new, change.op != "removed", change.old))
+
+
+def _runs(old: Prompt, new: Prompt, gone: range, come: range) -> Iterator[tuple[bool, range, range]]:
+    if not gone or not come or len(gone) == len(come) == 1:
+        yield bool(gone and come) and old.blocks[gone[0]].ident == new.blocks[come[0]].ident, gone, come
+        return
+    from difflib import SequenceMatcher
+
+    matcher = SequenceMatcher(None, [old.blocks[i].ident for i in gone], [new.blocks[j].ident for j in come])
+    for tag, i, j, k, m in matcher.get_opcodes():
+        yield tag == "equal", gone[i:j], come[k:m]
+
+
+def _moves(old: Prompt, new: Prompt, gaps: list[tuple[range, range]]) -> dict[int, int]:
+    waiting: defaultdict[int, list[int]] = defaultdict(list)
+    for _, new_run in reversed(gaps):
+        for j in reversed(new_run):
+            waiting[new.blocks[j].ident].append(j)
+    left = (i for old_run, _ in gaps for i in old_run)
+    return {i: places.pop() for i in left if (places := waiting.get(old.blocks[i].ident))}
+
+
+def _counterparts(old: Prompt, new: Prompt, left: list[int], right: list[int]) -> Iterator[tuple[int, int]]:
+    """Pair the blocks of one gap that stand for each other. Tools only ever pair by name."""
+    sorts: defaultdict[tuple[str, str], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    for side, (prompt, indexes) in enumerate(((old, left), (new, right))):
+        for index in indexes:
+            block = prompt.blocks[index]
+            if block.kind != "tool":
+                sorts["system" if block.role == "developer" else block.role, block.kind][side].append(index)
+    for (_, kind), (gone, come) in sorts.items():
+        if len(gone) == len(come):
+            yield from zip(gone, come, strict=True)
+        elif kind == "text" and len(gone) * len(come) <= _MAX_COMPARISONS:
+            for j in come:
+                best = max(gone, key=lambda i: likeness(old.blocks[i], new.blocks[j]), default=None)
+                if best is not None and likeness(old.blocks[best], new.blocks[j]) >= 0.5:
+                    gone.remove(best)
+                    yield best, j
+
+
+def likeness(old: Block, new: Block) -> float:
+    """From 0 to 1, for text blocks."""
+    if type(old.value) is not str or type(new.value) is not str:
+        return 0.0
+    if (before := hidden_in(old.value)) and (after := hidden_in(new.value)):
+        return float(before["steady"] == after["steady"])
+    return overlap(old.value, new.value) / max(len(old.value), len(new.value), 1)

@@ -1,0 +1,204 @@
+"""How two versions of a text differ."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from replay.analysis.diffing.sequences import common_ends, common_prefix
+from replay.analysis.diffing.volatile import steady, volatile_kind
+from replay.analysis.results import Excerpt
+from replay.dialects import marks
+from replay.dialects.jsontext import dumps, parse_or_none
+
+Nature = Literal["volatile", "key-order", "shuffled", "edit", "unseen"]
+
+OTHER_KEYS = "masked values were hashed under different keys and cannot be compared; set one REPLAY_KEY on every host"
+CUT_BY_LOGGER = "the logger cut or masked text, so a change inside those parts cannot be seen"
+
+_CONTEXT = 40
+_SHOWN = 120
+_MAX_LINES_ALIGNED = 5000
+_MAX_VOLATILE_STRETCH = 50_000
+
+
+class Stretch(Struct, frozen=True, gc=False):
+    """`before[start:end]` became `after[new_start:new_end]`."""
+
+    start: int
+    end: int
+    new_start: int
+    new_end: int
+
+
+class Difference(Struct, gc=False):
+    nature: Nature
+    detail: str = ""
+    """For a volatile value, its kind. Otherwise a phrase such as "only line ends differ", if one fits."""
+    offset: int | None = None
+    line: int | None = None
+    excerpt: Excerpt | None = None
+    anchor: str = ""
+    """The first word of the line, which tells one place in a text from another."""
+
+
+def stretches(before: str, after: str) -> list[Stretch]:
+    """The places that differ, with equal lines between them left out."""
+    whole = _trimmed(before, after, Stretch(0, len(before), 0, len(after)))
+    if before.find("\n", whole.start, whole.end) < 0 or after.find("\n", whole.new_start, whole.new_end) < 0:
+        return [whole]
+    old, new = before[whole.start : whole.end].splitlines(True), after[whole.new_start : whole.new_end].splitlines(True)
+    found, at, new_at = [], whole.start, whole.new_start
+    for equal, old_lines, new_lines in aligned_lines(old, new):
+        paired = not equal and len(old_lines) == len(new_lines)
+        for gone, come in (
+            zip(old_lines, new_lines, strict=True) if paired else [("".join(old_lines), "".join(new_lines))]
+        ):
+            if gone != come:
+                found.append(_trimmed(before, after, Stretch(at, at + len(gone), new_at, new_at + len(come))))
+            at, new_at = at + len(gone), new_at + len(come)
+    return found
+
+
+def aligned_lines(old: list[str], new: list[str]) -> list[tuple[bool, list[str], list[str]]]:
+    """Runs of lines, each either equal or not. Past a size, the whole is one unequal run."""
+    if len(old) + len(new) > _MAX_LINES_ALIGNED:
+        return [(False, old, new)]
+    from difflib import SequenceMatcher
+
+    return [(tag == "equal", old[i:j], new[k:m]) for tag, i, j, k, m in SequenceMatcher(None, old, new).get_opcodes()]
+
+
+def text_differences(before: str, after: str) -> list[Difference]:
+    """One difference, or two where a clock ticks in a text that was also edited."""
+    if unseen := _behind_marks(before, after):
+        return [unseen]
+    places = stretches(before, after)
+    kinds = [_volatile(before, after, place) for place in places[:200]]
+    if all(kinds):
+        return [_at(before, after, places[0], "volatile", kinds[0] or "")]
+    nature, detail = _what_else(before, after)
+    if detail:
+        return [_at(before, after, places[0], nature, detail)]
+    edited = kinds.index(None)
+    found = {edited: _at(before, after, places[edited], "edit", _shape(before, after, places))}
+    if "time" in kinds:
+        found[kinds.index("time")] = _at(before, after, places[kinds.index("time")], "volatile", "time")
+    return [found[index] for index in sorted(found)]
+
+
+def overlap(before: str, after: str) -> int:
+    """Roughly how many characters two texts have in common."""
+    ends = sum(common_ends(before, after))
+    if ends * 10 > len(after) * 9:
+        return ends
+    return max(ends, sum(len(line) + 1 for line in set(before.split("\n")).intersection(after.split("\n")) if line))
+
+
+def excerpt_of(before: str, after: str, place: Stretch | None = None) -> Excerpt:
+    place = place or _trimmed(before, after, Stretch(0, len(before), 0, len(after)))
+    removed, added = before[place.start : place.end], after[place.new_start : place.new_end]
+    lead = after[max(place.new_start - _CONTEXT - 1, 0) : place.new_start].rpartition("\n")[2]
+    trail = after[place.new_end : place.new_end + _CONTEXT + 1].partition("\n")[0]
+    return Excerpt(
+        "…" + lead[-_CONTEXT:] if len(lead) > _CONTEXT else lead,
+        _clipped(removed),
+        _clipped(added),
+        trail[:_CONTEXT] + "…" if len(trail) > _CONTEXT else trail,
+    )
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _SHOWN + 30 else f"{text[:_SHOWN]}… ({len(text) - _SHOWN:,} more characters)"
+
+
+def _trimmed(before: str, after: str, place: Stretch) -> Stretch:
+    start, end = common_ends(before[place.start : place.end], after[place.new_start : place.new_end])
+    return Stretch(place.start + start, place.end - end, place.new_start + start, place.new_end - end)
+
+
+def _volatile(before: str, after: str, place: Stretch) -> str | None:
+    old, new = place.end - place.start, place.new_end - place.new_start
+    if max(old, new) > _MAX_VOLATILE_STRETCH or abs(old - new) > 64 + min(old, new):
+        return None
+    return volatile_kind(before, place.start, place.end, after[place.new_start : place.new_end])
+
+
+def _at(before: str, after: str, place: Stretch, nature: Nature, detail: str) -> Difference:
+    excerpt = excerpt_of(before, after, place)
+    line = after[after.rfind("\n", 0, place.new_start) + 1 : place.new_start]
+    word, space, _ = line[:40].partition(" ")
+    number = after.count("\n", 0, place.new_start) + 1
+    return Difference(nature, detail, place.new_start, number, excerpt, word if space and steady(word) == word else "")
+
+
+def _what_else(before: str, after: str) -> tuple[Nature, str]:
+    """Changes that a reader would not see, or would take for none."""
+    if (
+        before.lstrip()[:1] in ("{", "[")
+        and (old := parse_or_none(before)) is not None
+        and old == (new := parse_or_none(after))
+    ):
+        if dumps(old) != dumps(new):
+            return "key-order", "the JSON inside this string has its keys in another order"
+        return "edit", "the JSON inside this string is equal, but spaced or escaped differently"
+    if before.replace("\r", "") == after.replace("\r", ""):
+        return "edit", "only line ends differ"
+    if abs(len(before) - len(after)) <= max(len(before), len(after)) // 2 + 8:
+        if "".join(before.split()) == "".join(after.split()):
+            return "edit", "only whitespace differs"
+        if len(before) == len(after) and sorted(before.split("\n")) == sorted(after.split("\n")):
+            return "shuffled", "the same lines are in another order"
+    if not (before.isascii() and after.isascii()):
+        import unicodedata
+
+        if unicodedata.normalize("NFKC", before) == unicodedata.normalize("NFKC", after):
+            return "edit", "only the Unicode form differs"
+        invisible = marks.pattern("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe0f\ufeff]")
+        if invisible.sub("", before) == invisible.sub("", after):
+            return "edit", "only invisible characters differ"
+    return "edit", ""
+
+
+def _shape(before: str, after: str, places: list[Stretch]) -> str:
+    if len(after) < len(before) * 0.7 and len(before) > 200:
+        return f"it was cut from {len(before):,} to {len(after):,} characters"
+    if len(places) == 1 and places[0].start == places[0].end:
+        return "text was appended" if places[0].start == len(before) else "text was inserted"
+    return "text was removed" if len(places) == 1 and places[0].new_start == places[0].new_end else ""
+
+
+def _behind_marks(before: str, after: str) -> Difference | None:
+    """A difference in what a logger or our redaction left is no evidence of one in what was sent."""
+    if (old := marks.hidden_in(before)) and (new := marks.hidden_in(after)):
+        if old["key"] != new["key"]:
+            return Difference("unseen", OTHER_KEYS)
+        return Difference("volatile", "value") if old["steady"] == new["steady"] else Difference("edit")
+    start = common_prefix(before, after)
+    near = before[max(start - 40, 0) : start + 80] + after[max(start - 40, 0) : start + 80]
+    if "[redacted:" in near:
+        ours = marks.pattern(marks.REDACTED)
+        if ours.sub("", before) == ours.sub("", after):
+            pairs = zip(ours.finditer(before), ours.finditer(after), strict=False)
+            if all(old["key"] != new["key"] or old[0] == new[0] for old, new in pairs):
+                return Difference("unseen", OTHER_KEYS)
+    elif any(hint in near.lower() for hint in marks.FOREIGN_HINTS) and _equal_around(before, after):
+        return Difference("unseen", CUT_BY_LOGGER)
+    return None
+
+
+def _equal_around(before: str, after: str) -> bool:
+    """Whether one text could be the other, with each of its marks standing for anything."""
+    theirs = marks.pattern(f"{marks.CUT}|{marks.MASKED}")
+    if marks.true_size(dumps(before)) != marks.true_size(dumps(after)) and all(
+        marks.pattern(marks.CUT).search(text) for text in (before, after)
+    ):
+        return False  # Both were cut, and the marks say that their lengths differed.
+    if theirs.sub("", before) == theirs.sub("", after):
+        return True
+    cut = marks.pattern(marks.CUT)
+    return any(
+        (found := cut.search(short))
+        and whole.startswith(short[: found.start()])
+        and whole.endswith(short[found.end() :])
+        for short, whole in ((before, after), (after, before))
+    )

@@ -1,0 +1,56 @@
+"""The one server that a proxy forwards to."""
+
+import re
+from functools import cached_property
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import httpx2
+
+from replay.errors import ReplayError
+from replay.record.proxy.asgi import RefusedError
+
+ANTHROPIC = "https://api.anthropic.com"
+
+
+class Upstream:
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url.strip())
+            usable = parts.scheme in ("http", "https") and parts.port != 0 and httpx2.URL(url.strip()).host
+        except (ValueError, httpx2.InvalidURL):
+            usable = False
+        if not usable:
+            raise ReplayError(f"the upstream must be an http or https URL, such as {ANTHROPIC}")
+        if parts.username is not None or parts.query or parts.fragment:
+            raise ReplayError("the upstream's URL cannot hold a password or a query: the client sends its own")
+        self.url = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
+        self._parts = parts
+
+    def url_for(self, target: str) -> str:
+        """Where a request goes. No target can lead to another host, or out of the upstream's path."""
+        if not target.startswith("/"):
+            raise RefusedError(400, f"this proxy forwards only to {self.url}. Use it as a base URL, not as HTTP_PROXY.")
+        if ".." in re.split(r"[/\\;]", unquote(target.partition("?")[0])):
+            raise RefusedError(400, "a path with `..` in it is not forwarded")
+        # Vercel's AI SDK expects /v1 in ANTHROPIC_BASE_URL, and Anthropic's own SDKs do not.
+        return self.url + ("/v1" if self.url == ANTHROPIC and target.startswith("/messages") else "") + target
+
+    @cached_property
+    def transport(self) -> httpx2.AsyncHTTPTransport:
+        """Not a client, which would add headers, keep cookies and decode bodies."""
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=30)
+        return httpx2.AsyncHTTPTransport(limits=limits, proxy=outer_proxy(self._parts.scheme, self._parts.hostname))
+
+
+def outer_proxy(scheme: str, host: str | None) -> str | None:
+    """The proxy through which this machine reaches a host, if it needs one."""
+    proxies = getproxies()
+    found = proxies.get(scheme) or proxies.get("all")
+    if not found or not host or is_loopback(host) or proxy_bypass(host):
+        return None
+    return found if "://" in found else f"http://{found}"
+
+
+def is_loopback(host: str) -> bool:
+    return re.fullmatch(r"localhost|::1|127(\.\d+){3}", host) is not None

@@ -1,0 +1,23 @@
+"""The capture files that one run wrote, in whichever process and to whichever folder."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from replay.store.folder import new_file_listeners
+
+
+def keep_journal(journal: str) -> None:
+    """From now on, note each new file of any recorder in this process, the program's own included."""
+
+    def note(path: Path) -> None:
+        with suppress(OSError), open(journal, "ab", buffering=0) as notes:  # It is gone once the run has ended.
+            notes.write(os.fsencode(path) + b"\0")
+
+    new_file_listeners.append(note)
+
+
+def files_in(journal: str) -> list[Path]:
+    with suppress(FileNotFoundError):
+        return [Path(os.fsdecode(name)) for name in Path(journal).read_bytes().split(b"\0") if os.path.isfile(name)]
+    return []

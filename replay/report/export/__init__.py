@@ -1,0 +1,1 @@
+"""Bug reports: Markdown, HTML and bundles."""

@@ -1,0 +1,1 @@
+"""Rewrites that undo what the findings blame, for what-if and resend."""

@@ -1,0 +1,182 @@
+"""Undoes edits: a call takes its parent's mended tools, system prompt and history, up to the first edit that stays."""
+
+from collections.abc import Collection
+from itertools import pairwise
+
+from replay.analysis.cache_model import cached_end
+from replay.analysis.causes.edits import edit_causes, is_accidental
+from replay.analysis.causes.places import block_at
+from replay.analysis.diffing.alignment import Change, align_head, align_history
+from replay.analysis.diffing.sequences import common_prefix
+from replay.analysis.node import Node
+from replay.analysis.pair import Pair
+from replay.dialects.prompt import Marker, Prompt
+from replay.rerun.fixes.drafts import Draft, Pieces, joined, pieces_of, reply_pieces
+from replay.rerun.fixes.marking import with_markers, written_markers
+from replay.rerun.fixes.tools import tool_parts
+
+_TOOLS, _SYSTEM, _HISTORY = range(3)
+
+
+class Splice:
+    """One recorded call, its recorded parent, and that parent as it was mended."""
+
+    def __init__(self, pair: Pair, mended: Node, codes: Collection[str], *, caches_all: bool) -> None:
+        """`caches_all` says that the parent will get a marker on its newest message."""
+        self._pair = pair
+        self._mended = mended.prompt
+        self._codes = codes
+        self._causes = pair.child.report.causes
+        self._owed = len(pair.old.keys) if caches_all or not pair.continues else cached_end(pair.parent)
+        self._summary = next((cause.path for cause in self._causes if cause.code == "compaction"), None)
+        self._on_server = any(span.held for prompt in (pair.old, pair.new) for span in prompt.spans)
+        # With only some codes chosen, the blocks at which the others strike.
+        found = edit_causes(pair, self._owed, []) if not pair.intact and self._summary is None else self._causes
+        self._unchosen = {
+            block_at(pair.old, cause.position) for cause in found if cause.code not in codes and cause.path
+        }
+
+    def tools(self) -> Pieces:
+        return self._head(_TOOLS)
+
+    def system(self) -> Pieces:
+        new = self._pair.new
+        pieces = self._head(_SYSTEM)
+        if new.unhashed and self._mended.unhashed:
+            # The billing header is no block, so no edit shows it: it is frozen only where it counts.
+            blamed = "volatile-value" in self._codes and any(cause.place == "billing header" for cause in self._causes)
+            source = self._mended if blamed or new.unhashed == self._pair.old.unhashed else new
+            for path, lead in pieces_of(source, tool_parts(source), tool_parts(source) + 1).items():
+                pieces[path][:1] = lead
+        return pieces
+
+    def history(self) -> Pieces:
+        pair, old, new = self._pair, self._pair.old, self._pair.new
+        if self._on_server:
+            return pieces_of(new, new.history_part)
+        if pair.same_history:
+            return self._with_reply(self._cut(_HISTORY, len(self._mended.keys), pair.new_turn))
+        if not pair.continues or self._summary is not None:
+            stop = new.history_start + common_prefix(old.keys[old.history_start :], new.keys[new.history_start :])
+            return self._mended_until(_HISTORY, stop)
+        changes = align_history(old, new, pair.new_turn)
+        appended = [change for change in changes if change.op == "added" and change.old >= len(old.keys)]
+        stop = appended[0].new if appended else pair.new_turn
+        if kept := [change.new for change in changes if change.new <= stop and self._stays(change, appended)]:
+            return self._mended_until(_HISTORY, min(kept))
+        return self._with_reply(self._cut(_HISTORY, len(self._mended.keys), stop))
+
+    def _head(self, section: int) -> Pieces:
+        old, new = self._pair.old, self._pair.new
+        before, after = _blocks(old, section), _blocks(new, section)
+        own = pieces_of(new, *_parts(new, section))
+        changes = [
+            change
+            for change in self._pair.head_changes
+            if (change.old in before if change.op == "removed" else change.new in after)
+        ]
+        kept = [change.new for change in changes if self._stays(change, [])]
+        if self._summary is not None:
+            kept += [index for index in after if new.path(index) == self._summary]
+        unchanged = (
+            not changes
+            and self._mended.keys[slice(*_edges(self._mended, section))] == new.keys[after.start : after.stop]
+        )
+        if unchanged or (self._on_server and (kept or new.dialect.inherits_head)):
+            return own
+        if kept:
+            return self._mended_until(section, min(max(min(kept), after.start), after.stop))
+        taken = pieces_of(self._mended, *_parts(self._mended, section))
+        if self._on_server:  # Instructions among the messages are already there.
+            messages = new.dialect.layout[-1][0]
+            return {path: pieces for path, pieces in taken.items() if path != messages} | (
+                {messages: own[messages]} if messages in own else {}
+            )
+        return taken
+
+    def _stays(self, change: Change, appended: list[Change]) -> bool:
+        if change in appended:
+            return False
+        strikes = min(change.old, change.new) if change.op == "moved" else change.old
+        if strikes >= self._owed or strikes in self._unchosen or change.old in self._unchosen:
+            return True
+        return not self._pair.continues and not is_accidental(self._pair, change)
+
+    def _mended_until(self, section: int, index: int) -> Pieces:
+        """The mended parent's version of this call's blocks before `index`, then the call's own."""
+        mended, new = self._mended, self._pair.new
+        before, after = _blocks(mended, section), _blocks(new, section)
+        if mended.keys[before.start : before.start + index - after.start] == new.keys[after.start : index]:
+            return pieces_of(new, *_parts(new, section))
+        changes = align_history(mended, new, len(new.keys)) if section == _HISTORY else align_head(mended, new)
+        removed = sum(each.op == "removed" and each.old in before and each.new < index for each in changes)
+        added = sum(each.op == "added" and after.start <= each.new < index for each in changes)
+        stop = min(before.start + index - after.start + removed - added, before.stop)
+        if any(each.op == "moved" and (each.old < stop) != (each.new < index) for each in changes):
+            return pieces_of(new, *_parts(new, section))  # A block that moved across would be lost, or sent twice.
+        return self._cut(section, stop, index)
+
+    def _cut(self, section: int, mended_stop: int, start: int) -> Pieces:
+        """The mended parent's blocks up to one place, then this call's from another. Messages stay whole."""
+        mended, new = self._mended, self._pair.new
+        (first, last), (own_first, own_last) = _parts(mended, section), _parts(new, section)
+        if start <= new.part_starts[own_first] and mended_stop <= mended.part_starts[first]:
+            return pieces_of(new, own_first, own_last)
+        stop, resume = mended.part_of(mended_stop), new.part_of(start)
+        if mended.part_starts[stop] != mended_stop or new.part_starts[resume] != start:
+            stop, resume = mended.part_of(mended_stop - 1), new.part_of(start - 1)
+        stop, resume = min(max(stop, first), last), min(max(resume, own_first), own_last)
+        if mended.keys[mended.part_starts[first] : mended_stop] == new.keys[new.part_starts[own_first] : start]:
+            return pieces_of(new, own_first, own_last)
+        return joined([pieces_of(mended, first, stop), pieces_of(new, resume, own_last)])
+
+    def _with_reply(self, history: Pieces) -> Pieces:
+        """Put the parent's reply back as the model wrote it."""
+        pair, new = self._pair, self._pair.new
+        if "reply-altered" not in self._codes or all(cause.code != "reply-altered" for cause in self._causes):
+            return history
+        end = next((i for i, block in new.blocks_from(pair.new_turn) if block.role != "assistant"), len(new.keys))
+        for pieces in history.values():
+            start, stop = (len(pieces) - len(new.parts) + new.part_of(index) for index in (pair.new_turn, end))
+            pieces[start:stop] = reply_pieces(new.dialect, pair.parent.call.reply)
+        return history
+
+
+def with_pieces(node: Node, tools: Pieces, system: Pieces, history: Pieces) -> Node:
+    """The call with another prompt, and its own markers at the matching places."""
+    pieces = joined([tools, system, history])
+    if pieces == pieces_of(node.prompt):
+        return node
+    draft = Draft(node)
+    draft.pieces = pieces
+    changed = draft.finished()
+    return with_markers(changed, (_moved(marker, node.prompt, changed.prompt) for marker in written_markers(node)))
+
+
+def own_pieces(prompt: Prompt) -> list[Pieces]:
+    """Its tools, its system prompt and its history."""
+    return [pieces_of(prompt, *_parts(prompt, section)) for section in (_TOOLS, _SYSTEM, _HISTORY)]
+
+
+def _moved(marker: Marker, old: Prompt, new: Prompt) -> Marker:
+    """A marker keeps its distance from the start of the system prompt, or from the end of the history."""
+    section = next((each for each in (_TOOLS, _SYSTEM) if marker.end <= _blocks(old, each).stop), _HISTORY)
+    before, after = _blocks(old, section), _blocks(new, section)
+    count = marker.end - before.start
+    same_start = old.keys[before.start : marker.end] == new.keys[after.start : after.start + count]
+    if marker.end < before.stop and (section != _HISTORY or same_start):
+        return Marker(min(after.start + count, after.stop), marker.ttl)
+    return Marker(max(after.stop - (before.stop - marker.end), after.start), marker.ttl)
+
+
+def _parts(prompt: Prompt, section: int) -> tuple[int, int]:
+    return list(pairwise((0, tool_parts(prompt), prompt.history_part, len(prompt.parts))))[section]
+
+
+def _edges(prompt: Prompt, section: int) -> tuple[int, int]:
+    first, stop = _parts(prompt, section)
+    return prompt.part_starts[first], prompt.part_starts[stop]
+
+
+def _blocks(prompt: Prompt, section: int) -> range:
+    return range(*_edges(prompt, section))

@@ -1,0 +1,110 @@
+"""Rewrites recorded requests so that they no longer have what the findings blame."""
+
+from collections.abc import Collection, Sequence
+
+from replay.analysis.cache_model import prompt_tokens
+from replay.analysis.causes.lookups import WARNING_CODES
+from replay.analysis.node import Node
+from replay.analysis.pair import Pair
+from replay.analysis.results import EDIT_CODES, Cause
+from replay.rerun.fixes.drafts import relinked
+from replay.rerun.fixes.markers import needing_newest_marker, with_markers_fixed
+from replay.rerun.fixes.prompts import Splice, own_pieces, with_pieces
+from replay.rerun.fixes.settings import with_parents_settings
+from replay.rerun.fixes.tools import all_tools
+
+REMEDIES = {
+    "model-changed": "the conversation stays on its first model",
+    "tools-changed": "all tools are bound from the start, each with its first definition",
+    "tools-reordered": "the tools keep their first order",
+    "key-order": "the keys keep their first order",
+    "volatile-value": "the value is frozen",
+    "system-changed": "the system prompt stays as it was first sent",
+    "history-edited": "old messages go back unchanged",
+    "history-reordered": "old messages keep their order",
+    "history-dropped": "the dropped messages stay",
+    "thinking-dropped": "the reasoning blocks stay",
+    "setting-changed": "the setting keeps its first value",
+    "reply-altered": "the reply goes back as it came",
+    "lookback": "a second marker stays where the previous request had its last",
+    "no-breakpoint": "markers are added",
+    "below-minimum": "a marker is added where the prefix is long enough",
+    "breakpoint-misplaced": "a marker is added at the end of the repeated part",
+    "too-many-breakpoints": "the oldest markers are removed",
+    "concurrent": "the calls wait until the first reply begins",
+    "cache-identity": "the conversation stays with one cache",
+}
+_OBSTACLES = {
+    "compaction": "the summary is there to shorten the history",
+    "server-edit": "the provider made this edit",
+    "expired": "no change to the prompt shortens a pause; try --ttl",
+    **dict.fromkeys(("response-cache-miss", *sorted(WARNING_CODES)), "it is in LangChain's cache, not the provider's"),
+    "unexplained": "nothing that we can see caused it",
+}
+CODES = (*REMEDIES, *_OBSTACLES)
+
+
+def fixed(nodes: Sequence[Node], codes: Collection[str]) -> list[Node]:
+    """A version of each call, in the same order. One that needs no change is returned as it is."""
+    codes = REMEDIES.keys() & codes
+    newest = needing_newest_marker(nodes, codes)
+    tools = all_tools(nodes) if "tools-changed" in codes else {}
+    versions: dict[Node, Node] = {}
+    for recorded in nodes:
+        node, before = relinked(recorded, versions), recorded.parent
+        troubled = bool(recorded.report.causes) or node is not recorded or before in newest
+        if (troubled or recorded in tools) and not recorded.call.request.damaged:
+            sections = own_pieces(recorded.prompt)
+            if troubled and before and node.parent and _comparable(before, recorded):
+                pair = Pair(before, recorded)
+                pair.continues = recorded.report.relation == "continues"
+                splice = Splice(pair, node.parent, codes, caches_all=before in newest or _lacks_markers(before))
+                sections = [splice.tools(), splice.system(), splice.history()]
+            if recorded in tools and not (recorded.held_from and recorded.call.dialect.inherits_head):
+                sections[0] = tools[recorded]
+            node = with_parents_settings(recorded, with_pieces(node, *sections), codes)
+        versions[recorded] = node
+    return with_markers_fixed(nodes, list(versions.values()), codes, newest)
+
+
+def obstacle(node: Node, cause: Cause) -> str | None:
+    """Why no rewrite of the requests undoes this cause, or None if one does."""
+    parent = node.parent
+    if cause.code not in REMEDIES:
+        return _OBSTACLES.get(cause.code, "no rewrite is known for it")
+    if cause.code == "thinking-dropped" and cause.place == "server":
+        return "the provider drops this reasoning itself"
+    if cause.place == "images":
+        return "the image has to enter the conversation some time"
+    if cause.place == "form":
+        return "only a gateway would tell the two forms apart"
+    if cause.code in ("below-minimum", "no-breakpoint") and (
+        prompt_tokens(node) < node.rules.minimum_tokens or not node.breakpoints
+    ):
+        return "the whole prompt is too short to cache"
+    if parent and cause.code == "model-changed" and parent.model == node.model:
+        return "the server chose the other model"
+    if parent and cause.code in (*EDIT_CODES, "cache-identity"):
+        if not _comparable(parent, node):
+            return "the two requests are in different formats, or one is damaged"
+        on_server = parent.held_from or node.held_from
+        if on_server and cause.code.startswith(("history", "thinking")):
+            return "the server holds this history"
+    return None
+
+
+def _comparable(parent: Node, node: Node) -> bool:
+    old, new = parent.call, node.call
+    same_format = (
+        old.dialect is new.dialect and len({each.dialect.root(each.request.outline()) for each in (old, new)}) == 1
+    )
+    return (
+        same_format
+        and not (old.request.damaged or new.request.damaged)
+        and parent.prompt.partial == node.prompt.partial
+    )
+
+
+def _lacks_markers(node: Node) -> bool:
+    """The diagnosis lists the edits of such a conversation too, though they cost nothing yet."""
+    return not node.prompt.markers

@@ -1,0 +1,85 @@
+"""Binds, from a conversation's first turn, every tool that it ever uses."""
+
+from collections.abc import Iterator, Sequence
+
+from replay.analysis.node import Node
+from replay.dialects.blocks import ItemReader
+from replay.dialects.jsontext import Json, as_dict, as_list, dumps, loads
+from replay.dialects.prompt import Prompt
+from replay.rerun.fixes.drafts import Pieces, pieces_of
+
+DECLARATIONS = ("functionDeclarations", "function_declarations")
+
+
+def tool_parts(prompt: Prompt) -> int:
+    """How many of a prompt's parts come from its lists of tools."""
+    root = prompt.dialect.root(prompt.body.outline())
+    paths = {root + path for path, section, _ in prompt.dialect.layout if section == "tools"}
+    return next((span.first_part for span in prompt.spans if span.path not in paths), len(prompt.parts))
+
+
+def all_tools(nodes: Sequence[Node]) -> dict[Node, Pieces]:
+    """The tools for each call of a conversation whose tools changed, and for those that share its tools."""
+    if not any(map(_is_blamed, nodes)):
+        return {}
+    families: dict[Node, list[Node]] = {}
+    for node in nodes:
+        parent = node.parent
+        akin = parent in families and parent.call.dialect is node.call.dialect
+        if parent and akin and (node.report.relation == "continues" or _names(parent) == _names(node)):
+            families[node] = families[parent]
+        families.setdefault(node, []).append(node)
+    bound: dict[Node, Pieces] = {}
+    for first, family in families.items():
+        if family[0] is first and any(map(_is_blamed, family)):
+            bound |= dict.fromkeys(family, _union(family))
+    return bound
+
+
+def _is_blamed(node: Node) -> bool:
+    return any(cause.code == "tools-changed" for cause in node.report.causes)
+
+
+def _names(node: Node) -> set[str]:
+    return {block.name for block in node.prompt.blocks[: node.prompt.tools_end]}
+
+
+def _union(family: list[Node]) -> Pieces:
+    """In order of first use, each with its first definition."""
+    dialect = family[0].call.dialect
+    readers = {path: read for path, _, read in dialect.layout}
+    tools: dict[str, dict[str, Json]] = {}
+    seen = set()
+    for node in family:
+        root = dialect.root(node.call.request.outline())
+        for path, pieces in pieces_of(node.prompt, 0, tool_parts(node.prompt)).items():
+            known = tools.setdefault(path, {})
+            for piece in pieces:
+                if piece not in seen:
+                    seen.add(piece)
+                    for name, tool in _named(loads(piece), readers[path.removeprefix(root)]):
+                        if name not in known or (_is_deferred(known[name]) and not _is_deferred(tool)):
+                            known[name] = tool
+    return {path: list(map(dumps, _regrouped(list(known.values())))) for path, known in tools.items()}
+
+
+def _is_deferred(tool: Json) -> bool:
+    return bool(as_dict(tool).get("defer_loading"))
+
+
+def _named(entry: Json, read: ItemReader) -> Iterator[tuple[str, Json]]:
+    """One of Gemini's entries holds many tools, and one of Converse's may be only a marker."""
+    fields, singles = as_dict(entry), [entry]
+    if any(key in fields for key in DECLARATIONS):
+        singles = [{DECLARATIONS[0]: [tool]} for key in DECLARATIONS for tool in as_list(fields.get(key))]
+        singles += [{key: value} for key, value in fields.items() if key not in DECLARATIONS]
+    for single in singles:
+        blocks = read({key: value for key, value in as_dict(single).items() if key != "defer_loading"})
+        if blocks and blocks[0].size:
+            yield f"{blocks[0].name} {as_dict(single).get('server_label', '')}", single
+
+
+def _regrouped(tools: list[Json]) -> list[Json]:
+    key = DECLARATIONS[0]
+    declared = [tool[key][0] for tool in tools if key in as_dict(tool)]
+    return ([{key: declared}] if declared else []) + [tool for tool in tools if key not in as_dict(tool)]

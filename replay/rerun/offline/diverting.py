@@ -1,0 +1,174 @@
+"""Sends a Python process's model calls to the recorded replies, whatever URL it gave them.
+
+It needs no package, so that it works in any virtual environment.
+"""
+
+import json
+import os
+import re
+import socket
+import sys
+from collections.abc import Mapping
+from functools import wraps
+from types import ModuleType
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from replay.record.adapters.patching import Patcher
+from replay.record.naming import current_names
+from replay.record.run.plan import Plan
+
+HEADER = "x-replay-call"
+VARIABLE = "REPLAY_REPLIES"
+
+
+class Diversion(NamedTuple):
+    """Where to send which requests. diverting.cjs reads the same fields."""
+
+    server: str
+    path: str
+    """A pattern for the paths of models. Other services use some of them too."""
+    telling_url: str
+    telling_body: str
+    """One of these two patterns must match as well."""
+
+    def takes(self, method: str, url: str, body: object) -> bool:
+        """A body that is a stream, or is compressed, cannot show that it is harmless."""
+        if method.upper() != "POST" or not re.search(self.path, url.partition("?")[0]):
+            return False
+        text = body.decode(errors="replace") if isinstance(body, (bytes, bytearray)) else body
+        if not isinstance(text, str) or "\ufffd" in text[:8]:
+            return True
+        return bool(re.search(self.telling_url, url) or re.search(self.telling_body, text))
+
+
+_diversion: Diversion
+
+
+def start(plan: Plan) -> None:
+    global _diversion
+    _diversion = Diversion(**json.loads(plan.forced[VARIABLE]))
+    Patcher(
+        {"httpx": _httpx, "httpx2": _httpx, "aiohttp": _aiohttp, "urllib3": _urllib3, "http.client": _stdlib}, _give_up
+    ).install()
+    plan.restore_variables()
+
+
+def _give_up(error: Exception) -> None:
+    sys.exit(f"replay: cannot keep this program's model calls off the network ({error!r})")
+
+
+def _label(method: str, url: str, body: object) -> dict[str, str]:
+    """The header that a diverted request gets, or nothing for a request that is left alone."""
+    if not _diversion.takes(method, url, body):
+        return {}
+    return {HEADER: json.dumps({"url": url, "process": os.getpid(), **current_names()._asdict()})}
+
+
+def _httpx(httpx: ModuleType, patcher: Patcher) -> None:
+    """httpx and httpx2. A client of our own takes the call, since the program's transport may lead anywhere."""
+
+    def diverted(request: Any) -> Any:
+        try:
+            body = request.content
+        except httpx.RequestNotRead:
+            body = None
+        if not (label := _label(request.method, str(request.url), body)):
+            return None
+        headers = [*request.headers.raw, *label.items()]
+        return httpx.Request("POST", f"{_diversion.server}/", headers=headers, stream=request.stream)
+
+    # For one plain request: nothing is kept open, and loading certificates would only be slow.
+    plain = {"verify": False, "trust_env": False, "timeout": None, "limits": httpx.Limits(max_keepalive_connections=0)}
+
+    def wrap_sync(original: Any) -> Any:
+        @wraps(original)
+        def send(client: Any, request: Any, **options: Any) -> Any:
+            if (ours := diverted(request)) is None:
+                return original(client, request, **options)
+            response = original(httpx.Client(**plain), ours, stream=options.get("stream", False))
+            response.request = request
+            return response
+
+        return send
+
+    def wrap_async(original: Any) -> Any:
+        @wraps(original)
+        async def send(client: Any, request: Any, **options: Any) -> Any:
+            if (ours := diverted(request)) is None:
+                return await original(client, request, **options)
+            response = await original(httpx.AsyncClient(**plain), ours, stream=options.get("stream", False))
+            response.request = request
+            return response
+
+        return send
+
+    patcher.wrap(httpx.Client, "send", wrap_sync)
+    patcher.wrap(httpx.AsyncClient, "send", wrap_async)
+
+
+def _aiohttp(aiohttp: ModuleType, patcher: Patcher) -> None:
+    def wrap(original: Any) -> Any:
+        @wraps(original)
+        async def request(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
+            url = session._build_url(str_or_url).extend_query(options.get("params") or {})
+            body = options.get("data") if options.get("json") is None else json.dumps(options["json"], default=str)
+            if not (label := _label(method, str(url), body)):
+                return await original(session, method, str_or_url, **options)
+            ours = {"headers": {**(options.get("headers") or {}), **label}, "params": None, "proxy": None}
+            return await original(session, method, f"{_diversion.server}/", **options | ours)
+
+        return request
+
+    patcher.wrap(aiohttp.ClientSession, "_request", wrap)
+
+
+def _urllib3(urllib3: ModuleType, patcher: Patcher) -> None:
+    """botocore and requests."""
+
+    def wrap(original: Any) -> Any:
+        @wraps(original)
+        def urlopen(
+            pool: Any, method: str, url: str, body: Any = None, headers: Any = None, *args: Any, **options: Any
+        ) -> Any:
+            if label := _label(method, _absolute(pool.scheme, pool.host, pool.port, url), body):
+                headers = {**(headers or pool.headers), **label, "connection": "close"}
+                pool, url = urllib3.HTTPConnectionPool(*_address()), "/"
+            return original(pool, method, url, body, headers, *args, **options)
+
+        return urlopen
+
+    patcher.wrap(urllib3.HTTPConnectionPool, "urlopen", wrap)
+
+
+def _stdlib(client: ModuleType, patcher: Patcher) -> None:
+    """http.client, and so urllib."""
+
+    def wrap(original: Any) -> Any:
+        @wraps(original)
+        def request(
+            link: Any, method: str, url: str, body: Any = None, headers: Mapping[str, str] = {}, **options: Any
+        ) -> Any:
+            scheme = "https" if link.default_port == client.HTTPS_PORT else "http"
+            host, port = (link._tunnel_host, link._tunnel_port) if link._tunnel_host else (link.host, link.port)
+            if label := _label(method, _absolute(scheme, host, port, url), body):
+                link.close()
+                link.sock = socket.create_connection(_address())
+                url, headers = "/", {**headers, **label, "Connection": "close"}
+            return original(link, method, url, body, headers, **options)
+
+        return request
+
+    patcher.wrap(client.HTTPConnection, "request", wrap)
+
+
+def _absolute(scheme: str, host: str, port: int | None, target: str) -> str:
+    if not target.startswith("/"):
+        return target
+    usual = port in (None, 443 if scheme == "https" else 80)
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}{'' if usual else f':{port}'}{target}"
+
+
+def _address() -> tuple[str, int]:
+    parts = urlsplit(_diversion.server)
+    return parts.hostname or "", parts.port or 0

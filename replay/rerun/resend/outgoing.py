@@ -1,0 +1,201 @@
+"""Makes recorded requests fit to send again: whole, masked, salted, and asking for next to no output."""
+
+from collections import Counter
+from functools import cache
+
+from replay.analysis.node import Node
+from replay.dialects import marks
+from replay.dialects.jsontext import Json, JsonObject, as_count, as_dict, as_list, dig, dumps, loads
+from replay.errors import ReplayError
+from replay.rerun.fixes.drafts import Draft, pieces_of, reply_pieces
+from replay.rerun.fixes.tools import DECLARATIONS
+from replay.store.masking.masker import Masker
+
+_LEAST_REASONED_OUTPUT = 16  # OpenAI refuses less on Responses, and its reasoning models fail on less in Chat.
+_TRANSPORT_FIELDS = ("stream", "stream_options", "background", "n", "diagnostics")
+_SOCKET_FIELDS = ("type", "generate", "stream_id")
+_THINKING_TYPES = ("thinking", "redacted_thinking")
+_THINKING_FIELDS = ("thinking_blocks", "reasoning_details")
+
+
+class Outgoing:
+    """Prepares the requests of one resend. Each distinct piece is worked on once."""
+
+    def __init__(self, masker: Masker, salt: str) -> None:
+        self.salt = salt
+        self.changes: Counter[str] = Counter()
+        """How many calls lost their "thinking", or got their "history" spelled out."""
+        self._masker = masker
+        self._masked = cache(self._mask)
+        self._thoughtless = cache(_without_thinking)
+
+    def prepare(self, node: Node) -> tuple[Draft, int]:
+        """The request, and the most output tokens that it can cost."""
+        if node.call.request.damaged or not node.call.request.outline():
+            raise ReplayError(f"{node.report.id} cannot be sent again: its request is damaged in the capture")
+        draft = Draft(node)
+        if draft.get("cachedContent"):
+            raise ReplayError(
+                f"{node.report.id} cannot be sent again: its prefix is a cachedContent on the server, "
+                "which the log does not hold"
+            )
+        self._spell_out_history(draft)
+        self._redact(draft)
+        if draft.dialect.name in ("anthropic", "converse") or "claude" in node.model:
+            self._drop_thinking(draft)
+        _salt_tools(draft, self.salt)
+        _salt_system(draft, f"[{self.salt}] ")
+        for field in (*_TRANSPORT_FIELDS, *(_SOCKET_FIELDS if draft.get("type") == "response.create" else ())):
+            draft.set(field, None)
+        draft.set("prompt_cache_options.comparison_response_id", None)
+        return draft, _limit_output(draft)
+
+    def _spell_out_history(self, draft: Draft) -> None:
+        """The recorded ids name unsalted histories, on a server that may not be this one."""
+        node, dialect = draft.node, draft.dialect
+        if (held := dialect.held_history(node.call.request.outline())) is None:
+            draft.set("thread", None)
+            return
+        if node.prompt.partial:
+            raise ReplayError(
+                f"{node.report.id} cannot be sent again: its history starts on the server ({held[0]}), "
+                "in a call that was not logged"
+            )
+        path, first, turns = draft.paths("messages")[0], node, list[list[bytes]]()
+        while True:
+            own = pieces_of(first.prompt).get(path, [])
+            turns.append([dumps(draft.text_item(path, loads(each))) if each[:1] == b'"' else each for each in own])
+            if first.held_from is None:
+                break
+            first = first.held_from
+            turns.append(reply_pieces(dialect, first.call.reply))
+        if dialect.inherits_head:
+            draft.pieces = pieces_of(first.prompt) | draft.pieces
+        draft.pieces[path] = [piece for turn in reversed(turns) for piece in turn]
+        draft.set(held[0].partition(".")[0], None)
+        self.changes["history"] += 1
+
+    def _redact(self, draft: Draft) -> None:
+        try:
+            draft.fields = loads(self._masked(dumps(draft.fields)))
+            draft.pieces = {path: list(map(self._masked, pieces)) for path, pieces in draft.pieces.items()}
+        except _HiddenError:
+            raise ReplayError(
+                f"{draft.node.report.id} cannot be sent again: the capture holds only hashes of its text"
+            ) from None
+        draft.headers = {name: self._masker.text(value) for name, value in draft.headers.items()}
+        draft.url = self._masker.text(draft.url)
+
+    def _mask(self, piece: bytes) -> bytes:
+        if b"[hidden:" in piece and marks.pattern(marks.HIDDEN).search(piece.decode(errors="replace")):
+            raise _HiddenError
+        return self._masker.json(piece)
+
+    def _drop_thinking(self, draft: Draft) -> None:
+        path = draft.paths("messages")[0]
+        pieces = draft.pieces.get(path, [])
+        if (kept := list(filter(None, map(self._thoughtless, pieces)))) != pieces:
+            draft.pieces[path] = kept
+            self.changes["thinking"] += 1
+
+
+class _HiddenError(Exception):
+    pass
+
+
+def _without_thinking(piece: bytes) -> bytes:
+    """Claude's signatures bind reasoning to the prefix before it. Empty if the message had nothing else."""
+    if b"thinking" not in piece and b"reasoning" not in piece:
+        return piece
+    message = as_dict(loads(piece))
+    kept = {key: value for key, value in message.items() if key not in _THINKING_FIELDS}
+    if content := as_list(message.get("content")):
+        kept["content"] = [
+            item for item in content if dig(item, "type") not in _THINKING_TYPES and not dig(item, "reasoningContent")
+        ]
+    if kept == message:
+        return piece
+    return dumps(kept) if kept.get("content") or kept.get("tool_calls") else b""
+
+
+def _salt_tools(draft: Draft, salt: str) -> None:
+    """A tool of its own, since whichever tool comes first may be the one that moves."""
+    schema: JsonObject = {"type": "object", "properties": {}}
+    named = {"name": salt, "description": "Never call this."}
+    function = named | {"parameters": schema}
+    for path in draft.paths("tools"):
+        if not (pieces := draft.pieces.get(path)):
+            continue
+        if draft.dialect.name == "gemini":
+            # Some models refuse functions beside built-in tools, so it only joins other functions.
+            entries = [loads(piece) for piece in pieces]
+            for declared in [dig(entry, key) for entry in entries for key in DECLARATIONS if dig(entry, key)][:1]:
+                as_list(declared).insert(0, named)
+            draft.pieces[path] = list(map(dumps, entries))
+            continue
+        tool = {
+            "anthropic": named | {"input_schema": schema},
+            "converse": {"toolSpec": named | {"inputSchema": {"json": schema}}},
+            "chat": function if path == "functions" else {"type": "function", "function": function},
+        }.get(draft.dialect.name, {"type": "function"} | function)
+        pieces.insert(0, dumps(tool))
+
+
+def _salt_system(draft: Draft, salt: str) -> None:
+    """A call may have no tools, and a chat template may put the system prompt ahead of them."""
+    name, prompt = draft.dialect.name, draft.node.prompt
+    paths = draft.paths("system") or draft.paths("messages")
+    path = next((path for path in paths if draft.pieces.get(path)), paths[0])
+    pieces, at = draft.pieces.setdefault(path, []), int(prompt.unhashed is not None)
+    first = loads(pieces[at]) if at < len(pieces) else None
+    if (name != "chat" or dig(first, "role") in ("system", "developer")) and (salted := _salted(first, salt)):
+        pieces[at] = dumps(salted)
+        return
+    text = salt.strip()
+    fresh: dict[str, Json] = {
+        "anthropic": {"type": "text", "text": text},
+        "converse": {"text": text},
+        "chat": {"role": "system", "content": text},
+        "gemini": {"parts": [{"text": text}]},
+    }
+    pieces[at : at + (name not in ("anthropic", "converse", "chat"))] = [dumps(fresh.get(name, text))]
+
+
+def _salted(item: Json, salt: str) -> Json:
+    """The item with the salt ahead of its first text, or None if it starts with no text."""
+    if type(item) is str:
+        return salt + item
+    if type(item) is list:
+        first = _salted(item[0], salt) if item else None
+        return first and [first, *item[1:]]
+    key = next((key for key in ("text", "content", "parts") if key in as_dict(item)), None)
+    inner = _salted(item[key], salt) if key else None
+    return inner and item | {key: inner}
+
+
+def _limit_output(draft: Draft) -> int:
+    """A thinking budget is part of the cache key, and the limit has to stay above it."""
+    budgets = ("thinking.budget_tokens", "additionalModelRequestFields.thinking.budget_tokens", "reasoning.max_tokens")
+    least = max(as_count(draft.get(path)) or 0 for path in budgets) + 1
+    match draft.dialect.name:
+        case "anthropic":
+            path = "max_tokens"
+        case "converse":
+            path = "inferenceConfig.maxTokens"
+        case "gemini":
+            config = "generation_config" if draft.get("generation_config") else "generationConfig"
+            draft.set(f"{config}.max_output_tokens", None)
+            draft.set(f"{config}.candidateCount", None)
+            path = f"{config}.maxOutputTokens"
+        case "interactions":
+            path = "generation_config.max_output_tokens"
+        case "responses":
+            path, least = "max_output_tokens", max(least, _LEAST_REASONED_OUTPUT)
+        case _:
+            model = draft.node.model
+            is_openai = model.startswith(("gpt-", "o1", "o3", "o4")) and not draft.get("max_tokens")
+            path = "max_completion_tokens" if is_openai or draft.get("max_completion_tokens") else "max_tokens"
+            least = max(least, _LEAST_REASONED_OUTPUT if path != "max_tokens" else 1)
+            draft.set("max_tokens", None)
+    draft.set(path, least)
+    return least

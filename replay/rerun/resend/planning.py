@@ -1,0 +1,102 @@
+"""Plans a resend: which requests go where, and what they should cost. Nothing is sent here."""
+
+import os
+from collections.abc import Collection, Sequence
+from copy import copy
+
+import httpx2
+from msgspec import Struct
+from msgspec.structs import replace
+
+from replay.analysis import cache_model
+from replay.analysis.case import Case
+from replay.analysis.node import Node, host_of
+from replay.analysis.results import CallReport
+from replay.analysis.simulation import Played, simulate
+from replay.dialects.base import Reply
+from replay.dialects.rates import Rates
+from replay.dialects.usage import Usage
+from replay.errors import ReplayError
+from replay.record.naming import Names
+from replay.rerun.fixes.remedies import fixed
+from replay.rerun.resend.destination import url_for
+from replay.rerun.resend.outgoing import Outgoing
+from replay.store.masking.masker import Masker
+
+_SALT_TOKENS = 100
+_HOUR_S = 3600
+
+
+class Request(Struct):
+    node: Node
+    """The call as it will be sent. Its reply and its report are the original's."""
+    names: Names
+    expected: Usage
+    worst: Usage
+    """With nothing read, all written, and the output limit reached."""
+    url: str = ""
+    rates: Rates | None = None
+
+
+class Plan(Struct):
+    salt: str
+    requests: list[Request]
+    masked_values: int
+    lost_thinking: int
+    spelled_out: int
+    timed_causes: list[str]
+
+
+def calls_to_send(case: Case, calls: Sequence[CallReport], *, one_turn: bool) -> list[CallReport]:
+    """One turn needs its parent first, to write what it should read."""
+    parents = [case.node(call.parent).report for call in calls if one_turn and call.parent]
+    return [*parents, *calls]
+
+
+def plan_resend(case: Case, calls: Sequence[CallReport], codes: Collection[str] | None, masker: Masker) -> Plan:
+    recorded, nodes = case.sent(calls), case.sent()
+    if not recorded:
+        raise ReplayError("there is no call to a provider here: the response cache served all of it")
+    versions = dict(zip(nodes, fixed(nodes, codes) if codes else nodes, strict=True))
+    # The random part comes early, for caches that match token by token. A tool's name must start with a letter.
+    salt = f"r{os.urandom(5).hex()}_resend"
+    outgoing, requests = Outgoing(masker, salt), []
+    for node, played in zip(recorded, simulate(recorded, _untimed([versions[node] for node in recorded])), strict=True):
+        draft, output = outgoing.prepare(versions[node])
+        envelope = node.call.envelope
+        # A tenant of its own keeps the analysis from comparing this run with any other.
+        names = Names(
+            f"{node.call.session}-resend-{salt[1:7]}", envelope.agent, f"{envelope.tenant}@{salt}".lstrip("@")
+        )
+        requests.append(Request(draft.finished(), names, played.usage(output), _worst(versions[node], played, output)))
+    timed = {cause.code for call in calls for cause in call.causes} & {"expired", "concurrent"}
+    changes = outgoing.changes
+    return Plan(salt, requests, masker.masked.total(), changes["thinking"], changes["history"], sorted(timed))
+
+
+def addressed(plan: Plan, case: Case, destination: httpx2.URL) -> list[Request]:
+    """The requests with their URLs, and the prices there. The model that answered before may not be the one asked."""
+    requests = []
+    for request in plan.requests:
+        url, there, tokens = url_for(destination, request.node), copy(request.node), request.worst.input
+        there.host, there.call = host_of(url), replace(there.call, started=None)
+        there.reply = Reply(service_tier=there.reply.service_tier)
+        rates = case.engine.rates(there, tokens) or case.engine.rates(request.node, tokens)
+        requests.append(replace(request, url=url, rates=rates))
+    return requests
+
+
+def _worst(node: Node, played: Played, output: int) -> Usage:
+    # A log's own count is not trusted to be high enough.
+    tokens = max(played.input, round(node.prompt.offsets[-1] / cache_model.BYTES_PER_TOKEN)) + _SALT_TOKENS
+    lifetimes = (cache_model.lifetime(node, marker.end) or 0 for marker in cache_model.markers(node))
+    return Usage(tokens, 0, tokens, output, tokens if max(lifetimes, default=0) >= _HOUR_S else 0)
+
+
+def _untimed(nodes: list[Node]) -> list[Node]:
+    """A resend keeps neither the pauses nor the overlaps of the recording."""
+    versions: dict[Node, Node] = {}
+    for node in nodes:
+        version = versions[node] = copy(node)
+        version.call, version.parent = replace(node.call, started=None), node.parent and versions.get(node.parent)
+    return list(versions.values())

@@ -1,0 +1,1 @@
+"""Keeping secrets, personal data or all text off the disk."""

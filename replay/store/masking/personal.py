@@ -1,0 +1,130 @@
+"""What personal data looks like. Each expression is bounded or starts at a word's edge, to run in linear time."""
+
+import ipaddress
+import re
+from collections.abc import Iterable
+
+from replay.errors import ReplayError
+from replay.store.masking.secrets import Pattern
+
+# JSON inside a string keeps its `\n`, and a URL its `%20`: a value may start right after either.
+_EDGE = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
+_AFTER_BACKSLASH = r"(?<=\\[nrt])|(?<=\\)(?![nrt\\]|u[0-9a-f]{4})"
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_GAP = "[ .\u00a0\u202f\u2010-\u2013-]"
+_PRIVATE_ENDINGS = (
+    "internal",
+    "local",
+    "localdomain",
+    "lan",
+    "corp",
+    "intranet",
+    "intra",
+    "svc",
+    "home.arpa",
+    "ts.net",
+)
+_NOT_HOSTS = frozenset({"threading.local", "env.local", "self.local", "this.local", "self.internal", "this.internal"})
+_PHONE = (
+    rf"(?=[+(\d]){_EDGE}(?<![\d+][.-])(?:\+[1-9](?:{_GAP}?\(?\d\)?){{7,14}}"
+    rf"|(?:1{_GAP})?(?:\([2-9]\d\d\){_GAP}?|[2-9]\d\d{_GAP})\d{{3}}{_GAP}\d{{4}}"
+    rf"|\(?0[1-9]\d{{0,3}}\)?[ /-](?:\d{{3,4}}[ -]?\d{{3,4}}|\d\d(?: \d\d){{3}}))(?![A-Za-z0-9]|[.:-]\d)"
+)
+_CARD = rf"[2-6]\d{{3}}(?:\d{{9,15}}|(?:{_GAP}\d{{4}}){{3}}|{_GAP}\d{{6}}{_GAP}\d{{4,5}})"
+
+
+def _is_address(found: re.Match[str]) -> bool:
+    return not found[0].endswith((".png", ".jpg", ".jpeg", ".webp", ".svg"))  # `logo@2x.png`
+
+
+def _passes_luhn(found: re.Match[str]) -> bool:
+    digits = [int(character) for character in reversed(found[0]) if character.isdigit()]
+    return (sum(digits[::2]) + sum(sum(divmod(digit * 2, 10)) for digit in digits[1::2])) % 10 == 0
+
+
+def _names_a_machine(found: re.Match[str]) -> bool:
+    try:
+        address = ipaddress.ip_address(found[0])
+    except ValueError:
+        return False
+    is_slice = address.version == 6 and not re.search(r"\w{4}", found[0])  # `items[1::2]`
+    return not (is_slice or address.is_loopback or address.is_unspecified) and any(map(str.isdigit, found[0]))
+
+
+def _is_private(found: re.Match[str]) -> bool:
+    name = found[0].lower()
+    if name.endswith(tuple(f".{ending}" for ending in _PRIVATE_ENDINGS)):
+        return name not in _NOT_HOSTS and not name.startswith(("com.", "org.", "java."))
+    *labels, top = name.split(".")
+    inside = not {"internal", "corp", "intranet", "intra"}.isdisjoint(labels[:-1])
+    return inside and (
+        top in ("com", "net", "org", "dev", "cloud") or (len(top) == 2 and top not in ("py", "js", "ts"))
+    )
+
+
+PERSONAL = (
+    Pattern(
+        "email",
+        re.compile(
+            rf"(?:(?<![\w.+%\\-])|{_AFTER_BACKSLASH})(?:[\w.+-]|%(?!40)|\\u(?!0040)[0-9a-f]{{4}})++"
+            r"(?:@|%40|\\u0040)(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}"
+        ),
+        (b"@", b"%40", b"u0040"),
+        _is_address,
+    ),
+    Pattern("card", re.compile(rf"(?=[2-6]){_EDGE}(?<!\d\.){_CARD}(?![A-Za-z0-9])", re.ASCII), (), _passes_luhn),
+    Pattern("phone", re.compile(_PHONE, re.ASCII), field=re.compile(r"(?i)(?:phone|mobile|^tel|^fax)(?:_?number)?$")),
+    Pattern(
+        "phone",
+        re.compile(
+            r"""(?i:phone|mobile|\btel|\bfax)(?i:[ _]?(?:number|no))?(?: is)?[\\"' :=.#]{1,8}"""
+            r"(?P<value>\+?\(?\d(?:[ ()./-]{0,2}\d){6,14})"
+        ),
+        (b"phone", b"mobile", b"tel", b"fax"),
+    ),
+    Pattern(
+        "ip",
+        re.compile(rf"(?=\d){_EDGE}(?<!\d\.)(?:{_OCTET}\.){{3}}{_OCTET}(?![A-Za-z0-9]|\.\d)", re.ASCII),
+        (b".",),
+        _names_a_machine,
+    ),
+    Pattern(
+        "ip",
+        re.compile(rf"(?=[0-9a-fA-F]{{0,4}}+:){_EDGE}(?:[0-9a-fA-F]{{0,4}}+:){{2,7}}[0-9a-fA-F]{{0,4}}+(?!\w)"),
+        (b":",),
+        _names_a_machine,
+    ),
+    Pattern(
+        "host",
+        re.compile(
+            rf"(?:(?<![A-Za-z0-9\\-])(?<![A-Za-z0-9-]\.)|{_AFTER_BACKSLASH})"
+            r"(?:[A-Za-z0-9-]++\.(?=[A-Za-z0-9]))++[A-Za-z0-9-]++(?![_(])"
+        ),
+        tuple({f".{ending}".encode() for ending in _PRIVATE_ENDINGS} | {b"internal.", b"corp.", b"intra"}),
+        _is_private,
+    ),
+    # A name without a dot resolves only inside its own network.
+    Pattern(
+        "host",
+        re.compile(r"(?:https?|wss?)://(?!localhost\b)(?P<value>[A-Za-z][\w-]{0,62}+)(?![.@]|:[^\d])", re.ASCII),
+        (b"://",),
+    ),
+    Pattern(
+        "user",
+        re.compile(
+            r"(?:/(?:home|Users)\\{0,4}/|\\(?i:users)\\{1,8}+)(?!Shared\b|Public\b)"
+            r"(?P<value>\w[\w.-]{0,40}+(?: [\w.-]{1,40}+){1,2}(?=\\\\|\\[A-Z])|\w(?:[\w.@-]*\w)?)"
+        ),
+        (b"/home", b"users"),
+    ),
+    # Coding agents name a project's folder after its path.
+    Pattern("user", re.compile(r"/-(?:home|Users)-(?P<value>\w+)"), (b"/-home-", b"/-users-")),
+)
+
+
+def user_patterns(expressions: Iterable[str]) -> tuple[Pattern, ...]:
+    """Each masks its group named `value` if it has one, and else all that it matches."""
+    try:
+        return tuple(Pattern("custom", re.compile(expression)) for expression in expressions)
+    except re.error as error:
+        raise ReplayError(f"cannot mask {error.pattern!r}: it is not a regular expression ({error})") from error
