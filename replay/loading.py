@@ -45,7 +45,7 @@ class Opened(Struct):
         """The call that the target names, or else its first miss, or else its last call."""
         if len({call.session for call in self.calls}) > 1:
             raise ReplayError(f"{self.target.path} holds several sessions; name a call, such as {self.calls[0].id}")
-        return next((call for call in self.calls if call.lost_tokens), self.calls[-1])
+        return next((call for call in self.calls if call.missed), self.calls[-1])
 
 
 def new_engine() -> Engine:

@@ -101,10 +101,9 @@ def _cause_lines(call: CallReport, cause: Cause) -> list[Line]:
 
 def _accidents(node: Node) -> list[Cause]:
     """A clock spoils the system prompt for a new conversation too, even where no marker ends it yet."""
-    if node.parent is None or node.report.relation != "branches" or node.report.missed:
+    if node.parent is None or node.report.relation != "branches" or node.report.verdict in ("miss", "uncached"):
         return []
-    pair = Pair(node.parent, node)
-    pair.continues = False
+    pair = Pair(node.parent, node, continues=False)
     if not all(is_accidental(pair, change) for change in pair.head_changes):
         return []
     return edit_causes(pair, pair.old.history_start, [])

@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +12,9 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# A background job ignores Ctrl+C, and so would the commands that the tests stop with it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _OUTSIDE = re.compile(
     r"(?i)(REPLAY|ANTHROPIC|OPENAI|AZURE|AWS|GOOGLE|GEMINI|CLAUDE|LANG(CHAIN|SMITH)|LITELLM)_.*"

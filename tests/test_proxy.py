@@ -13,6 +13,7 @@ import cramjam
 import pytest
 
 import replay
+from replay.dialects.body import Body
 from replay.record.proxy.upstream import Upstream
 from replay.store.agent_headers import names_from
 from tests.support import llama
@@ -234,7 +235,7 @@ def test_a_session_in_the_body_is_found(proxy):
     ],
 )
 def test_coding_agents_name_their_calls(headers, body, names):
-    assert names_from(headers, body) == names
+    assert names_from(headers, Body.of(body).get) == names
 
 
 @pytest.mark.parametrize("url", ["api.example", "ftp://127.0.0.1", "http://", "http://127.0.0.1:x", "http://u:p@[::1]"])

@@ -8,6 +8,7 @@ from replay.analysis.causes import settings as setting_causes
 from replay.analysis.causes import suspects
 from replay.analysis.causes.compaction import compaction_item
 from replay.analysis.causes.edits import edit_causes
+from replay.analysis.causes.identity import identity_causes
 from replay.analysis.causes.places import block_at
 from replay.analysis.pair import Pair
 from replay.analysis.results import EDIT_CODES, Cause
@@ -46,7 +47,7 @@ def all_causes(pair: Pair, entry: Entry, notes: list[str]) -> list[Cause]:
         *request_changes(pair, entry.end, notes),
         *server_causes.expiry(pair, entry),
         *server_causes.concurrency(pair, entry),
-        *setting_causes.identity_causes(pair),
+        *identity_causes(pair),
         *marker_causes.marker_causes(pair, entry),
         *(server_causes.server_edits(pair, entry) if pair.continues else ()),
         *suspects.suspects(pair, entry.end),

@@ -11,7 +11,8 @@ from replay.analysis.node import Node
 from replay.analysis.releases import release_summaries
 from replay.analysis.results import SCHEMA, CallReport, Diagnosis, SessionSummary
 from replay.analysis.retries import in_order
-from replay.analysis.wording import counted, listed
+from replay.analysis.wording import counted, no_price
+from replay.dialects.base import Dialect
 from replay.errors import ReplayError
 from replay.store.call import Call
 
@@ -106,9 +107,7 @@ def _notes(nodes: Sequence[Node]) -> list[str]:
     notes = []
     blind = [node for node in nodes if node.usage is None and not node.failure and not node.call.outcome.lookup]
     if blind:
-        hints = dict.fromkeys(
-            node.call.dialect.usage_hint if node.call.reply else "Log each reply with its request." for node in blind
-        )
+        hints = dict.fromkeys(node.call.dialect.usage_hint if node.call.reply else Dialect.usage_hint for node in blind)
         verb = "reports" if len(blind) == 1 else "report"
         notes.append(
             f"{counted(len(blind), 'call')} {verb} no cached tokens, so the verdict is predicted. {' '.join(hints)}"
@@ -120,5 +119,5 @@ def _notes(nodes: Sequence[Node]) -> list[str]:
             if node.report.lost_usd is None and node.report.lost_tokens
         }
     ):
-        notes.append(f"No price is known for {listed(unpriced)}; set one under [tool.replay.prices].")
+        notes.append(no_price(unpriced))
     return notes

@@ -118,9 +118,8 @@ def _hunks(pair: Pair, change: Change) -> list[Hunk]:
     before = pair.old.blocks[change.old]
     found = []
     for leaf in islice(leaves(before.value, block.value), _MAX_LEAVES):
-        inside = leaf.path + ("[0].text" if block.wrapped_text and leaf.path in (".content", ".output") else "")
         about = f"{title}, order of keys" if leaf.kind == "key-order" else title
-        found.append(Hunk("edited", pair.new.path(change.new, inside), about, *_unfolded(*leaf.texts())))
+        found.append(Hunk("edited", pair.new.path(change.new, leaf.path), about, *_unfolded(*leaf.texts())))
     return found or [Hunk("edited", path, "role", before.role, block.role)]
 
 

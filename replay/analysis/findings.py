@@ -31,7 +31,7 @@ def totals_of(calls: Sequence[CallReport]) -> Totals:
             totals.served_locally += call.verdict == "local"
             continue
         expected, lost = call.expected_tokens or 0, call.lost_tokens or 0
-        totals.misses += bool(lost) or call.verdict == "miss"
+        totals.misses += call.missed
         totals.expected_tokens += expected
         totals.lost_tokens += lost
         reused += expected - lost
@@ -110,11 +110,7 @@ def _follows(calls: list[CallReport], by_id: dict[str, CallReport]) -> Literal["
         return "release"
     if pairs and all(parent.worker and call.worker and parent.worker != call.worker for parent, call in pairs):
         # A clock differs between any two calls, so it only seems to follow the process.
-        return (
-            None
-            if any(cause.code == "volatile-value" and "time" in cause.summary for cause in calls[0].causes)
-            else "process"
-        )
+        return None if any(cause.volatile_kind == "time" for cause in calls[0].causes) else "process"
     return None
 
 

@@ -14,12 +14,12 @@ _MAX_LEAVES = 20
 
 
 class Pair:
-    def __init__(self, parent: Node, child: Node) -> None:
+    def __init__(self, parent: Node, child: Node, *, continues: bool = True) -> None:
         self.parent = parent
         self.child = child
         self.old = parent.prompt
         self.new = child.prompt
-        self.continues = True
+        self.continues = continues
         self.summary: int | None = None
         """The block of the new prompt that replaces the history."""
         history = self.old.keys[self.old.history_start :]

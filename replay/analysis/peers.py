@@ -8,6 +8,7 @@ from replay.analysis.node import Node
 from replay.analysis.pair import Pair
 
 _RECENT = 12
+_VOLATILE_BYTES, _VOLATILE_SHARE = 200, 0.02  # Heads whose sizes differ by more are not worth aligning.
 _UNSTATED_LIFETIME = 3600
 
 
@@ -40,8 +41,7 @@ class Peers:
         for other in (self._by_head.get(head), *reversed(self._recent.get(kin, ()))):
             if other is None or other.call.session == node.call.session:
                 continue
-            pair = Pair(other, node)
-            pair.continues = False
+            pair = Pair(other, node, continues=False)
             if (pair.gap or 0) <= (lifetime(other, pair.old.history_start) or _UNSTATED_LIFETIME) and _same_agent(pair):
                 return pair
         return None
@@ -58,6 +58,6 @@ def _same_agent(pair: Pair) -> bool:
     if pair.same_head:
         return True
     old_size, new_size = pair.old.offsets[pair.old.history_start], pair.new.offsets[pair.new.history_start]
-    if abs(old_size - new_size) > 200 + old_size // 50:
+    if abs(old_size - new_size) > _VOLATILE_BYTES + old_size * _VOLATILE_SHARE:
         return False
     return all(is_accidental(pair, change) for change in pair.head_changes)

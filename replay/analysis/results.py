@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from replay.analysis.wording import counted
+
 SCHEMA = 1
 
 Verdict = Literal["hit", "miss", "cold", "uncached", "error", "local"]
@@ -49,6 +51,8 @@ class Cause(Struct, gc=False):
     avoidable_tokens: int = 0
     """For advice: what following it would have let this call read."""
     avoidable_usd: float | None = None
+    volatile_kind: str = ""
+    """For `volatile-value`: "time", "date", "id" and so on."""
 
 
 class CallReport(Struct, gc=False):
@@ -94,7 +98,13 @@ class CallReport(Struct, gc=False):
 
     @property
     def missed(self) -> bool:
-        return self.verdict in ("miss", "uncached")
+        """A prompt that is too short to cache, and never asked to be, is `uncached` but no miss."""
+        return self.verdict == "miss" or bool(self.lost_tokens)
+
+    def name_of(self, other: str) -> str:
+        """Another call's id, shortened to its turn if it is of this session."""
+        session, _, turn = other.rpartition(":")
+        return f"turn {turn}" if session == self.session else other
 
     @property
     def main_cause(self) -> Cause | None:
@@ -146,6 +156,10 @@ class Totals(Struct, gc=False):
     lost_usd: float | None = None
     hit_rate: float | None = None
     reuse_rate: float | None = None
+
+    @property
+    def scope(self) -> str:
+        return counted(self.calls, "call") + (f" in {self.sessions:,} sessions" if self.sessions > 1 else "")
 
 
 class SessionSummary(Struct, gc=False):

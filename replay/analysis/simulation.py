@@ -11,9 +11,10 @@ from msgspec import Struct
 
 from replay.analysis import cache_model
 from replay.analysis.cache_model import ESTIMATE_MARGIN, Entry
+from replay.analysis.causes.identity import identity_causes
 from replay.analysis.causes.places import block_at
 from replay.analysis.causes.server import altered_reply, server_edits
-from replay.analysis.causes.settings import changed_model, identity_causes, setting_changes
+from replay.analysis.causes.settings import changed_model, setting_changes
 from replay.analysis.causes.suspects import suspects
 from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.node import Node

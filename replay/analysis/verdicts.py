@@ -16,6 +16,8 @@ from replay.analysis.results import Cause, Evidence, Verdict
 
 STEP_TOKENS = 256
 """What an automatic cache may fall short by, since it stores in steps."""
+# The share of an estimated claim that must be read. With nothing to blame, the estimate gets more doubt.
+_ESTIMATE_IF_CHANGED, _ESTIMATE_IF_INTACT = 0.85, 0.65
 _ROUNDING_TOKENS = 8
 _TEMPLATE_TOKENS = 128
 _UNSTATED_MINIMUM = 1024
@@ -162,7 +164,7 @@ def _hit(pair: Pair, entry: Entry, read: int, advice: list[Cause], habits: Habit
 
 def _least_read(pair: Pair, entry: Entry, *, changed: bool) -> float:
     """The fewest tokens that still count as a hit."""
-    tokens = entry.tokens if entry.exact else entry.tokens * (0.85 if changed else 0.65)
+    tokens = entry.tokens if entry.exact else entry.tokens * (_ESTIMATE_IF_CHANGED if changed else _ESTIMATE_IF_INTACT)
     if entry.owner.breakpoints and pair.child.breakpoints:
         return tokens if changed else tokens - _ROUNDING_TOKENS
     return tokens - (STEP_TOKENS if changed else pair.child.rules.step_tokens)

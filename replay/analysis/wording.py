@@ -12,6 +12,10 @@ def listed(names: Sequence[str], most: int = 3) -> str:
     return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
 
 
+def no_price(models: Sequence[str]) -> str:
+    return f"No price is known for {listed(models)}; set one under [tool.replay.prices]."
+
+
 def duration(seconds: float) -> str:
     if seconds < 10:
         return f"{seconds:.1f}s" if seconds >= 0.1 else f"{seconds * 1000:.0f}ms"
@@ -24,7 +28,7 @@ def duration(seconds: float) -> str:
 
 
 def with_article(noun: str) -> str:
-    return f"{'an' if noun[:1] in 'aeiou' else 'a'} {noun}"
+    return f"{'an' if noun[:1] in 'aeiou' and not noun.startswith('user') else 'a'} {noun}"
 
 
 def brief(name: str, most: int = 60) -> str:

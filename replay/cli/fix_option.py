@@ -41,7 +41,7 @@ def target_and_codes(
 
 
 def _codes(word: str) -> list[str]:
-    return re.findall(r"[^,\s]+", word.lower())
+    return re.findall(r"[^,\s]+", word.lower().replace("_", "-"))
 
 
 def _exists(name: str, within: str | None) -> bool:

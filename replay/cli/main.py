@@ -3,6 +3,7 @@
 import os
 import sys
 from importlib import import_module
+from itertools import takewhile
 
 import click
 
@@ -72,7 +73,7 @@ def replay() -> None:
 
 
 def main() -> None:
-    debug = "--debug" in sys.argv
+    debug = "--debug" in takewhile(lambda word: word != "--", sys.argv)
     try:
         status = replay.main(prog_name="replay", standalone_mode=False)
         sys.stdout.flush()

@@ -12,6 +12,7 @@ from replay.garbage import no_collection
 if TYPE_CHECKING:
     from replay.analysis.results import CallReport
     from replay.loading import Opened
+    from replay.store.targets import Target
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -80,16 +81,16 @@ def open_and_warn(
     return opened
 
 
-def command_for(name: str, opened: "Opened", *addresses: str) -> str:
+def command_for(name: str, target: "Target", *addresses: str) -> str:
     """A command that can be pasted, with `--in` where the addresses need it."""
     from replay.store.places import capture_folder
 
-    place = opened.target.within or opened.target.path
+    place = target.within or target.path
     options = [] if place.resolve() == capture_folder().resolve() else ["--in", str(place)]
     words = [*options, "--", *addresses] if any(word.startswith("-") for word in addresses) else [*addresses, *options]
     return shlex.join(["replay", name, *words])
 
 
-def diff_command(opened: "Opened", call: "CallReport") -> str:
-    other_session = call.parent and opened.case.reports[call.parent].session != call.session
-    return command_for("diff", opened, call.id, *([call.parent] if other_session and call.parent else []))
+def diff_command(target: "Target", call: "CallReport") -> str:
+    elsewhere = [call.parent] if call.parent and call.parent.rpartition(":")[0] != call.session else []
+    return command_for("diff", target, call.id, *elsewhere)

@@ -8,7 +8,7 @@ from pathlib import Path
 from replay.analysis.case import Case
 from replay.analysis.results import CallReport, Diagnosis
 from replay.cli.options import command_for
-from replay.loading import Opened, new_engine
+from replay.loading import new_engine
 from replay.store import targets
 from replay.store.files import LogFile
 from replay.store.intake import Intake
@@ -33,5 +33,5 @@ def _why_command(case: Case, calls: list[CallReport]) -> str:
     since = f"--since={started.isoformat(timespec='milliseconds').replace('+00:00', 'Z')}"
     if len(case.sessions) > 1:
         return shlex.join(["replay", "why", since, os.path.join(os.curdir, folder)])
-    command = command_for("why", Opened(targets.Target(folder), case, calls), calls[0].session)
+    command = command_for("why", targets.Target(folder), calls[0].session)
     return command if len(calls) == len(case.reports) else command.replace("why", f"why {since}", 1)

@@ -1,19 +1,29 @@
-"""Watches a live folder: the step from the follower's I/O to the pure monitor."""
+"""`check --follow`: the step from the follower's I/O to the pure monitor."""
 
 import time
 from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from replay.analysis.alerts import Alert
+from replay.analysis.alerts import Alert, Policy
 from replay.analysis.monitor import WINDOW_CALLS, Monitor
 from replay.analysis.results import CallReport
 from replay.analysis.retries import failed, in_order
-from replay.loading import Filters
+from replay.cli import terminal
+from replay.cli.printing import print_alerts
+from replay.errors import ReplayError
+from replay.loading import Filters, new_engine
 from replay.store.call import Call
 from replay.store.follow import Follower
-from replay.store.targets import Target
+from replay.store.places import capture_folder
+from replay.store.targets import Target, resolve
 
+if TYPE_CHECKING:
+    from replay.report.metrics import Metrics
+
+_POLL_S = 0.5
 _IDLE_S = 120
 _RETRY_WAIT_S = 60
 _BACKLOG_PORTION = 10_000
@@ -58,3 +68,42 @@ class Watcher:
         self._failures = [call for call in last.values() if failed(call) and (call.started or 0) > since]
         held = set(map(id, self._failures))
         return [call for call in calls if id(call) not in held]
+
+
+def live_target(text: str | None, within: str | None) -> Target:
+
+    if not text and not within:
+        return Target(capture_folder())  # The service may not have made its first call yet.
+    target = resolve(text, Path(within) if within else None)
+    if target.turn is not None:
+        raise ReplayError("--follow watches a folder, a file or a session, not one turn")
+    return target
+
+
+def watch(target: Target, filters: Filters, policy: Policy, form: str, port: int | None) -> None:
+
+    monitor = Monitor(new_engine(), policy)
+    watcher, metrics = Watcher(target, monitor, filters), None if port is None else _serve_metrics(port)
+    session = f"session {target.name} in " if target.name else ""
+    terminal.tell(f"Watching {session}{target.within or target.path}. Ctrl+C stops.")
+    while True:
+        began = time.monotonic()
+        for news in watcher.poll():
+            for warning in news.warnings:
+                terminal.complain("warning", warning)
+            if metrics:
+                metrics.add(news.calls, monitor.recent, monitor.active)
+            print_alerts(news.alerts, monitor.reports, target, form)
+        # Looking through a large folder must not keep a core busy.
+        time.sleep(min(max(_POLL_S, (time.monotonic() - began) * 2), 10))
+
+
+def _serve_metrics(port: int) -> "Metrics":
+    from replay.report.metrics import Metrics
+
+    metrics = Metrics()
+    try:
+        terminal.tell(f"Metrics are at {metrics.serve(port)}")
+    except OSError as error:
+        raise ReplayError(f"cannot serve metrics on port {port}: {error.strerror or error}") from error
+    return metrics

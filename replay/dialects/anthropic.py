@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from replay.dialects.base import Dialect, Reply, Setting, append_text, error_text
+from replay.dialects.base import NO_ARGUMENTS, Dialect, Reply, Setting, append_text, error_text
 from replay.dialects.blocks import (
     Block,
     Kind,
@@ -12,7 +12,6 @@ from replay.dialects.blocks import (
     result_block,
     text_block,
     tool_block,
-    ttl_of,
 )
 from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, parse_or_none
 from replay.dialects.usage import anthropic_usage
@@ -94,7 +93,7 @@ class Anthropic(Dialect):
         Setting("inference_geo", "tools", documented=False),
         Setting("service_tier", "tools", documented=False, default="auto"),
     )
-    inherits_head = True
+    takes_markers = signs_thinking = lists_system = inherits_head = True
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
         return "messages" in request and (
@@ -106,10 +105,6 @@ class Anthropic(Dialect):
     def held_history(self, request: JsonObject) -> tuple[str, str] | None:
         previous = as_text(dig(request, "thread.previous_message_id"))
         return ("thread.previous_message_id", previous) if previous else None
-
-    def automatic_marker(self, request: JsonObject) -> int:
-        marker = request.get("cache_control")
-        return ttl_of(marker) if type(marker) is dict else 0
 
     def unhashed_lead(self, first_system_block: Block) -> bool:
         return bool(first_system_block.text_path) and as_text(first_system_block.value).startswith(BILLING_HEADER)
@@ -181,6 +176,21 @@ class Anthropic(Dialect):
             yield {"type": "content_block_stop", "index": index}
         yield {"type": "message_delta", "delta": ending, "usage": reply.get("usage") or {"output_tokens": 0}}
         yield {"type": "message_stop"}
+
+    def reply_items(self, reply: JsonObject) -> list[Json]:
+        return [{"role": "assistant", "content": reply["content"]}] if reply.get("content") else []
+
+    def output_limit(self, request: JsonObject, model: str, least: int) -> dict[str, int | None]:
+        return {"max_tokens": least}
+
+    def system_item(self, text: str) -> Json:
+        return self.text_item(text, "system")
+
+    def with_tool(self, tools: list[Json], named: JsonObject, path: str) -> list[Json]:
+        return [named | {"input_schema": NO_ARGUMENTS}, *tools]
+
+    def key_header(self, path: str) -> str:
+        return "x-api-key" if path.endswith(self.default_path) else "authorization"
 
 
 def _extend(made: JsonObject, delta: JsonObject) -> None:

@@ -7,11 +7,13 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
-from replay.dialects.blocks import Block, ItemReader
+from replay.dialects.blocks import ANTHROPIC_MARKER, Block, ItemReader, ttl_of
 from replay.dialects.jsontext import Json, JsonObject, as_dict, as_text
 from replay.dialects.usage import Usage
 
 Section = Literal["tools", "system", "messages"]
+
+NO_ARGUMENTS: JsonObject = {"type": "object", "properties": {}}
 
 
 class Setting(Struct, frozen=True):
@@ -55,7 +57,14 @@ class Dialect:
     """Where the prompt's items are in the body, in render order, and how to read one."""
     settings: ClassVar[tuple[Setting, ...]] = ()
     usage_hint: ClassVar[str] = "Log each reply with its request."
-    marker_name: ClassVar[str] = "cache_control"
+    marker_name: ClassVar[str] = ANTHROPIC_MARKER
+    takes_markers: ClassVar[bool] = False
+    text_type: ClassVar[str] = "text"
+    """The `type` of a text block in a message."""
+    signs_thinking: ClassVar[bool] = False
+    """Whether reasoning is valid only behind the very prefix that it was written for."""
+    lists_system: ClassVar[bool] = False
+    """Whether a system prompt may be several items."""
     ends_with_done: ClassVar[bool] = False
     """Whether its streams close with `data: [DONE]`."""
     inherits_head: ClassVar[bool] = False
@@ -89,11 +98,37 @@ class Dialect:
 
     def automatic_marker(self, request: JsonObject) -> int:
         """The lifetime of a marker that the provider puts on the last block, or 0."""
-        return 0
+        marker = request.get(self.marker_name) if self.takes_markers else None
+        return ttl_of(marker) if type(marker) is dict else 0
 
     def unhashed_lead(self, first_system_block: Block) -> bool:
         """Whether the provider removes this block before it hashes the prompt."""
         return False
+
+    # What-if and resend write requests with the rest.
+
+    def reply_items(self, reply: JsonObject) -> list[Json]:
+        """A reply as the items that a client sends back."""
+        raise NotImplementedError
+
+    def output_limit(self, request: JsonObject, model: str, least: int) -> dict[str, int | None]:
+        """The fields that ask for the shortest reply of `least` tokens or more, its length first. None removes one."""
+        raise NotImplementedError
+
+    def text_item(self, text: str, section: Section) -> JsonObject:
+        """What a bare string in this section is short for."""
+        return {"role": "user", "content": text} if section == "messages" else {"type": "text", "text": text}
+
+    def system_item(self, text: str) -> Json:
+        return text
+
+    def with_tool(self, tools: list[Json], named: JsonObject, path: str) -> list[Json]:
+        """The list at `path`, headed by a function that has this name and description, and no arguments."""
+        return [{"type": "function", **named, "parameters": NO_ARGUMENTS}, *tools]
+
+    def key_header(self, path: str) -> str:
+        """Where the server at this path expects an API key."""
+        return "api-key" if "/deployments/" in path else "authorization"
 
 
 def error_text(reply: JsonObject) -> str:

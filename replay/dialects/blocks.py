@@ -15,7 +15,9 @@ DEFAULT_TTL = -1  # A marker that leaves its lifetime to the provider.
 TTL_SECONDS = {"5m": 300, "30m": 1800, "1h": 3600, "12h": 43200}
 MEDIA_SIZE = 4000  # An image costs about as many tokens as this much text, whatever its bytes.
 
-_MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
+ANTHROPIC_MARKER, OPENAI_MARKER, CONVERSE_MARKER = "cache_control", "prompt_cache_breakpoint", "cachePoint"
+MARKER_KEYS = (ANTHROPIC_MARKER, OPENAI_MARKER)
+"""The markers that are a field of a block."""
 # Values that reach the model as JSON text, so that their key order counts.
 _VERBATIM = frozenset(
     {
@@ -111,7 +113,7 @@ def canonical(node: Json, ignore: frozenset[str] = frozenset()) -> Json:
         return {
             key: value if type(value) is str or key in _VERBATIM else canonical(value)
             for key, value in sorted(node.items())
-            if value is not None and key not in ignore and key not in _MARKER_KEYS
+            if value is not None and key not in ignore and key not in MARKER_KEYS
         }
     return [canonical(item) for item in node] if type(node) is list else node
 
@@ -129,11 +131,11 @@ def marker_ttl(node: Json) -> int:
     """The lifetime asked for by a marker on this node or on its content, or 0."""
     if type(node) is not dict:
         return 0
-    for key in _MARKER_KEYS:
+    for key in MARKER_KEYS:
         if type(marker := node.get(key)) is dict:
             return ttl_of(marker)
     content = node.get("content") or node.get("output")
-    return max(map(marker_ttl, content)) if type(content) is list else 0
+    return max(filter(None, map(marker_ttl, content)), default=0) if type(content) is list else 0
 
 
 def ttl_of(marker: JsonObject) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from replay.dialects.base import Dialect, Reply, Setting, append_text, error_text
+from replay.dialects.base import NO_ARGUMENTS, Dialect, Reply, Setting, append_text, error_text
 from replay.dialects.blocks import Block, block, canonical, marker_ttl, result_block, text_block, tool_block, ttl_of
 from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
 from replay.dialects.usage import openai_usage
@@ -12,6 +12,7 @@ _REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "think
 _UNRENDERED = frozenset({"index", "type", "provider_specific_fields"})
 _ENVELOPE = frozenset({"role"})
 
+LEAST_REASONED_OUTPUT = 16  # OpenAI refuses less on Responses, and its reasoning models fail on less in Chat.
 SHARED_SETTINGS = (
     Setting("parallel_tool_calls", "tools", default=True),
     Setting("service_tier", "tools", default="auto"),
@@ -78,7 +79,7 @@ class Chat(Dialect):
         Setting("lora", "tools"),
         *SHARED_SETTINGS,
     )
-    ends_with_done = True
+    takes_markers = lists_system = ends_with_done = True
     usage_hint = (
         'Streamed calls need stream_options={"include_usage": true} (stream_usage=True in LangChain). '
         "vLLM needs --enable-prompt-tokens-details, and SGLang --enable-cache-report."
@@ -86,10 +87,6 @@ class Chat(Dialect):
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
         return "messages" in request and "choices" in reply
-
-    def automatic_marker(self, request: JsonObject) -> int:
-        marker = request.get("cache_control")
-        return ttl_of(marker) if type(marker) is dict else 0
 
     def read_reply(self, reply: JsonObject) -> Reply:
         choice = as_dict(next(iter(as_list(reply.get("choices"))), None))
@@ -131,6 +128,23 @@ class Chat(Dialect):
             yield chunk | {"choices": [place | {"delta": {}, "finish_reason": choice.get("finish_reason")}]}
         if reply.get("usage"):
             yield chunk | {"choices": [], "usage": reply["usage"]}
+
+    def reply_items(self, reply: JsonObject) -> list[Json]:
+        messages = (as_dict(dig(choice, "message")) for choice in as_list(reply.get("choices"))[:1])
+        return [{key: value for key, value in message.items() if value} for message in messages]
+
+    def output_limit(self, request: JsonObject, model: str, least: int) -> dict[str, int | None]:
+        is_openai = model.startswith(("gpt-", "o1", "o3", "o4")) and not request.get("max_tokens")
+        if is_openai or request.get("max_completion_tokens"):
+            return {"max_completion_tokens": max(least, LEAST_REASONED_OUTPUT), "max_tokens": None}
+        return {"max_tokens": least}
+
+    def system_item(self, text: str) -> Json:
+        return {"role": "system", "content": text}
+
+    def with_tool(self, tools: list[Json], named: JsonObject, path: str) -> list[Json]:
+        function = named | {"parameters": NO_ARGUMENTS}
+        return [function if path == "functions" else {"type": "function", "function": function}, *tools]
 
 
 def _merge(whole: JsonObject, delta: JsonObject) -> None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from replay.dialects.base import Dialect, Reply, Setting, append_text, error_text
-from replay.dialects.blocks import Block, Kind, block, canonical, text_block, tool_block, ttl_of
+from replay.dialects.base import NO_ARGUMENTS, Dialect, Reply, Setting, append_text, error_text
+from replay.dialects.blocks import CONVERSE_MARKER, Block, Kind, block, canonical, text_block, tool_block, ttl_of
 from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, parse_or_none
 from replay.dialects.usage import converse_usage
 
@@ -35,7 +35,7 @@ def read_message(message: Json) -> list[Block]:
 
 def _cache_point(entry: Json) -> Block | None:
     """A marker is a list element of its own here. With no value, it only marks the block before it."""
-    point = dig(entry, "cachePoint")
+    point = dig(entry, CONVERSE_MARKER)
     return Block(0, 0, "", "other", "", None, 0, ttl_of(point)) if type(point) is dict else None
 
 
@@ -70,7 +70,8 @@ class Converse(Dialect):
         Setting("guardrailConfig", "tools", documented=False),
     )
     usage_hint = "Read each stream to its metadata event, which holds the usage."
-    marker_name = "cachePoint"
+    marker_name = CONVERSE_MARKER
+    takes_markers = signs_thinking = lists_system = True
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
         telling = ("toolConfig", "inferenceConfig", "modelId")
@@ -119,6 +120,18 @@ class Converse(Dialect):
             yield {"contentBlockStop": place}
         yield {"messageStop": {"stopReason": reply.get("stopReason")}}
         yield {"metadata": {key: reply[key] for key in ("usage", "metrics") if key in reply}}
+
+    def reply_items(self, reply: JsonObject) -> list[Json]:
+        return [dig(reply, "output.message")]
+
+    def output_limit(self, request: JsonObject, model: str, least: int) -> dict[str, int | None]:
+        return {"inferenceConfig.maxTokens": least}
+
+    def system_item(self, text: str) -> Json:
+        return {"text": text}
+
+    def with_tool(self, tools: list[Json], named: JsonObject, path: str) -> list[Json]:
+        return [{"toolSpec": named | {"inputSchema": {"json": NO_ARGUMENTS}}}, *tools]
 
 
 def _extend(made: JsonObject, delta: JsonObject) -> None:

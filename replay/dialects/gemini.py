@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from replay.dialects.base import Dialect, Reply, Setting, append_text, error_text
+from replay.dialects.base import Dialect, Reply, Section, Setting, append_text, error_text
 from replay.dialects.blocks import Block, Kind, block, canonical, text_block, tool_block
 from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
 from replay.dialects.usage import gemini_usage
@@ -17,13 +17,23 @@ _KINDS: dict[str, Kind] = {
     "fileData": "media",
     "file_data": "media",
 }
-_SIGNATURES = ("thoughtSignature", "thought_signature")
+SIGNATURES = ("thoughtSignature", "thought_signature")
+DECLARATIONS = ("functionDeclarations", "function_declarations")
+
+
+def plain_signature(text: str) -> str:
+    """Clients send a signature back in the other base64 alphabet."""
+    return text.replace("-", "+").replace("_", "/")
+
+
+def google_key_header(path: str) -> str:
+    return "authorization" if "/projects/" in path else "x-goog-api-key"
 
 
 def read_tools(entry: Json) -> list[Block]:
     blocks = []
     for key, value in as_dict(entry).items():
-        if key in ("functionDeclarations", "function_declarations"):
+        if key in DECLARATIONS:
             tools = enumerate(as_list(value))
             blocks += [tool_block(f".{key}[{index}]", tool, as_text(dig(tool, "name"))) for index, tool in tools]
         elif value is not None:
@@ -51,13 +61,13 @@ def _read_parts(role: str, content: Json) -> list[Block]:
 def _read_part(role: str, path: str, part: JsonObject) -> list[Block]:
     # A signature is the model's reasoning, and clients drop it apart from the call that carries it.
     blocks = [
-        block(role, "thinking", f"{path}.{key}", as_text(part[key]).replace("-", "+").replace("_", "/"), name=key)
-        for key in _SIGNATURES
+        block(role, "thinking", f"{path}.{key}", plain_signature(as_text(part[key])), name=key)
+        for key in SIGNATURES
         if part.get(key)
     ]
     if part.get("text") is not None and not part.get("thought"):
         return [*blocks, text_block(role, path, part["text"], text_path=".text")] if part["text"] else blocks
-    value = canonical(part, frozenset(_SIGNATURES if part.get("thought") else (*_SIGNATURES, "thought")))
+    value = canonical(part, frozenset(SIGNATURES if part.get("thought") else (*SIGNATURES, "thought")))
     key = next((key for key in value if key in _KINDS), "")
     kind = _KINDS.get(key, "thinking" if part.get("thought") else "other")
     inner = as_dict(value.get(key))
@@ -127,3 +137,27 @@ class Gemini(Dialect):
 
     def events(self, reply: JsonObject) -> Iterator[JsonObject]:
         yield reply
+
+    def reply_items(self, reply: JsonObject) -> list[Json]:
+        candidates = as_list(reply.get("candidates") or dig(reply, "response.candidates"))
+        return [dig(candidate, "content") for candidate in candidates[:1]]
+
+    def output_limit(self, request: JsonObject, model: str, least: int) -> dict[str, int | None]:
+        config = "generation_config" if request.get("generation_config") else "generationConfig"
+        limits = {"maxOutputTokens": least, "max_output_tokens": None, "candidateCount": None}
+        return {f"{config}.{key}": value for key, value in limits.items()}
+
+    def text_item(self, text: str, section: Section) -> JsonObject:
+        return {"role": "user", "parts": [{"text": text}]}
+
+    def system_item(self, text: str) -> Json:
+        return {"parts": [{"text": text}]}
+
+    def with_tool(self, tools: list[Json], named: JsonObject, path: str) -> list[Json]:
+        # Some models refuse functions beside built-in tools, so it only joins other functions.
+        for declared in [dig(entry, key) for entry in tools for key in DECLARATIONS if dig(entry, key)][:1]:
+            as_list(declared).insert(0, named)
+        return tools
+
+    def key_header(self, path: str) -> str:
+        return google_key_header(path)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from replay.dialects.base import Dialect, Reply, Setting, append_text, error_text
+from replay.dialects.base import Dialect, Reply, Section, Setting, append_text, error_text
 from replay.dialects.blocks import Block, Kind, block, canonical, text_block
 from replay.dialects.chat import read_content, read_tool
+from replay.dialects.gemini import google_key_header
 from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, as_text, parse_or_none
 from replay.dialects.usage import gemini_usage
 
@@ -92,6 +93,18 @@ class Interactions(Dialect):
             yield from ({"event_type": "step.delta", "index": index, "delta": content} for content in spoken)
             yield {"event_type": "step.stop", "index": index}
         yield {"event_type": "interaction.completed", "interaction": reply}
+
+    def reply_items(self, reply: JsonObject) -> list[Json]:
+        return as_list(reply.get("steps"))
+
+    def output_limit(self, request: JsonObject, model: str, least: int) -> dict[str, int | None]:
+        return {"generation_config.max_output_tokens": least}
+
+    def text_item(self, text: str, section: Section) -> JsonObject:
+        return {"type": "user_input", "content": [{"type": "text", "text": text}]}
+
+    def key_header(self, path: str) -> str:
+        return google_key_header(path)
 
 
 def _extend(step: JsonObject, delta: JsonObject) -> None:

@@ -1,4 +1,4 @@
-"""Marks that a logger, or our own redaction, leaves in place of text."""
+"""Marks that a logger, a framework or our own redaction leaves in place of text."""
 
 import re
 from functools import cache
@@ -14,6 +14,11 @@ CUT = (
 )
 MASKED = r"redacted-by-litellm|\[?<?(?:REDACTED|SCRUBBED|FILTERED)\w*>?\]?"
 FOREIGN_HINTS = ("redacted", "scrubbed", "filtered", "litellm_truncated", "已截断")
+# How frameworks head the text that stands for a compacted history.
+SUMMARY_HEADING = (
+    r"summary of (?:the |our )?(?:previous |earlier |prior )?conversation|conversation summary"
+    r"|continued from a previous conversation"
+)
 _CUT_SIGN = "〔已截断".encode()
 
 

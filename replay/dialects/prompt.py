@@ -66,7 +66,7 @@ class Prompt:
         found, first = [], 0
         for run, length in self._runs:
             for index in (first + part for part in run.marked if part < length):
-                if index < self.history_part or not self._span(index).held:
+                if index < self.history_part or not self.span_of(index).held:
                     found += [Marker(self.part_starts[index] + end, ttl) for end, ttl in self.parts[index].marks]
             first += length
         if ttl := self.dialect.automatic_marker(self.body.outline()):
@@ -106,9 +106,11 @@ class Prompt:
     def path(self, index: int, inside: str | None = None) -> str:
         """The place of a block in the request as it was sent, or of something `inside` it."""
         part = self.part_of(index)
-        span, block = self._span(part), self.blocks[index]
+        span, block = self.span_of(part), self.blocks[index]
         if span.held:
             return span.path
+        if block.wrapped_text and inside in (".content", ".output"):
+            inside += "[0].text"
         rest = block.path if inside is None else block.path + block.text_path + inside
         return f"{span.path}[{part - span.first_part}]{rest}" if span.indexed else span.path + rest
 
@@ -122,7 +124,7 @@ class Prompt:
             self.offsets.append(run.offsets, run.starts[length])
         self._runs += runs
 
-    def _span(self, part: int) -> Span:
+    def span_of(self, part: int) -> Span:
         return next(span for span in reversed(self.spans) if span.first_part <= part)
 
 

@@ -18,6 +18,9 @@ CHAT, ANTHROPIC = Chat(), Anthropic()
 # For calls with no URL, the most telling shapes come first.
 DIALECTS: tuple[Dialect, ...] = (Gemini(), Converse(), CHAT, ANTHROPIC, Interactions(), Responses(), ResponseCache())
 
+# What tells a call to a model from other traffic at the same path.
+TELLING_URLS = ("/model/", "/models/", "/deployments/", "enerateContent", "/chat/completions")
+TELLING_KEYS = (b'"model"', b'"agent"', b'"prompt"')
 _NOT_A_CALL = (
     r"/(?:count[-_]tokens|input_tokens|cachedContents|embeddings|moderations|batches)$|[tT]okens$|[eE]mbedContents?$"
 )
@@ -34,8 +37,9 @@ def asks_a_model(url: str, body: bytes) -> bool:
     """A check without parsing, for a URL that has a dialect. Surveys and SMS gateways use the same paths."""
     if _is_shared_endpoint(url):
         return b'"messages"' in body
-    named_in_path = "/model/" in url or "/deployments/" in url or "enerateContent" in url or "/chat/completions" in url
-    return named_in_path or b'"model"' in body[-512:] or b'"model"' in body or b'"agent"' in body or b'"prompt"' in body
+    if any(word in url for word in TELLING_URLS):
+        return True
+    return any(key in body[-512:] or key in body for key in TELLING_KEYS)  # SDKs put the model first or last.
 
 
 def dialect_of(url: str, request: Body, reply: JsonObject | None = None) -> Dialect | None:
@@ -63,7 +67,7 @@ def _by_shape(request: Body, fields: JsonObject, reply: JsonObject) -> Dialect |
 
 def _is_shared_endpoint(url: str) -> bool:
     """Bedrock and Vertex serve every maker's models, and embeddings, under one path."""
-    return "/invoke" in url or "awPredict" in url
+    return _path(url).endswith(("/invoke", "/invoke-with-response-stream", "awPredict"))
 
 
 def _path(url: str) -> str:

@@ -3,8 +3,18 @@
 from collections.abc import Iterator
 
 from replay.dialects.base import Dialect, Reply, Setting, error_text
-from replay.dialects.blocks import Block, Kind, block, canonical, marker_ttl, result_block, text_block, tool_block
-from replay.dialects.chat import SHARED_SETTINGS, read_content, read_tool
+from replay.dialects.blocks import (
+    OPENAI_MARKER,
+    Block,
+    Kind,
+    block,
+    canonical,
+    marker_ttl,
+    result_block,
+    text_block,
+    tool_block,
+)
+from replay.dialects.chat import LEAST_REASONED_OUTPUT, SHARED_SETTINGS, read_content, read_tool
 from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
 from replay.dialects.usage import openai_usage
 
@@ -71,7 +81,9 @@ class Responses(Dialect):
         *SHARED_SETTINGS,
     )
     usage_hint = "Read each stream to its last event, which holds the usage."
-    marker_name = "prompt_cache_breakpoint"
+    marker_name = OPENAI_MARKER
+    takes_markers = True
+    text_type = "input_text"
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
         return "model" in request and not request.keys().isdisjoint(("input", "previous_response_id"))
@@ -118,6 +130,12 @@ class Responses(Dialect):
             steps += [(name, fields | {"output_index": index}) for name, fields in _item_events(item)]
         for number, (name, fields) in enumerate([*steps, (status, {"response": reply})]):
             yield {"type": f"response.{name}", "sequence_number": number} | fields
+
+    def reply_items(self, reply: JsonObject) -> list[Json]:
+        return as_list(reply.get("output"))
+
+    def output_limit(self, request: JsonObject, model: str, least: int) -> dict[str, int | None]:
+        return {"max_output_tokens": max(least, LEAST_REASONED_OUTPUT)}
 
 
 def _item_events(item: JsonObject) -> Iterator[tuple[str, JsonObject]]:

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
+UNNAMED_PREFIX = "process-"
+
 
 class Names(NamedTuple):
     session: str = ""
@@ -14,6 +16,10 @@ class Names(NamedTuple):
 
     def over(self, other: "Names") -> "Names":
         return Names(self.session or other.session, self.agent or other.agent, self.tenant or other.tenant)
+
+    def set_apart(self, suffix: str) -> "Names":
+        """For a rerun. A tenant of its own keeps the analysis from comparing it with any other run."""
+        return Names(f"{self.session}-{suffix}", self.agent, f"{self.tenant}@{suffix}".lstrip("@"))
 
 
 _UNNAMED = Names()

@@ -20,7 +20,7 @@ from replay.dialects.jsontext import as_dict, as_list, parse_or_none
 from replay.dialects.registry import asks_a_model, dialect_at
 from replay.dialects.streams import assemble, is_last_event
 from replay.record import prelude
-from replay.record.naming import Names, current_names
+from replay.record.naming import UNNAMED_PREFIX, Names, current_names
 from replay.store.call import Envelope, Lookup, Origin, Outcome
 from replay.store.encodings import Decoder, decoded
 from replay.store.folder import MAX_FILE_BYTES, CaptureFolder, OpenCall
@@ -129,7 +129,7 @@ class Recorder:
         if self._unnamed[0] != os.getpid():
             self._unnamed_sessions += 1
             part = f"-{self._unnamed_sessions}" if self._unnamed_sessions > 1 else ""
-            self._unnamed = (os.getpid(), f"process-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}{part}")
+            self._unnamed = (os.getpid(), f"{UNNAMED_PREFIX}{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}{part}")
         return self._unnamed[1]
 
 

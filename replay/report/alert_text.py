@@ -14,12 +14,14 @@ _ESCAPED = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 
 
 def verdict_line(alerts: Sequence[Alert], totals: Totals) -> Line:
-    scope = counted(totals.calls, "call") + (f" in {totals.sessions:,} sessions" if totals.sessions > 1 else "")
     rate = f", reuse rate {figures.percent(totals.reuse_rate)}" if totals.reuse_rate is not None else ""
     if not alerts:
-        return [Span("No alerts: ", "good"), Span(f"{scope}{rate}.")]
+        return [Span("No alerts: ", "good"), Span(f"{totals.scope}{rate}.")]
     critical = sum(alert.level == "critical" for alert in alerts)
-    return [Span(f"{counted(len(alerts), 'alert')}, {critical or 'none'} critical: ", "bad"), Span(f"{scope}{rate}.")]
+    return [
+        Span(f"{counted(len(alerts), 'alert')}, {critical or 'none'} critical: ", "bad"),
+        Span(f"{totals.scope}{rate}."),
+    ]
 
 
 def alert_lines(

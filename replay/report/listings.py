@@ -82,7 +82,7 @@ def gap_cell(call: CallReport) -> Span:
 
 
 def call_facts(call: CallReport, node: Node | None, width: int | None) -> list[Line]:
-    headers = node.call.envelope.headers | node.call.outcome.headers if node else {}
+    headers = node.call.headers if node else {}
     tokens = (
         ("input", call.input_tokens),
         ("read", call.read_tokens),

@@ -65,7 +65,7 @@ class Metrics:
         self._cost.labels(agent).inc(max(call.cost_usd or 0, 0))
         if call.latency_ms is not None:
             self._latency.labels(agent).observe(call.latency_ms / 1000)
-        if (call.lost_tokens or call.verdict == "miss") and (cause := call.main_cause):
+        if call.missed and (cause := call.main_cause):
             self._misses.labels(agent, cause.code).inc()
             self._lost.labels(agent, cause.code).inc(max(call.lost_tokens or 0, 0))
             self._waste.labels(agent, cause.code).inc(max(call.lost_usd or 0, 0))

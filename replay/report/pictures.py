@@ -8,11 +8,6 @@ from replay.report.figures import percent
 from replay.report.lines import Line, Span, Style
 
 READ, WRITTEN, UNCACHED = "█", "▒", "░"
-LEGEND: Line = [
-    Span(f"{READ} read ", "read"),
-    Span(f"{WRITTEN} written ", "written"),
-    Span(f"{UNCACHED} uncached", "uncached"),
-]
 
 
 def token_bar(call: CallReport, largest: int, width: int) -> Line:

@@ -6,9 +6,9 @@ from replay.analysis.wording import counted, listed
 from replay.report import figures
 from replay.report.lines import as_text
 from replay.report.whatif_text import remedy_lines
+from replay.rerun.fixes.remedies import Remedy
 from replay.rerun.resend.budget import Budget
 from replay.rerun.resend.planning import Plan, Request
-from replay.rerun.whatif import Remedy
 
 
 def plan_text(

@@ -17,9 +17,7 @@ replay: no call reached the recorded replies. It may be that the program made no
 
 
 def verdict_line(diagnosis: Diagnosis) -> str:
-    totals = diagnosis.totals
-    scope = counted(totals.calls, "call") + (f" in {totals.sessions:,} sessions" if totals.sessions > 1 else "")
-    return f"replay: recorded {scope}: {_misses(diagnosis)}."
+    return f"replay: recorded {diagnosis.totals.scope}: {_misses(diagnosis)}."
 
 
 def comparison_line(before: Diagnosis, after: Diagnosis, used: int) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from replay.analysis.wording import counted
 from replay.report import figures
 from replay.report.lines import Line, Span, Style, paragraph, table
-from replay.rerun.whatif import NOT_NAMED, Option, Remedy, WhatIf
+from replay.rerun.fixes.remedies import NOT_NAMED, Remedy
+from replay.rerun.whatif_results import Option, WhatIf
 
 _REMEDIES_SHOWN = 8
 

@@ -10,6 +10,7 @@ from replay.report.lines import Line, Span, Style, cells, looks_alike, paragraph
 
 DiffCommand = Callable[[CallReport], str]
 
+FIRST_DIFFERENCE = Span(" first difference", "dim")
 _MARGIN = 5  # "   - "
 
 
@@ -61,7 +62,7 @@ def headline(diagnosis: Diagnosis, width: int | None = None) -> list[Line]:
 
 def totals_line(totals: Totals, scope: str = "") -> Line:
     """What was spent, and what was lost."""
-    scope = scope or counted(totals.calls, "call") + (f" in {totals.sessions:,} sessions" * (totals.sessions > 1))
+    scope = scope or totals.scope
     spent = f"{figures.usd(totals.cost_usd)} spent on " if totals.cost_usd is not None else ""
     told = visible(f"{spent}{scope}" + (f", {totals.errors:,} failed" if totals.errors else ""))
     told += f", {totals.served_locally:,} served locally" if totals.served_locally else ""
@@ -104,8 +105,7 @@ def place(call: CallReport, cause: Cause) -> str:
     where = cause.path + (f", line {cause.text_line}" if cause.text_line else "")
     if call.parent is None or cause.code.startswith("response-cache"):
         return where
-    session, _, turn = call.parent.rpartition(":")
-    return f"{where} (against {f'turn {turn}' if session == call.session else call.parent})".lstrip()
+    return f"{where} (against {call.name_of(call.parent)})".lstrip()
 
 
 def excerpt_lines(excerpt: Excerpt, width: int | None) -> list[Line]:
@@ -131,7 +131,7 @@ def excerpt_lines(excerpt: Excerpt, width: int | None) -> list[Line]:
             )
     if lead or trail:
         carets = "^" * max(min(cells(added), room - cells(lead) - 17, 40), 1)
-        lines.append([Span(" " * (_MARGIN + cells(lead))), Span(carets, "warn"), Span(" first difference", "dim")])
+        lines.append([Span(" " * (_MARGIN + cells(lead))), Span(carets, "warn"), FIRST_DIFFERENCE])
     return lines
 
 

@@ -1,4 +1,4 @@
-"""What a session would have cost with a fix or another lifetime. `replay whatif --json` prints these fields."""
+"""What a session would have cost with a fix or another lifetime."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -6,82 +6,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from replay.analysis.case import Case
-from replay.analysis.findings import findings_of, known_sum
+from replay.analysis.findings import known_sum
 from replay.analysis.node import Node
 from replay.analysis.results import SCHEMA, CallReport
 from replay.analysis.simulation import Played, lifetimes_offered, simulate
-from replay.analysis.wording import counted, listed
+from replay.analysis.wording import counted, listed, no_price
 from replay.dialects.usage import Usage
-from replay.rerun.fixes.remedies import REMEDIES, fixed, obstacle
+from replay.rerun.fixes.remedies import REMEDIES, fixed, obstacle, remedies
+from replay.rerun.whatif_results import Accuracy, CallForecast, Option, WhatIf
 
 TOLERANCE = 0.02
-NOT_NAMED = "not named with --fix"
-
-
-class Accuracy(Struct):
-    """The model's cached tokens against the provider's, on the calls that continue a parent and report usage."""
-
-    calls: int
-    within_2_percent: int
-    read_tokens: int
-    modelled_read_tokens: int
-
-
-class Remedy(Struct):
-    code: str
-    path: str
-    calls: list[str]
-    how: str
-    """What the fix does, or why there is none."""
-
-
-class Option(Struct):
-    option: str
-    whatif_usd: float | None
-    saved_usd: float | None
-    hit_rate: float | None
-    unread_tokens: int
-
-
-class CallForecast(Struct, gc=False):
-    id: str
-    relation: str | None
-    input_tokens: int | None
-    read_tokens: int | None
-    modelled_read_tokens: int
-    """For the unchanged request, without a look at `read_tokens`."""
-    warm: bool
-    """It read an entry from outside the log, so its bill takes the recorded read."""
-    whatif_input_tokens: int
-    whatif_read_tokens: int | None
-    whatif_written_tokens: int | None
-    actual_usd: float | None
-    whatif_usd: float | None
-
-
-class WhatIf(Struct):
-    schema: int
-    fix: list[str] | None
-    ttl: str | None
-    actual_usd: float | None
-    modelled_usd: float | None
-    """The model's figure for the unchanged requests."""
-    whatif_usd: float | None
-    saved_usd: float | None
-    actual_hit_rate: float | None
-    modelled_hit_rate: float | None
-    whatif_hit_rate: float | None
-    actual_unread_tokens: int | None
-    modelled_unread_tokens: int
-    whatif_unread_tokens: int
-    added_tokens: int
-    accuracy: Accuracy
-    undone: list[Remedy]
-    not_undone: list[Remedy]
-    options: list[Option]
-    calls: list[CallForecast]
-    notes: list[str]
-    warnings: list[str]
 
 
 class _Bill(Struct):
@@ -146,20 +80,6 @@ def what_if(
         list(_notes(forecast, chosen, before, ttl)),
         case.warnings,
     )
-
-
-def remedies(case: Case, calls: Sequence[CallReport], codes: Collection[str]) -> tuple[list[Remedy], list[Remedy]]:
-    """The findings that these codes undo, and those that stay."""
-    undone, left = list[Remedy](), list[Remedy]()
-    for finding in findings_of(calls, case.reports) if codes else ():
-        by_reason: dict[str | None, list[str]] = {}
-        for name in finding.calls:
-            reason = obstacle(case.node(name), finding.cause_in(case.reports[name]))
-            by_reason.setdefault(reason or (None if finding.code in codes else NOT_NAMED), []).append(name)
-        for reason, names in by_reason.items():
-            remedy = Remedy(finding.code, finding.path, names, reason or REMEDIES[finding.code])
-            (left if reason else undone).append(remedy)
-    return undone, left
 
 
 class _Forecast:
@@ -250,7 +170,7 @@ def _corrected(node: Node, before: Played, after: Played, *, mended: bool) -> Us
         read = max(real, after.read) if after.read >= before.read else after.read
     elif mended:
         read = after.read
-    elif node.report.missed:
+    elif node.report.verdict in ("miss", "uncached"):
         read = min(real, after.read)
     else:
         read = max(after.read - (before.read - real), 0)
@@ -287,4 +207,4 @@ def _notes(forecast: _Forecast, chosen: list[Node], bill: _Bill, ttl: str | None
     if left_out := len(chosen) - len(forecast.billed):
         yield f"The bills leave out {counted(left_out, 'call')} that failed or reported no cached tokens."
     if unpriced := sorted({node.report.model or "this model" for node, usd in bill.costs.items() if usd is None}):
-        yield f"No price is known for {listed(unpriced)}; set one under [tool.replay.prices]."
+        yield no_price(unpriced)

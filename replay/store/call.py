@@ -69,3 +69,8 @@ class Call(Struct, gc=False):
     attempts: int = 1
     missed_lookup: "Call | None" = None
     """The look-up in the response cache that this call answers."""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """Of the request and of the reply."""
+        return self.envelope.headers | self.outcome.headers

@@ -41,7 +41,7 @@ def load_config() -> Config:
     path = Path(named) if named else _nearest_pyproject()
     try:
         text = path.read_text(encoding="utf-8-sig") if path else ""
-        if not named and "tool.replay" not in text:
+        if not named and "replay" not in text:  # Importing the parser would slow every command.
             return Config()
         import tomllib
 

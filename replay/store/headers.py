@@ -6,6 +6,7 @@ from collections.abc import Iterable
 CREDENTIAL_HEADERS = ("x-api-key", "api-key", "x-goog-api-key", "authorization")
 REQUEST_ID_HEADERS = ("request-id", "x-request-id", "x-amzn-requestid")
 
+_MIN_KNOWN_SECRET = 12  # Dummy keys such as "test" would mask ordinary words.
 _KEPT = frozenset(
     {
         *CREDENTIAL_HEADERS,
@@ -33,6 +34,12 @@ def credential(header_value: str) -> str:
     if signed := re.search(r"Credential=(\w+)", header_value):
         return signed[1]
     return header_value.strip().rpartition(" ")[2]
+
+
+def known_secrets(headers: dict[str, str]) -> list[str]:
+    """A call's own credentials, which an error or a prompt may quote."""
+    found = (credential(headers[name]) for name in CREDENTIAL_HEADERS if name in headers)
+    return [secret for secret in found if len(secret) >= _MIN_KNOWN_SECRET]
 
 
 def header_pairs(headers: object) -> Iterable[tuple[str, str]]:

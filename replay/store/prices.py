@@ -22,8 +22,8 @@ from replay.store.price_schedule import Schedule, schedule_of
 
 
 class PriceBook:
-    def __init__(self, overrides: dict[str, Price] | None = None) -> None:
-        self._overrides = overrides or {}
+    def __init__(self, overrides: dict[str, Price]) -> None:
+        self._overrides = overrides
         self._resolved: dict[tuple[str, str, str], Schedule | None] = {}
 
     def rates(self, model: str, host: str, tier: str, when: float | None, prompt_tokens: int) -> Rates | None:

@@ -69,9 +69,6 @@ class Splitter:
         self._text = ""
         self._view = memoryview(b"")
 
-    def __len__(self) -> int:
-        return len(self._hashes)
-
     def take_new(self) -> tuple[int, list[bytes]]:
         """The pieces first met since the last time, and the number of the first."""
         new, self._new = self._new, []

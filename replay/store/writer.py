@@ -8,18 +8,18 @@ from pathlib import Path
 import msgspec
 from xxhash import xxh3_64_intdigest
 
+from replay.dialects.blocks import MARKER_KEYS
 from replay.dialects.jsontext import dumps
 from replay.store.call import Envelope, Origin, Outcome
-from replay.store.headers import CREDENTIAL_HEADERS, credential
+from replay.store.headers import known_secrets
 from replay.store.layout import Layout, checksum
 from replay.store.masking.masker import Masker
 from replay.store.records import FORMAT, Derived, Header, Pieces, ReplyRecord, RequestRecord, pieces_checksum, without
 from replay.store.splitter import Split, Splitter
 
-_MARKER = rb'"(?:cache_control|prompt_cache_breakpoint)":\s*\{[^{}]*\}'
+_MARKER = rb'"(?:%b)":\s*\{[^{}]*\}' % "|".join(MARKER_KEYS).encode()
 _MARKER_MEMBER = re.compile(_MARKER + rb"(,\s*)?")
 _MARKED_REMEMBERED = 64
-_MIN_KNOWN_SECRET = 12  # Dummy keys such as "test" would mask ordinary words.
 _OPEN_FLAGS = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
 
 
@@ -38,11 +38,11 @@ class FileWriter:
     def write_request(self, uid: str, started: float | None, envelope: Envelope, body: bytes) -> None:
         split = self._splitter.split(body)
         described = self._splitter.number(dumps(envelope))
-        new = self._new_pieces(known_secrets(envelope), split, (described, envelope))
+        new = self._new_pieces(known_secrets(envelope.headers), split, (described, envelope))
         self._append(RequestRecord(uid, started, described, self._sealed(split), new))
 
     def write_reply(self, uid: str, envelope: Envelope, outcome: Outcome, body: bytes | None) -> None:
-        known = known_secrets(envelope)
+        known = known_secrets(envelope.headers)
         split = None if body is None else self._splitter.split(body, reply=True)
         new = self._new_pieces(known, split)
         outcome = msgspec.structs.replace(
@@ -106,12 +106,6 @@ class FileWriter:
         finally:
             os.close(descriptor)
         self.size += len(line)
-
-
-def known_secrets(envelope: Envelope) -> list[str]:
-    """The call's own credentials, which an error or a prompt may quote."""
-    found = (credential(envelope.headers[name]) for name in CREDENTIAL_HEADERS if name in envelope.headers)
-    return [secret for secret in found if len(secret) >= _MIN_KNOWN_SECRET]
 
 
 def _marker_cuts(piece: bytes) -> list[tuple[int, int]]:

@@ -10,7 +10,7 @@ from replay.analysis.wording import duration
 from replay.report import figures
 from replay.report.lines import Line, Span, clipped, paragraph, visible
 from replay.report.pictures import prefix_lines
-from replay.report.why_text import cause_lines, evidence_notes, finding_cost, label, reading
+from replay.report.why_text import FIRST_DIFFERENCE, cause_lines, evidence_notes, finding_cost, label, reading
 from replay.tui.line_view import LineView
 
 _VERDICTS = {
@@ -51,7 +51,7 @@ def answer_lines(answer: Answer, width: int, compact: bool) -> list[Line]:
         lines += paragraph([label("note")], reading(call), width)
     else:
         lines = [clipped(line, width) for line in cause_lines(call, cause, width)]
-        if compact and cause.excerpt and lines[-1][-1].text == " first difference":
+        if compact and cause.excerpt and lines[-1][-1] == FIRST_DIFFERENCE:
             lines.pop()
         lines += paragraph([label("cost")], _cost(answer, cause), width)
         for note in [] if compact else evidence_notes(call, cause):

@@ -177,7 +177,7 @@ class Browser(Screen[None]):
     def _show_session(self, name: str, call: CallReport | None = None) -> None:
         calls, self._finding = self.snapshot.sessions[name], None
         shown = self.source.case.chosen(calls) or calls
-        call = call or next((each for each in shown if each.lost_tokens), None)
+        call = call or next((each for each in shown if each.missed), None)
         call = call or next((each for each in shown if each.causes and each.verdict != "uncached"), shown[-1])
         if self.sessions.current is None or self.sessions.current.session != name:
             self.sessions.fill(keep=name)

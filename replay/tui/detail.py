@@ -94,9 +94,7 @@ class Detail(Vertical):
         comparison, picture = self._source.case.compare(call.id, other), self._source.case.picture(call.id)
         compared = _Compared(list(diff_rows(comparison, self._look)), picture, "no earlier call shares enough with it")
         if before := comparison.before:
-            session, _, turn = before.rpartition(":")
-            name = f"turn {turn}" if session == call.session else before
-            compared.against = f"against {name} ({self._versus if other else _PARENT})"
+            compared.against = f"against {call.name_of(before)} ({self._versus if other else _PARENT})"
             if all(hunk.op == "new" for hunk in comparison.hunks):
                 compared.message = "Nothing that was sent before has changed."
         return compared

@@ -10,7 +10,6 @@ from replay.analysis.diffing.texts import Difference, excerpt_of
 from replay.analysis.pair import Pair
 from replay.analysis.results import Cause
 from replay.analysis.wording import brief, with_article
-from replay.dialects.prompt import Prompt
 
 
 def block_edit_causes(pair: Pair, change: Change, notes: list[str]) -> Iterator[Cause]:
@@ -19,7 +18,7 @@ def block_edit_causes(pair: Pair, change: Change, notes: list[str]) -> Iterator[
     if not differences:
         differences = [(Leaf("", "value", before.role, after.role), Difference("edit", "its role changed"))]
         differences[0][1].excerpt = excerpt_of(before.role, after.role)
-    edited = any(difference.nature == "edit" for _, difference in differences)
+    edited = any(difference.is_edit for _, difference in differences)
     seen = set()
     for leaf, difference in differences:
         if difference.nature == "unseen":
@@ -29,14 +28,15 @@ def block_edit_causes(pair: Pair, change: Change, notes: list[str]) -> Iterator[
             notes.append(SORTED_BY_LOGGER)
             continue
         # In a block that was rewritten anyway, only a system prompt's clock is a cause of its own.
-        if edited and difference.nature != "edit" and pair.new.section(change.new) != "system":
+        if edited and not difference.is_edit and pair.new.section(change.new) != "system":
             continue
         cause = cause_at(pair, change, *_edit_words(pair, change, difference), difference.excerpt)
         if cause.code not in seen:
             seen.add(cause.code)
-            cause.path = _as_sent(pair.new, change.new, leaf.path)
+            cause.path = pair.new.path(change.new, leaf.path)
             cause.offset, cause.text_line = difference.offset, difference.line
             cause.position = position(pair.old, change.old, difference.offset or 0)
+            cause.volatile_kind = difference.detail if difference.nature == "volatile" else ""
             if cause.code == "volatile-value" and change.new < pair.new.history_start:
                 cause.place += f" {difference.anchor}".rstrip()
             elif cause.code in ("system-changed", "tools-changed"):
@@ -70,13 +70,13 @@ def _edit_words(pair: Pair, change: Change, difference: Difference) -> tuple[str
         return "key-order", f"{subject} has the same JSON with its keys in another order", fix
     if difference.nature == "shuffled":
         fix = "sort these items before they go into the prompt"
-    elif difference.detail.startswith(("only", "the JSON")):
+    elif difference.nature == "spelling":
         fix = "send the very same characters: normalise the text once, before it is first sent, or never"
     elif is_tool:
         fix = f"keep the definition of {brief(block.name)} fixed, and tell the model what varies in a message"
     elif in_system:
         fix = "keep the system prompt fixed, and append what changes as a new message"
-    elif difference.detail.startswith("it was cut"):
+    elif difference.shortened:
         fix = "shorten it before it is first sent, or clear old results rarely and many at once"
     else:
         fix = "send old messages back unchanged, and put the correction in a new one"
@@ -85,11 +85,3 @@ def _edit_words(pair: Pair, change: Change, difference: Difference) -> tuple[str
         f"{subject} changed{detail}",
         fix,
     )
-
-
-def _as_sent(prompt: Prompt, index: int, inside: str) -> str:
-    """A block's canonical form has a bare string where the request may have one text block."""
-    path = prompt.path(index, inside)
-    if inside in (".content", ".output") and prompt.blocks[index].wrapped_text:
-        return f"{path}[0].text"
-    return path

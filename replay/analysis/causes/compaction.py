@@ -9,10 +9,7 @@ from replay.dialects import marks
 from replay.dialects.blocks import Block
 
 _QUOTE = 60
-_SAYS_SO = (
-    r"(?i)summary of (?:the |our )?(?:previous |earlier |prior )?conversation|conversation summary"
-    r"|continued from a previous conversation"
-)
+_SAYS_SO = f"(?i){marks.SUMMARY_HEADING}"
 
 
 def compaction_item(pair: Pair) -> int | None:

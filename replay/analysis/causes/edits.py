@@ -44,7 +44,7 @@ def is_accidental(pair: Pair, change: Change) -> bool:
     """A change of order or of a volatile value, which nobody means to make."""
     if change.op != "edited":
         return change.op == "moved"
-    return all(difference.nature != "edit" for _, difference in pair.differences(change))
+    return not any(difference.is_edit for _, difference in pair.differences(change))
 
 
 def compaction_cause(pair: Pair, index: int) -> Cause:

@@ -9,6 +9,7 @@ from replay.analysis.pair import Pair
 from replay.analysis.results import Cause
 from replay.analysis.wording import brief, duration
 from replay.dialects.blocks import Block
+from replay.dialects.jsontext import as_dict, as_list, as_text
 
 _SAME_MOMENT_S = 1.0
 
@@ -91,8 +92,8 @@ def _stripped_thinking(pair: Pair, end: int) -> int | None:
     """The first reasoning block that the server rendered for the parent, and no longer does."""
     child = pair.child
     keeps = child.rules.keeps_thinking if child.reply.keeps_thinking is None else child.reply.keeps_thinking
-    if "keep" in str(child.call.request.outline().get("context_management")):
-        keeps = True
+    edits = map(as_dict, as_list(child.call.request.get("context_management.edits")))
+    keeps = keeps or any(as_text(edit.get("type")).startswith("clear_thinking") and "keep" in edit for edit in edits)
     new_user_turn = any(_is_user_text(block) for _, block in pair.new.blocks_from(pair.new_turn))
     if not child.reply.dropped_thinking and (keeps or not new_user_turn):
         return None

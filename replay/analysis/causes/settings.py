@@ -1,4 +1,4 @@
-"""Causes in the request but outside its blocks: the model, parameters, headers, and whose cache it is."""
+"""Causes in the request but outside its blocks: the model, parameters and headers."""
 
 import re
 from collections.abc import Iterator
@@ -9,22 +9,10 @@ from replay.analysis.causes.places import position, variant_of
 from replay.analysis.diffing.texts import excerpt_of
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.analysis.results import Cause, Evidence, Excerpt
+from replay.analysis.results import Cause, Excerpt
 from replay.analysis.wording import brief
 from replay.dialects.base import Setting
 from replay.dialects.jsontext import Json, as_list, dumps
-from replay.store.headers import CREDENTIAL_HEADERS, credential
-
-_ACCOUNT_HEADERS = {
-    "anthropic-workspace-id": "workspace",
-    "anthropic-organization-id": "organisation",
-    "openai-organization": "organisation",
-    "openai-project": "project",
-    "x-goog-user-project": "project",
-    "x-litellm-model-id": "LiteLLM deployment",
-    "x-ms-region": "region",
-    "x-grok-conv-id": "x-grok-conv-id",
-}
 
 
 class SettingChange(Struct, frozen=True):
@@ -93,66 +81,6 @@ def model_cause(pair: Pair) -> Iterator[Cause]:
         summary = "the conversation moved to another API, which renders the prompt in its own way"
         fix = f"keep the conversation on the {old} API"
         yield Cause("setting-changed", "", summary, fix, excerpt=Excerpt("", old, new, ""), place="API")
-
-
-def identity_causes(pair: Pair) -> Iterator[Cause]:
-    """The first sign that this call reached another cache than its parent did."""
-    old, new = pair.parent, pair.child
-    same_origin = old.call.envelope == new.call.envelope and old.call.request.frame == new.call.request.frame
-    if same_origin and (old.reply.upstream, _accounts(old)) == (new.reply.upstream, _accounts(new)):
-        return
-    if changed_model(old, new):
-        return
-    for what, path, before, after, evidence in _identities(old, new):
-        if before != after and (path or (before and after)):
-            told = f"{what} changed" if path else f"it went to another {what}"
-            scope = "the whole conversation" if pair.continues else "all conversations that share this prefix"
-            secret = what == "API key"
-            yield Cause(
-                "cache-identity",
-                path,
-                f"{told}, and each has its own cache"
-                if evidence == "confirmed"
-                else f"{told}, which may have its own cache",
-                f"keep one {what} for {scope}" + ("; pin it with provider.order" if what == "upstream" else ""),
-                excerpt=None
-                if secret
-                else Excerpt("", brief(str(before or "(not sent)")), brief(str(after or "(not sent)")), ""),
-                evidence=evidence,
-                place=what,
-            )
-            return
-
-
-def _identities(old: Node, new: Node) -> Iterator[tuple[str, str, Json, Json, Evidence]]:
-    yield "upstream", "", old.reply.upstream, new.reply.upstream, "confirmed"
-    yield "host", "", old.host, new.host, "confirmed"
-    yield "project or region", "", _location(old.call.envelope.url), _location(new.call.envelope.url), "confirmed"
-    before, after = _accounts(old), _accounts(new)
-    for name, what in _ACCOUNT_HEADERS.items():
-        yield what, "", before.get(name), after.get(name), "confirmed"
-    for name in ("cache_salt", "id_slot", "prompt_cache_key"):
-        certain = name != "prompt_cache_key" or new.rules.cache_key_separates
-        yield (
-            name,
-            name,
-            old.call.request.get(name),
-            new.call.request.get(name),
-            "confirmed" if certain else "suspected",
-        )
-    if "anthropic-workspace-id" not in before or "anthropic-workspace-id" not in after:
-        for name in CREDENTIAL_HEADERS:  # Keys of one workspace share a cache, and tokens are renewed.
-            yield "API key", "", credential(before.get(name, "")), credential(after.get(name, "")), "suspected"
-
-
-def _accounts(node: Node) -> dict[str, str]:
-    headers = node.call.envelope.headers | node.call.outcome.headers
-    return {name: value for name, value in headers.items() if name in _ACCOUNT_HEADERS or name in CREDENTIAL_HEADERS}
-
-
-def _location(url: str) -> str:
-    found = re.search(r"/projects/[^/]+/locations/[^/]+", url)
-    return found[0] if found else ""
 
 
 def _undated(model: str) -> str:

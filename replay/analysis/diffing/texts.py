@@ -10,7 +10,7 @@ from replay.analysis.results import Excerpt
 from replay.dialects import marks
 from replay.dialects.jsontext import dumps, parse_or_none
 
-Nature = Literal["volatile", "key-order", "shuffled", "edit", "unseen"]
+Nature = Literal["volatile", "key-order", "shuffled", "spelling", "edit", "unseen"]
 
 OTHER_KEYS = "masked values were hashed under different keys and cannot be compared; set one REPLAY_KEY on every host"
 CUT_BY_LOGGER = "the logger cut or masked text, so a change inside those parts cannot be seen"
@@ -39,6 +39,11 @@ class Difference(Struct, gc=False):
     excerpt: Excerpt | None = None
     anchor: str = ""
     """The first word of the line, which tells one place in a text from another."""
+    shortened: bool = False
+
+    @property
+    def is_edit(self) -> bool:
+        return self.nature in ("edit", "spelling")
 
 
 def stretches(before: str, after: str) -> list[Stretch]:
@@ -80,7 +85,10 @@ def text_differences(before: str, after: str) -> list[Difference]:
     if detail:
         return [_at(before, after, places[0], nature, detail)]
     edited = kinds.index(None)
-    found = {edited: _at(before, after, places[edited], "edit", _shape(before, after, places))}
+    shortened = len(after) < len(before) * 0.7 and len(before) > 200
+    shape = f"it was cut from {len(before):,} to {len(after):,} characters" if shortened else _shape(before, places)
+    found = {edited: _at(before, after, places[edited], "edit", shape)}
+    found[edited].shortened = shortened
     if "time" in kinds:
         found[kinds.index("time")] = _at(before, after, places[kinds.index("time")], "volatile", "time")
     return [found[index] for index in sorted(found)]
@@ -140,28 +148,26 @@ def _what_else(before: str, after: str) -> tuple[Nature, str]:
     ):
         if dumps(old) != dumps(new):
             return "key-order", "the JSON inside this string has its keys in another order"
-        return "edit", "the JSON inside this string is equal, but spaced or escaped differently"
+        return "spelling", "the JSON inside this string is equal, but spaced or escaped differently"
     if before.replace("\r", "") == after.replace("\r", ""):
-        return "edit", "only line ends differ"
+        return "spelling", "only line ends differ"
     if abs(len(before) - len(after)) <= max(len(before), len(after)) // 2 + 8:
         if "".join(before.split()) == "".join(after.split()):
-            return "edit", "only whitespace differs"
+            return "spelling", "only whitespace differs"
         if len(before) == len(after) and sorted(before.split("\n")) == sorted(after.split("\n")):
             return "shuffled", "the same lines are in another order"
     if not (before.isascii() and after.isascii()):
         import unicodedata
 
         if unicodedata.normalize("NFKC", before) == unicodedata.normalize("NFKC", after):
-            return "edit", "only the Unicode form differs"
+            return "spelling", "only the Unicode form differs"
         invisible = marks.pattern("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe0f\ufeff]")
         if invisible.sub("", before) == invisible.sub("", after):
-            return "edit", "only invisible characters differ"
+            return "spelling", "only invisible characters differ"
     return "edit", ""
 
 
-def _shape(before: str, after: str, places: list[Stretch]) -> str:
-    if len(after) < len(before) * 0.7 and len(before) > 200:
-        return f"it was cut from {len(before):,} to {len(after):,} characters"
+def _shape(before: str, places: list[Stretch]) -> str:
     if len(places) == 1 and places[0].start == places[0].end:
         return "text was appended" if places[0].start == len(before) else "text was inserted"
     return "text was removed" if len(places) == 1 and places[0].new_start == places[0].new_end else ""

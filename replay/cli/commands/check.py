@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -7,13 +7,8 @@ from replay.cli import options, terminal
 from replay.errors import ReplayError
 
 if TYPE_CHECKING:
-    from replay.analysis.alerts import Alert, Policy
-    from replay.analysis.results import CallReport
-    from replay.loading import Filters, Opened
-    from replay.report.metrics import Metrics
-    from replay.store.targets import Target
-
-_POLL_S = 0.5
+    from replay.analysis.alerts import Policy
+    from replay.loading import Opened
 
 
 def _rate(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
@@ -67,7 +62,9 @@ def command(
         raise click.UsageError("--metrics-port needs --follow")
     policy, form = _policy(accept, warn_below, critical_below), "json" if as_json else form
     if follow:
-        _follow(_live_target(target, within), Filters(since, until, agent), policy, form, metrics_port)
+        from replay.cli.watching import live_target, watch
+
+        watch(live_target(target, within), Filters(since, until, agent), policy, form, metrics_port)
     return _check(options.open_and_warn(target, within, since, until, agent), policy, form)
 
 
@@ -87,6 +84,7 @@ def _check(opened: "Opened", policy: "Policy", form: str) -> int:
     from replay.analysis.alerts import alerts_of
     from replay.analysis.findings import totals_of
     from replay.analysis.results import SCHEMA
+    from replay.cli.printing import print_alerts
     from replay.report.alert_text import verdict_line
 
     alerts, totals = alerts_of(opened.calls, opened.case.reports, policy), totals_of(opened.calls)
@@ -96,75 +94,5 @@ def _check(opened: "Opened", policy: "Policy", form: str) -> int:
         terminal.show_json({"schema": SCHEMA, "alerts": alerts, "totals": totals, "warnings": opened.case.warnings})
     else:
         terminal.show([verdict_line(alerts, totals)], page=False)
-        _print(alerts, opened.case.reports, opened, form)
+        print_alerts(alerts, opened.case.reports, opened.target, form)
     return 1 if alerts else 0
-
-
-def _live_target(text: str | None, within: str | None) -> "Target":
-    from pathlib import Path
-
-    from replay.store.places import capture_folder
-    from replay.store.targets import Target, resolve
-
-    if not text and not within:
-        return Target(capture_folder())  # The service may not have made its first call yet.
-    target = resolve(text, Path(within) if within else None)
-    if target.turn is not None:
-        raise ReplayError("--follow watches a folder, a file or a session, not one turn")
-    return target
-
-
-def _follow(target: "Target", filters: "Filters", policy: "Policy", form: str, port: int | None) -> None:
-    import time
-
-    from replay.analysis.case import Case
-    from replay.analysis.monitor import Monitor
-    from replay.cli.watching import Watcher
-    from replay.loading import Opened, new_engine
-
-    engine = new_engine()
-    monitor = Monitor(engine, policy)
-    watcher, metrics = Watcher(target, monitor, filters), None if port is None else _serve_metrics(port)
-    session = f"session {target.name} in " if target.name else ""
-    terminal.tell(f"Watching {session}{target.within or target.path}. Ctrl+C stops.")
-    while True:
-        began = time.monotonic()
-        for news in watcher.poll():
-            for warning in news.warnings:
-                terminal.complain("warning", warning)
-            if metrics:
-                metrics.add(news.calls, monitor.recent, monitor.active)
-            _print(news.alerts, monitor.reports, Opened(target, Case(engine), []), form)
-        # Looking through a large folder must not keep a core busy.
-        time.sleep(min(max(_POLL_S, (time.monotonic() - began) * 2), 10))
-
-
-def _serve_metrics(port: int) -> "Metrics":
-    from replay.report.metrics import Metrics
-
-    metrics = Metrics()
-    try:
-        terminal.tell(f"Metrics are at {metrics.serve(port)}")
-    except OSError as error:
-        raise ReplayError(f"cannot serve metrics on port {port}: {error.strerror or error}") from error
-    return metrics
-
-
-def _print(alerts: Sequence["Alert"], reports: Mapping[str, "CallReport"], opened: "Opened", form: str) -> None:
-    from msgspec.structs import asdict
-
-    from replay.analysis.results import SCHEMA
-    from replay.report.alert_text import alert_lines, annotation
-
-    def diff_command(call: "CallReport") -> str:
-        elsewhere = [call.parent] if call.parent and call.parent.rpartition(":")[0] != call.session else []
-        return options.command_for("diff", opened, call.id, *elsewhere)
-
-    if form == "text":
-        terminal.show(alert_lines(alerts, reports, diff_command, terminal.prose_width()), page=False)
-        return
-    for alert in alerts:
-        if form == "json":
-            terminal.show_json({"schema": SCHEMA} | asdict(alert))
-        else:
-            terminal.write(annotation(alert, reports, diff_command).encode())

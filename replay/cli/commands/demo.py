@@ -7,7 +7,7 @@ from replay.cli import options, terminal
 @options.shared
 def command() -> None:
     """Record and diagnose a sample agent. Needs no key and no network."""
-    from replay.cli.commands.why import print_diagnosis
+    from replay.cli.printing import print_diagnosis
     from replay.rerun.demo import SESSION, record_demo
     from replay.store.places import capture_folder
 

@@ -72,15 +72,15 @@ def command(
     Records the result as a new session and prints its diagnosis. For SESSION:TURN, it sends the turn's parent and
     then the turn.
     """
-    from replay.cli.commands.why import print_diagnosis
+    from replay.cli.printing import print_diagnosis
     from replay.errors import ReplayError
     from replay.record.recorder import Recorder
     from replay.report.resend_text import plan_text, spent_text
+    from replay.rerun.fixes.remedies import remedies
     from replay.rerun.resend.budget import Budget, Pace
     from replay.rerun.resend.destination import checked_destination, read_key
     from replay.rerun.resend.planning import addressed, calls_to_send, plan_resend
     from replay.rerun.resend.sending import Sender
-    from replay.rerun.whatif import remedies
     from replay.store.masking.keys import Key
     from replay.store.masking.masker import Masker
     from replay.store.places import capture_folder

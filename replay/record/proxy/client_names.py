@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 
-from replay.dialects.jsontext import Json
+from replay.dialects.jsontext import Json, dig
 from replay.record.naming import Names
 from replay.store.agent_headers import names_from
 
@@ -25,8 +26,8 @@ _decode = msgspec.json.Decoder(_Outline).decode
 
 
 def client_names(headers: Mapping[str, str], body: bytes) -> Names:
-    names = names_from(headers, {})
+    names = names_from(headers)
     if not names[0] and b"session_" in body:
         with suppress(ValueError, RecursionError):
-            names = names_from(headers, msgspec.to_builtins(_decode(body)))
+            names = names_from(headers, partial(dig, msgspec.to_builtins(_decode(body))))
     return Names(*names)

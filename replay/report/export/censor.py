@@ -10,15 +10,15 @@ from replay.analysis.node import host_of
 from replay.analysis.wording import brief
 from replay.dialects import marks
 from replay.dialects.body import Body, Items
-from replay.dialects.jsontext import as_text, dig
+from replay.dialects.jsontext import as_text
 from replay.store.call import Call, Envelope, Origin
+from replay.store.headers import known_secrets
 from replay.store.masking.hiding import Hider
 from replay.store.masking.keys import Key
 from replay.store.masking.masker import Masker
 from replay.store.masking.personal import PERSONAL
 from replay.store.masking.secrets import CREDENTIALS, Pattern
 from replay.store.masking.vocabulary import FIELDS
-from replay.store.writer import known_secrets
 
 _PUBLIC_HOST = re.compile(
     r"(?:[\w-]+\.)*(?:anthropic\.com|openai\.com|chatgpt\.com|openrouter\.ai|deepseek\.com|groq\.com|x\.ai|mistral\.ai"
@@ -136,7 +136,7 @@ class Censor:
 
 
 def _named_in(calls: Sequence[Call]) -> Iterator[Pattern]:
-    secrets = {secret for call in calls for secret in known_secrets(call.envelope)}
+    secrets = {secret for call in calls for secret in known_secrets(call.envelope.headers)}
     hosts = {re.sub(r":\d+$", "", host_of(call.envelope.url)) for call in calls}
     machines = {_AZURE.sub("", host) for host in hosts if not _PUBLIC_HOST.fullmatch(host)}
     for kind, values, edge in (
@@ -154,6 +154,5 @@ def _named_in(calls: Sequence[Call]) -> Iterator[Pattern]:
 
 
 def _tenants(call: Call) -> Iterable[str]:
-    headers = call.envelope.headers | call.outcome.headers
-    accounts = (value for name, value in headers.items() if _ACCOUNT_HEADERS.search(name))
-    return (call.envelope.tenant, *accounts, *(as_text(dig(call.request.outline(), path)) for path in _USER_FIELDS))
+    accounts = (value for name, value in call.headers.items() if _ACCOUNT_HEADERS.search(name))
+    return (call.envelope.tenant, *accounts, *(as_text(call.request.get(path)) for path in _USER_FIELDS))

@@ -182,6 +182,6 @@ def _bars(calls: Sequence[CallReport]) -> tuple[list[Bar], str]:
         number, call = max(enumerate(calls[start : start + step], start + 1), key=lambda each: each[1].lost_tokens or 0)
         read, written = call.read_tokens or 0, call.written_tokens or 0
         rest = max((call.input_tokens or 0) - read - written, 0)
-        bars.append(Bar(call.turn if one_session else number, read, written, rest, bool(call.lost_tokens)))
+        bars.append(Bar(call.turn if one_session else number, read, written, rest, call.missed))
     unit = "turn" if one_session else "call"
     return bars, unit if step == 1 else f"{unit} (the costliest of every {step:,})"

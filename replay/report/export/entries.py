@@ -57,7 +57,7 @@ class EntryMaker:
             entry.comparison.before, entry.comparison.after = entry.report.parent, entry.report.id
         if node := self._case.nodes.get(call.id):
             entry.sections = self._sections(node)
-            headers = node.call.envelope.headers | node.call.outcome.headers
+            headers = node.call.headers
             entry.client = headers.get("user-agent", "")
             entry.request_ids = [*filter(None, (*map(headers.get, REQUEST_ID_HEADERS), node.reply.id))]
         else:

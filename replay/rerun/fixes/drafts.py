@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from replay.analysis.node import Node, host_of
 from replay.dialects.base import Dialect, Section
 from replay.dialects.body import HOLE, Body, Items
-from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, dig, dumps, loads
+from replay.dialects.jsontext import Json, JsonObject, as_dict, dig, dumps, loads
 from replay.dialects.prompt import Prompt
 
 Pieces = dict[str, list[bytes]]
@@ -63,11 +63,7 @@ class Draft:
 
     def text_item(self, path: str, text: str) -> JsonObject:
         """What a bare string at this path is short for."""
-        if self.dialect.name == "gemini":
-            return {"role": "user", "parts": [{"text": text}]}
-        if self.dialect.name == "interactions":
-            return {"type": "user_input", "content": [{"type": "text", "text": text}]}
-        return {"role": "user", "content": text} if path in self.paths("messages") else {"type": "text", "text": text}
+        return self.dialect.text_item(text, "messages" if path in self.paths("messages") else "system")
 
     def finished(self) -> Node:
         """The call with this request. Its reply and its report stay the recorded ones."""
@@ -101,7 +97,7 @@ def pieces_of(prompt: Prompt, start: int = 0, stop: int | None = None) -> Pieces
 
 def place_of(prompt: Prompt, part: int) -> tuple[str, int] | None:
     """The list and the index of a part's piece. None if the server holds it."""
-    span = next(span for span in reversed(prompt.spans) if span.first_part <= part)
+    span = prompt.span_of(part)
     return None if span.held else (span.path, part - span.first_part)
 
 
@@ -129,19 +125,4 @@ def put(fields: JsonObject, path: str, value: Json) -> None:
 
 
 def reply_pieces(dialect: Dialect, reply: Body | None) -> list[bytes]:
-    """A reply as the items that a client sends back."""
-    fields = reply.outline() if reply else {}
-    match dialect.name:
-        case "anthropic":
-            items = [{"role": "assistant", "content": fields["content"]}] if fields.get("content") else []
-        case "chat":
-            messages = (as_dict(dig(choice, "message")) for choice in as_list(fields.get("choices"))[:1])
-            items = [{key: value for key, value in message.items() if value} for message in messages]
-        case "converse":
-            items = [dig(fields, "output.message")]
-        case "gemini":
-            candidates = as_list(fields.get("candidates") or dig(fields, "response.candidates"))
-            items = [dig(candidate, "content") for candidate in candidates[:1]]
-        case _:
-            items = as_list(fields.get("output") or fields.get("steps"))
-    return [dumps(item) for item in items if item]
+    return [dumps(item) for item in dialect.reply_items(reply.outline()) if item] if reply else []

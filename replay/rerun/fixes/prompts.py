@@ -5,14 +5,14 @@ from itertools import pairwise
 
 from replay.analysis.cache_model import cached_end
 from replay.analysis.causes.edits import edit_causes, is_accidental
-from replay.analysis.causes.places import block_at
+from replay.analysis.causes.places import block_at, strikes_at
 from replay.analysis.diffing.alignment import Change, align_head, align_history
 from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
 from replay.dialects.prompt import Marker, Prompt
 from replay.rerun.fixes.drafts import Draft, Pieces, joined, pieces_of, reply_pieces
-from replay.rerun.fixes.marking import with_markers, written_markers
+from replay.rerun.fixes.marker_writing import with_markers, written_markers
 from replay.rerun.fixes.tools import tool_parts
 
 _TOOLS, _SYSTEM, _HISTORY = range(3)
@@ -97,7 +97,7 @@ class Splice:
     def _stays(self, change: Change, appended: list[Change]) -> bool:
         if change in appended:
             return False
-        strikes = min(change.old, change.new) if change.op == "moved" else change.old
+        strikes = strikes_at(change)
         if strikes >= self._owed or strikes in self._unchosen or change.old in self._unchosen:
             return True
         return not self._pair.continues and not is_accidental(self._pair, change)

@@ -2,13 +2,17 @@
 
 from collections.abc import Collection, Sequence
 
+from msgspec import Struct
+
 from replay.analysis.cache_model import prompt_tokens
+from replay.analysis.case import Case
 from replay.analysis.causes.lookups import WARNING_CODES
+from replay.analysis.findings import findings_of
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.analysis.results import EDIT_CODES, Cause
+from replay.analysis.results import EDIT_CODES, CallReport, Cause
 from replay.rerun.fixes.drafts import relinked
-from replay.rerun.fixes.markers import needing_newest_marker, with_markers_fixed
+from replay.rerun.fixes.marker_placing import needing_newest_marker, with_markers_fixed
 from replay.rerun.fixes.prompts import Splice, own_pieces, with_pieces
 from replay.rerun.fixes.settings import with_parents_settings
 from replay.rerun.fixes.tools import all_tools
@@ -42,6 +46,15 @@ _OBSTACLES = {
     "unexplained": "nothing that we can see caused it",
 }
 CODES = (*REMEDIES, *_OBSTACLES)
+NOT_NAMED = "not named with --fix"
+
+
+class Remedy(Struct):
+    code: str
+    path: str
+    calls: list[str]
+    how: str
+    """What the fix does, or why there is none."""
 
 
 def fixed(nodes: Sequence[Node], codes: Collection[str]) -> list[Node]:
@@ -56,15 +69,29 @@ def fixed(nodes: Sequence[Node], codes: Collection[str]) -> list[Node]:
         if (troubled or recorded in tools) and not recorded.call.request.damaged:
             sections = own_pieces(recorded.prompt)
             if troubled and before and node.parent and _comparable(before, recorded):
-                pair = Pair(before, recorded)
-                pair.continues = recorded.report.relation == "continues"
-                splice = Splice(pair, node.parent, codes, caches_all=before in newest or _lacks_markers(before))
+                pair = Pair(before, recorded, continues=recorded.report.relation == "continues")
+                # The diagnosis lists the edits of a conversation with no markers too, though they cost nothing yet.
+                splice = Splice(pair, node.parent, codes, caches_all=before in newest or not before.prompt.markers)
                 sections = [splice.tools(), splice.system(), splice.history()]
             if recorded in tools and not (recorded.held_from and recorded.call.dialect.inherits_head):
                 sections[0] = tools[recorded]
             node = with_parents_settings(recorded, with_pieces(node, *sections), codes)
         versions[recorded] = node
     return with_markers_fixed(nodes, list(versions.values()), codes, newest)
+
+
+def remedies(case: Case, calls: Sequence[CallReport], codes: Collection[str]) -> tuple[list[Remedy], list[Remedy]]:
+    """The findings that these codes undo, and those that stay."""
+    undone, left = list[Remedy](), list[Remedy]()
+    for finding in findings_of(calls, case.reports) if codes else ():
+        by_reason: dict[str | None, list[str]] = {}
+        for name in finding.calls:
+            reason = obstacle(case.node(name), finding.cause_in(case.reports[name]))
+            by_reason.setdefault(reason or (None if finding.code in codes else NOT_NAMED), []).append(name)
+        for reason, names in by_reason.items():
+            remedy = Remedy(finding.code, finding.path, names, reason or REMEDIES[finding.code])
+            (left if reason else undone).append(remedy)
+    return undone, left
 
 
 def obstacle(node: Node, cause: Cause) -> str | None:
@@ -103,8 +130,3 @@ def _comparable(parent: Node, node: Node) -> bool:
         and not (old.request.damaged or new.request.damaged)
         and parent.prompt.partial == node.prompt.partial
     )
-
-
-def _lacks_markers(node: Node) -> bool:
-    """The diagnosis lists the edits of such a conversation too, though they cost nothing yet."""
-    return not node.prompt.markers

@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from replay.analysis.causes.settings import changed_model, identity_causes, setting_changes
+from replay.analysis.causes.identity import identity_causes
+from replay.analysis.causes.settings import changed_model, setting_changes
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
 from replay.rerun.fixes.drafts import Draft

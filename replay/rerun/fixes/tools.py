@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from replay.analysis.node import Node
 from replay.dialects.blocks import ItemReader
+from replay.dialects.gemini import DECLARATIONS
 from replay.dialects.jsontext import Json, as_dict, as_list, dumps, loads
 from replay.dialects.prompt import Prompt
 from replay.rerun.fixes.drafts import Pieces, pieces_of
-
-DECLARATIONS = ("functionDeclarations", "function_declarations")
 
 
 def tool_parts(prompt: Prompt) -> int:

@@ -9,13 +9,13 @@ from replay.dialects.body import Body
 from replay.dialects.jsontext import JsonObject, as_dict, as_text, dumps, parse_or_none
 from replay.dialects.registry import asks_a_model, dialect_at, dialect_of
 from replay.dialects.streams import restream, wants_stream
-from replay.record.naming import Names
+from replay.record.naming import UNNAMED_PREFIX, Names
 from replay.record.proxy.asgi import Exchange, RefusedError
 from replay.record.proxy.client_names import client_names
 from replay.record.proxy.upstream import Upstream
 from replay.record.recorder import Recorder, Recording
 from replay.rerun.offline.diverting import HEADER
-from replay.rerun.offline.replies import UNNAMED, NoReplyError, Replies
+from replay.rerun.offline.replies import NoReplyError, Replies
 from replay.store.encodings import Decoder
 
 # What the provider said of the old request's cache.
@@ -42,9 +42,8 @@ class Answerer:
             raise RefusedError(404, f"{exchange.method} {place} was not sent: recordings hold no reply of this kind")
         names = Names(*(as_text(diverted.get(field)) for field in Names._fields))
         names = names.over(client_names(exchange.header, body))
-        session = names.session or f"{UNNAMED}{diverted.get('process') or os.getpid()}"
-        # A tenant of its own keeps the analysis from comparing this run with any other.
-        new = Names(f"{session}-{self._mark}", names.agent, f"{names.tenant}@{self._mark}".lstrip("@"))
+        session = names.session or f"{UNNAMED_PREFIX}{diverted.get('process') or os.getpid()}"
+        new = names._replace(session=session).set_apart(self._mark)
         headers = [pair for pair in exchange.headers if pair[0] != "content-encoding"]
         recording = self._recorder.begin(url, headers, body, new)
         try:

@@ -10,8 +10,7 @@ from replay.analysis.wording import counted
 from replay.dialects.base import Dialect
 from replay.dialects.body import Body
 from replay.dialects.prompt import PromptBuilder
-
-UNNAMED = "process-"
+from replay.record.naming import UNNAMED_PREFIX
 
 _LANES_COMPARED = 64
 _LANES_FINISHED = 16
@@ -111,7 +110,9 @@ class Replies:
     def _pair(self, session: str) -> _Playback:
         name: str | None = session
         if session not in self._recorded:
-            alike = (each for each in self._unpaired if each.startswith(UNNAMED) == session.startswith(UNNAMED))
+            alike = (
+                each for each in self._unpaired if each.startswith(UNNAMED_PREFIX) == session.startswith(UNNAMED_PREFIX)
+            )
             name = next(alike, next(iter(self._unpaired), None))
         if name is None:
             nearest = self._recorded[next(reversed(self._recorded))][0].report.id

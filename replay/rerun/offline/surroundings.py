@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import getproxies
 
-from replay.dialects.registry import DIALECTS
+from replay.dialects.registry import DIALECTS, TELLING_KEYS, TELLING_URLS
 from replay.record.hook import masker_for
 from replay.record.proxy.serving import Server, listen, url_of
 from replay.record.recorder import Recorder
@@ -43,8 +43,8 @@ def answering(
     diversion = diverting.Diversion(
         server=url_of(front),
         path=f"(?:{_ENDPOINTS}|{_OTHER_PATHS})/*$",
-        telling_url=r"/models?/|/deployments/|enerateContent|/chat/completions",
-        telling_body=r'"(?:model|agent|prompt)"',
+        telling_url="|".join(TELLING_URLS),
+        telling_body=b"|".join(TELLING_KEYS).decode(),
     )
     forced = {
         diverting.VARIABLE: json.dumps(diversion._asdict()),

@@ -123,13 +123,8 @@ def headers_for(node: Node, url: str, key: str) -> dict[str, str]:
 
 def _key_header(node: Node, path: str) -> str:
     """A recorded credential tells by its header's name, never by its value, where the server expects a key."""
-    dialect = node.call.dialect.name
-    if path.endswith("/v1/messages") and "oauth" not in node.call.envelope.headers.get("anthropic-beta", ""):
-        usual = "x-api-key"
-    elif dialect in ("gemini", "interactions") and "/projects/" not in path:
-        usual = "x-goog-api-key"
-    else:
-        usual = "api-key" if "/deployments/" in path else "authorization"
+    by_login = "oauth" in node.call.envelope.headers.get("anthropic-beta", "")
+    usual = "authorization" if by_login else node.call.dialect.key_header(path)
     used = [name for name in CREDENTIAL_HEADERS if name in node.call.envelope.headers]
     return usual if usual in used or not used else used[0]
 

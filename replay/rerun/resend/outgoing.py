@@ -5,13 +5,11 @@ from functools import cache
 
 from replay.analysis.node import Node
 from replay.dialects import marks
-from replay.dialects.jsontext import Json, JsonObject, as_count, as_dict, as_list, dig, dumps, loads
+from replay.dialects.jsontext import Json, as_count, as_dict, as_list, dig, dumps, loads
 from replay.errors import ReplayError
 from replay.rerun.fixes.drafts import Draft, pieces_of, reply_pieces
-from replay.rerun.fixes.tools import DECLARATIONS
 from replay.store.masking.masker import Masker
 
-_LEAST_REASONED_OUTPUT = 16  # OpenAI refuses less on Responses, and its reasoning models fail on less in Chat.
 _TRANSPORT_FIELDS = ("stream", "stream_options", "background", "n", "diagnostics")
 _SOCKET_FIELDS = ("type", "generate", "stream_id")
 _THINKING_TYPES = ("thinking", "redacted_thinking")
@@ -41,7 +39,7 @@ class Outgoing:
             )
         self._spell_out_history(draft)
         self._redact(draft)
-        if draft.dialect.name in ("anthropic", "converse") or "claude" in node.model:
+        if draft.dialect.signs_thinking or "claude" in node.model:
             self._drop_thinking(draft)
         _salt_tools(draft, self.salt)
         _salt_system(draft, f"[{self.salt}] ")
@@ -120,45 +118,23 @@ def _without_thinking(piece: bytes) -> bytes:
 
 def _salt_tools(draft: Draft, salt: str) -> None:
     """A tool of its own, since whichever tool comes first may be the one that moves."""
-    schema: JsonObject = {"type": "object", "properties": {}}
-    named = {"name": salt, "description": "Never call this."}
-    function = named | {"parameters": schema}
-    for path in draft.paths("tools"):
-        if not (pieces := draft.pieces.get(path)):
-            continue
-        if draft.dialect.name == "gemini":
-            # Some models refuse functions beside built-in tools, so it only joins other functions.
-            entries = [loads(piece) for piece in pieces]
-            for declared in [dig(entry, key) for entry in entries for key in DECLARATIONS if dig(entry, key)][:1]:
-                as_list(declared).insert(0, named)
-            draft.pieces[path] = list(map(dumps, entries))
-            continue
-        tool = {
-            "anthropic": named | {"input_schema": schema},
-            "converse": {"toolSpec": named | {"inputSchema": {"json": schema}}},
-            "chat": function if path == "functions" else {"type": "function", "function": function},
-        }.get(draft.dialect.name, {"type": "function"} | function)
-        pieces.insert(0, dumps(tool))
+    for path in filter(draft.pieces.get, draft.paths("tools")):
+        named = {"name": salt, "description": "Never call this."}
+        draft.pieces[path] = list(
+            map(dumps, draft.dialect.with_tool(list(map(loads, draft.pieces[path])), named, path))
+        )
 
 
 def _salt_system(draft: Draft, salt: str) -> None:
     """A call may have no tools, and a chat template may put the system prompt ahead of them."""
-    name, prompt = draft.dialect.name, draft.node.prompt
     paths = draft.paths("system") or draft.paths("messages")
     path = next((path for path in paths if draft.pieces.get(path)), paths[0])
-    pieces, at = draft.pieces.setdefault(path, []), int(prompt.unhashed is not None)
+    pieces, at = draft.pieces.setdefault(path, []), int(draft.node.prompt.unhashed is not None)
     first = loads(pieces[at]) if at < len(pieces) else None
-    if (name != "chat" or dig(first, "role") in ("system", "developer")) and (salted := _salted(first, salt)):
+    if (draft.paths("system") or dig(first, "role") in ("system", "developer")) and (salted := _salted(first, salt)):
         pieces[at] = dumps(salted)
-        return
-    text = salt.strip()
-    fresh: dict[str, Json] = {
-        "anthropic": {"type": "text", "text": text},
-        "converse": {"text": text},
-        "chat": {"role": "system", "content": text},
-        "gemini": {"parts": [{"text": text}]},
-    }
-    pieces[at : at + (name not in ("anthropic", "converse", "chat"))] = [dumps(fresh.get(name, text))]
+    else:
+        pieces[at : at + (not draft.dialect.lists_system)] = [dumps(draft.dialect.system_item(salt.strip()))]
 
 
 def _salted(item: Json, salt: str) -> Json:
@@ -177,25 +153,8 @@ def _limit_output(draft: Draft) -> int:
     """A thinking budget is part of the cache key, and the limit has to stay above it."""
     budgets = ("thinking.budget_tokens", "additionalModelRequestFields.thinking.budget_tokens", "reasoning.max_tokens")
     least = max(as_count(draft.get(path)) or 0 for path in budgets) + 1
-    match draft.dialect.name:
-        case "anthropic":
-            path = "max_tokens"
-        case "converse":
-            path = "inferenceConfig.maxTokens"
-        case "gemini":
-            config = "generation_config" if draft.get("generation_config") else "generationConfig"
-            draft.set(f"{config}.max_output_tokens", None)
-            draft.set(f"{config}.candidateCount", None)
-            path = f"{config}.maxOutputTokens"
-        case "interactions":
-            path = "generation_config.max_output_tokens"
-        case "responses":
-            path, least = "max_output_tokens", max(least, _LEAST_REASONED_OUTPUT)
-        case _:
-            model = draft.node.model
-            is_openai = model.startswith(("gpt-", "o1", "o3", "o4")) and not draft.get("max_tokens")
-            path = "max_completion_tokens" if is_openai or draft.get("max_completion_tokens") else "max_tokens"
-            least = max(least, _LEAST_REASONED_OUTPUT if path != "max_tokens" else 1)
-            draft.set("max_tokens", None)
-    draft.set(path, least)
-    return least
+    request = as_dict(dig(draft.fields, draft.root.removesuffix("."))) if draft.root else draft.fields
+    limits = draft.dialect.output_limit(request, draft.node.model, least)
+    for path, value in limits.items():
+        draft.set(path, value)
+    return next(iter(limits.values())) or least

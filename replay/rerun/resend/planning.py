@@ -64,10 +64,7 @@ def plan_resend(case: Case, calls: Sequence[CallReport], codes: Collection[str] 
     for node, played in zip(recorded, simulate(recorded, _untimed([versions[node] for node in recorded])), strict=True):
         draft, output = outgoing.prepare(versions[node])
         envelope = node.call.envelope
-        # A tenant of its own keeps the analysis from comparing this run with any other.
-        names = Names(
-            f"{node.call.session}-resend-{salt[1:7]}", envelope.agent, f"{envelope.tenant}@{salt}".lstrip("@")
-        )
+        names = Names(node.call.session, envelope.agent, envelope.tenant).set_apart(f"resend-{salt[1:7]}")
         requests.append(Request(draft.finished(), names, played.usage(output), _worst(versions[node], played, output)))
     timed = {cause.code for call in calls for cause in call.causes} & {"expired", "concurrent"}
     changes = outgoing.changes

@@ -9,7 +9,9 @@ from msgspec import Struct
 from replay.dialects import marks
 from replay.dialects.anthropic import BILLING_HEADER
 from replay.dialects.blocks import MEDIA_SIZE
+from replay.dialects.gemini import SIGNATURES, plain_signature
 from replay.dialects.jsontext import utf8
+from replay.dialects.marks import SUMMARY_HEADING
 from replay.store.masking import vocabulary
 from replay.store.masking.keys import Key
 from replay.store.masking.masker import Masker, decoded
@@ -23,9 +25,7 @@ _TOKEN = re.compile(
 _WORD = re.compile(r"[\w.:/@+-]{1,200}", re.ASCII)
 _NAME = re.compile(r"[\w .()/-]{1,40}", re.ASCII)
 _STEP = re.compile(r'\["(?P<quoted>(?:[^"\\]|\\.)*+)"\]|\[\d+\]|(?P<dot>\.?)(?P<plain>[^.\[]+)')
-_SUMMARY_HEADING = re.compile(
-    r"(?i).{0,40}?(?:summary of [a-z ]{0,16}|from a previous )conversation|conversation summary"
-)
+_SUMMARY_HEADING = re.compile(rf"(?i).{{0,40}}?(?:{SUMMARY_HEADING})")
 
 _Zone = Literal["api", "counts", "content"]
 
@@ -114,9 +114,7 @@ class Hider(Masker):
             return BILLING_HEADER + self.hidden(text.removeprefix(BILLING_HEADER))
         if _SUMMARY_HEADING.match(text):  # Hashes cannot show that a summary quotes a reply, so its heading must.
             return "Conversation summary " + self.hidden(text)
-        if field in ("thoughtSignature", "thought_signature"):  # Clients send it back in the other base64 alphabet.
-            text = text.replace("-", "+").replace("_", "/")
-        return self.hidden(text)
+        return self.hidden(plain_signature(text) if field in SIGNATURES else text)
 
 
 def _inner(level: _Level, bracket: str, at_top: bool) -> _Level:

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from replay.dialects.jsontext import Json, JsonObject, as_dict, as_text, loads
+from replay.dialects.jsontext import Json, as_dict, as_text, loads
 from replay.dialects.registry import DIALECTS
 from replay.store.bundle import BundleFile, BundleHeader, Payload
 from replay.store.call import Call
@@ -28,7 +28,7 @@ class BundleReader(LineReader):
         return _TELLING_FIELDS.get(as_text(fields.get("type"))) in fields
 
     def feed(self, number: int | None, line: bytes) -> None:
-        record = _parsed(line)
+        record = as_dict(loads(line))
         if not self.recognises(record):
             raise ValueError("it is not a line of a bundle")
         if record["type"] == "bundle":
@@ -67,12 +67,3 @@ class BundleReader(LineReader):
         call = Call("", dialect, request, reply, payload.envelope, payload.outcome, origin=payload.origin)
         call.source, call.line = self.file.source, number
         self._bundle.calls[payload.call] = call
-
-
-def _parsed(line: bytes) -> JsonObject:
-    import jsonlines
-
-    try:
-        return jsonlines.Reader([line], loads=lambda text: loads(text.encode())).read(type=dict)  # type: ignore[union-attr]
-    except jsonlines.InvalidLineError as error:
-        raise ValueError("it is not a JSON object in UTF-8") from error

@@ -2,6 +2,7 @@
 
 from replay.dialects.jsontext import Json, as_dict, as_text, dig, loads
 from replay.store.readers.base import LineReader
+from replay.store.readers.capture import NO_REPLY
 from replay.store.readers.exchange import Exchange
 from replay.store.readers.values import elapsed_ms
 
@@ -26,7 +27,7 @@ class ClaudeTraceReader(LineReader):
             status=response.get("status_code"),
             reply_headers=response.get("headers"),
             reply=response.get("body") or response.get("body_raw"),
-            error="" if response else "no reply was recorded",
+            error="" if response else NO_REPLY,
             started=started,
             first_byte_ms=elapsed_ms(started, self.file.time(number, "response.timestamp", response.get("timestamp"))),
         ).add_to(self.file, number)

@@ -46,7 +46,7 @@ class Exchange(Struct, kw_only=True):
         except ValueError as error:
             reply = None
             file.problem(line, f"{error}; read without its reply", skipped=False)
-        session, agent = names_from(headers, request.outline())
+        session, agent = names_from(headers, request.get)
         kept = kept_headers(reply_headers.items())
         file.add(
             request,

@@ -70,7 +70,7 @@ def _session(payload: JsonObject) -> str:
     trace = as_text(payload.get("trace_id"))
     return (
         as_text(payload.get("session_id"))
-        or names_from(lowered(dig(payload, "metadata.requester_custom_headers")), {})[0]
+        or names_from(lowered(dig(payload, "metadata.requester_custom_headers")))[0]
         or ("" if re.fullmatch(_MADE_UP_ID, trace) else trace)
     )
 

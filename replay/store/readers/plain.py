@@ -28,7 +28,7 @@ class PlainReader(LineReader):
     def feed(self, number: int | None, line: bytes) -> None:
         fields, request = self._split(line)
         headers = lowered(fields.get("headers"))
-        session, agent = names_from(headers, request.outline())
+        session, agent = names_from(headers, request.get)
         agent, url = _name(fields, "agent") or agent, as_text(fields.get("url")).strip()
         self.file.add(
             request,

@@ -5,12 +5,19 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from replay.analysis.node import Node
-from replay.dialects.blocks import TTL_SECONDS, Block, ItemReader
+from replay.dialects.blocks import (
+    ANTHROPIC_MARKER,
+    CONVERSE_MARKER,
+    MARKER_KEYS,
+    OPENAI_MARKER,
+    TTL_SECONDS,
+    Block,
+    ItemReader,
+)
 from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, dumps, loads
 from replay.dialects.prompt import Marker
 from replay.rerun.fixes.drafts import Draft, place_of
 
-_OPENAI_KEY = "prompt_cache_breakpoint"
 _TTL_NAMES = {seconds: name for name, seconds in TTL_SECONDS.items()}
 
 
@@ -75,7 +82,7 @@ def with_split(node: Node, index: int, length: int) -> Node:
 
 
 def _remarked(node: Node, item: Json, read: ItemReader, marks: list[tuple[int, int]]) -> list[Json]:
-    items = [] if "cachePoint" in as_dict(item) else [_unmarked(item)]
+    items = [] if CONVERSE_MARKER in as_dict(item) else [_unmarked(item)]
     blocks = read(items[0]) if marks else []
     for count, ttl in reversed(marks):
         block, lifetime = blocks[count - 1], {"ttl": _TTL_NAMES[ttl]} if ttl in _TTL_NAMES else {}
@@ -83,12 +90,12 @@ def _remarked(node: Node, item: Json, read: ItemReader, marks: list[tuple[int, i
         if block.kind == "result" and block.role == "tool":  # OpenAI's formats mark a result's text.
             path = ".output" if "output" in item else ".content"
         holder, position = _locate(node, items, path)
-        if node.call.dialect.name == "converse":
-            holder.insert(position + 1, {"cachePoint": {"type": "default"} | lifetime})
+        if node.call.dialect.marker_name == CONVERSE_MARKER:
+            holder.insert(position + 1, {CONVERSE_MARKER: {"type": "default"} | lifetime})
         elif _uses_openai_markers(node):
-            holder[position][_OPENAI_KEY] = {"mode": "explicit"} | lifetime
+            holder[position][OPENAI_MARKER] = {"mode": "explicit"} | lifetime
         else:
-            holder[position]["cache_control"] = {"type": "ephemeral"} | lifetime
+            holder[position][ANTHROPIC_MARKER] = {"type": "ephemeral"} | lifetime
     return items
 
 
@@ -98,23 +105,22 @@ def _locate(node: Node, items: list[Json], path: str) -> tuple[list[Json], int]:
         return items, 0
     item, key = items[0], found[1]
     if type(item.get(key)) is not list or not item[key]:
-        kind = "input_text" if node.call.dialect.name == "responses" else "text"
-        item[key] = [{"type": kind, "text": item.get(key) or ""}]
+        item[key] = [{"type": node.call.dialect.text_type, "text": item.get(key) or ""}]
     return item[key], int(found[2]) if found[2] else len(item[key]) - 1
 
 
 def _unmarked(item: Json) -> Json:
     if type(item) is not dict:
         return item
-    bare: JsonObject = {key: value for key, value in item.items() if key not in ("cache_control", _OPENAI_KEY)}
+    bare: JsonObject = {key: value for key, value in item.items() if key not in MARKER_KEYS}
     for key in ("content", "output", "tool_calls"):
         if inner := as_list(bare.get(key)):
-            bare[key] = [_unmarked(each) for each in inner if "cachePoint" not in as_dict(each)]
+            bare[key] = [_unmarked(each) for each in inner if CONVERSE_MARKER not in as_dict(each)]
     return bare
 
 
 def _uses_openai_markers(node: Node) -> bool:
-    return node.call.dialect.name == "responses" or node.rules.implicit_breakpoints
+    return node.call.dialect.marker_name == OPENAI_MARKER or node.rules.implicit_breakpoints
 
 
 def _takes_marker(node: Node, block: Block) -> bool:
@@ -123,6 +129,6 @@ def _takes_marker(node: Node, block: Block) -> bool:
     if _uses_openai_markers(node):
         is_content = block.path.startswith(".content") and block.role != "assistant"
         return is_content or (block.kind == "result" and not block.value.keys().isdisjoint(("content", "output")))
-    if node.call.dialect.name == "converse":
+    if node.call.dialect.marker_name == CONVERSE_MARKER:
         return block.kind != "tool" or "nova" not in node.model
-    return node.call.dialect.name in ("anthropic", "chat")
+    return node.call.dialect.takes_markers

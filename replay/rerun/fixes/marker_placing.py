@@ -11,7 +11,7 @@ from replay.analysis.pair import Pair
 from replay.dialects.blocks import DEFAULT_TTL
 from replay.dialects.prompt import Marker
 from replay.rerun.fixes.drafts import relinked
-from replay.rerun.fixes.marking import markable_end, with_markers, with_split, written_markers
+from replay.rerun.fixes.marker_writing import markable_end, with_markers, with_split, written_markers
 
 _MOST_MARKERS = 4
 _WORTH_A_SPLIT = 2000  # Characters.
@@ -69,8 +69,7 @@ def _shared_starts(nodes: Sequence[Node], codes: Collection[str]) -> SharedStart
         wanted = any(code in codes and _blamed(node, code, place) for code, place in places)
         if not wanted or node.parent is None or node.report.relation != "branches" or not node.breakpoints:
             continue
-        pair = Pair(node.parent, node)
-        pair.continues = False
+        pair = Pair(node.parent, node, continues=False)
         claim = claim_of(pair)
         if claim.shared_tokens < node.rules.minimum_tokens:
             continue
