@@ -407,3 +407,69 @@ def test_placeholders_compare_only_under_one_key(key, code):
 def test_every_code_has_a_page():
     assert EXPLANATIONS.keys() > EDIT_CODES
     assert all(page.broken != page.repaired and page.meaning for page in EXPLANATIONS.values())
+
+
+def test_a_marker_on_one_of_a_results_blocks_counts():
+    def nest(request):
+        del request["system"][0]["cache_control"]
+        result = request["messages"][-1]["content"][0]
+        marked = {"type": "text", "text": result["content"], "cache_control": result.pop("cache_control")}
+        result["content"] = [{"type": "text", "text": "Found:"}, marked]
+
+    chat = Claude().turns(1)
+    chat.provider.records.clear()
+    for _ in range(2):
+        chat.turn(usage=False, edit=nest)
+        del chat.messages[-2:]
+    assert (last(chat).verdict, last(chat).causes) == ("hit", [])
+
+
+def test_an_alias_that_moves_to_another_snapshot_is_a_change_of_model():
+    chat = Gpt()
+    chat.turn()["response"]["model"] = "gpt-5-2026-08-06"
+    chat.turn(read=0)["response"]["model"] = "gpt-5-2026-11-20"
+    assert blamed(chat) == [("model-changed", "model")]
+
+
+@pytest.mark.parametrize("setting", [{"thinking": {"type": "enabled"}}, {"reasoning": {"max_tokens": 2000}}])
+def test_a_gateways_switch_for_reasoning_is_named(setting):
+    chat = Gpt().turns(2)
+    chat.settings = setting
+    chat.turn(read=0)
+    assert [code for code, _ in blamed(chat)] == ["setting-changed"]
+
+
+def test_a_changed_role_is_placed_at_the_role():
+    chat = Gpt().turns(2)
+    chat.turn(edit=lambda request: request["messages"][0].update(role="developer"))
+    assert blamed(chat) == [("system-changed", "messages[0].role")]
+
+
+@pytest.mark.parametrize("by_logger", [True, False])
+def test_usage_tells_a_loggers_cut_from_the_programs(by_logger):
+    def cut(request):
+        request["system"][0]["text"] = request["system"][0]["text"][:4000] + "...[truncated]"
+
+    chat = Claude().turns(2)
+    record = chat.turn(pause=400, edit=None if by_logger else cut)
+    cut(record["request"])
+    assert ("system-changed" in dict(blamed(chat))) is not by_logger
+    assert any("logger" in note for note in last(chat).notes) is by_logger
+
+
+def test_a_value_that_also_changes_on_hits_is_not_blamed():
+    chat = Claude()
+    for number, pause in enumerate((10, 10, 10, 400)):
+        system = chat.turn(pause)["request"]["system"][0]
+        system["text"] = f"Write to <EMAIL_{number}>.\n{system['text']}"
+    assert blamed(chat) == [("expired", "")]
+
+
+def test_an_unexplained_miss_says_what_the_log_hides():
+    chat = Claude(system_size=30_000).turns(1)
+    chat.turn(read=0)
+    for record in chat.provider.records:
+        record["request"]["system"][0]["text"] = chat.system[:1024]
+        del record["ts"]
+    call = last(chat)
+    assert ["cut" in call.notes[0], "no times" in call.notes[1], "replay.capture()" in call.causes[0].fix] == [True] * 3

@@ -9,7 +9,7 @@ import replay
 from replay.dialects.body import Body
 from replay.dialects.registry import dialect_of
 from replay.dialects.streams import assemble, restream
-from tests.support.conversations import prose
+from tests.support.conversations import Gpt, prose
 
 SYSTEM, ARGUMENTS = prose(20_000, "system"), {"query": "tent", "limit": 5}
 SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}}
@@ -207,3 +207,10 @@ def test_prices_match_the_published_check_value(tmp_path):
     for _ in ("from the library", "from the cache on disk"):
         [call] = diagnose(tmp_path, [(request | {"model": "claude-opus-5-6"}, reply)]).calls
         assert call.cost_usd == pytest.approx(2.80)
+
+
+def test_a_hosts_name_does_not_make_it_bedrock():
+    chat = Gpt()
+    chat.url = "https://invoker.example.com/v1/responses"
+    chat.turn().update(request={"model": "gpt-5", "input": "Hi"}, response={"output": [{"output": []}]})
+    assert [call.verdict for call in replay.why(chat.save()).calls] == ["cold"]

@@ -336,3 +336,61 @@ def test_what_the_provider_ignores_is_never_blamed(tmp_path_factory, kind, usage
     log = tmp_path_factory.mktemp("log") / "log.jsonl"
     log.write_text("\n".join(lines))
     assert [(call.verdict, call.causes) for call in replay.why(log).calls] == [("cold", []), *[("hit", [])] * 3]
+
+
+def scripted(provider, run, turns=4):
+    """The user's words are the same in every run, and only the model's differ."""
+    chat = Claude(provider, seed=run)
+    chat.messages = [chat.user(prose(400, "task"))]
+    for turn in range(turns):
+        reply = chat.turn()["response"]
+        del reply["content"][1:]
+        chat.messages[-2:] = [{"role": "assistant", "content": reply["content"]}, chat.user(prose(5000, turn))]
+    return chat
+
+
+def test_a_task_that_runs_twice_follows_its_own_replies():
+    calls = assert_healthy(scripted(scripted(Provider(), "a").provider, "b"))
+    assert parents(calls) == [None, 1, 2, 3, 1, 5, 6, 7]
+
+
+def test_a_conversation_that_returns_to_an_agent_continues_that_agents_call():
+    chat = Claude().turns(2)
+    own, chat.system = chat.system, prose(9000, "reviewer")
+    chat.turn()
+    chat.system = own
+    chat.turn()
+    call = diagnose(chat).calls[-1]
+    assert (call.parent, call.verdict) == ("chat:2", "hit")
+
+
+def threads_headed_by(kind, lines):
+    provider = Provider()
+    for number, line in enumerate(lines):
+        chat = kind(provider, f"thread-{number}", seed=number)
+        chat.system = f"{line}\n{chat.system}"
+        chat.turn()
+    return diagnose(chat)
+
+
+@pytest.mark.parametrize("line", ["Name: {} Smith", "Working directory: /home/{}/shop"])
+def test_a_labelled_name_or_a_home_folder_is_a_loss_across_sessions(line):
+    (finding,) = threads_headed_by(Claude, map(line.format, ("Alice", "Bob", "Carol"))).findings
+    assert (finding.code, len(finding.calls)) == ("volatile-value", 2) and finding.lost_tokens
+
+
+@pytest.mark.parametrize("kind", [Claude, Gpt])
+def test_any_short_text_ahead_of_a_long_shared_one_draws_advice_from_its_third_form(kind):
+    lines = [f"You are helping {name}." for name in ("Alice", "Bob", "Carol", "Dave")]
+    assert threads_headed_by(kind, lines[:2]).findings == []
+    diagnosis = threads_headed_by(kind, lines)
+    (finding,) = diagnosis.findings
+    assert (finding.code, finding.calls, diagnosis.totals.misses) == ("varying-start", ["thread-2:1", "thread-3:1"], 0)
+    assert 4000 < finding.avoidable_tokens < 5000
+
+
+def test_a_call_that_is_logged_twice_is_no_miss():
+    chat = Claude().turns(3)
+    chat.provider.records = [record for record in chat.provider.records for _ in range(2)]
+    assert_healthy(chat)
+    assert "holds 3 calls twice" in diagnose(chat).notes[0]

@@ -57,6 +57,19 @@ def all_causes(pair: Pair, entry: Entry, notes: list[str]) -> list[Cause]:
     return causes
 
 
+def without_harmless_values(causes: list[Cause], habits: Habits, notes: list[str]) -> list[Cause]:
+    """A value that also changed on a hit, well inside what was read, changes only in the log."""
+    harmless = set()
+    for hit in habits.hits if any(cause.code == "volatile-value" for cause in causes) else ():
+        changed = [] if hit.same_head else edit_causes(hit, hit.old.history_start, [])
+        read = (hit.child.usage and hit.child.usage.read) or 0
+        harmless |= {each.place for each in changed if each.code == "volatile-value" and _reads_past(hit, each, read)}
+    kept = [cause for cause in causes if cause.code != "volatile-value" or cause.place not in harmless]
+    if len(kept) < len(causes):
+        notes.append("a value that also changes on hits is left out: the logger or a gateway replaces it")
+    return kept
+
+
 def likeliest(pair: Pair, entry: Entry, read: int, suspected: list[Cause], habits: Habits) -> list[Cause]:
     """The suspects that fit how far the provider read, and that did no harm on a recent hit."""
     if not suspected and (reshaped := suspects.reshaped_block(pair, entry.end)):

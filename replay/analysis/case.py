@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, count
 
 from replay.analysis.bundle import Bundle, Entry
+from replay.analysis.causes.blind_spots import LOGGED_TWICE
 from replay.analysis.comparison import Comparison, Picture, compare, picture
 from replay.analysis.engine import Engine
 from replay.analysis.findings import findings_of, summary_of, totals_of
@@ -112,6 +113,8 @@ def _notes(nodes: Sequence[Node]) -> list[str]:
         notes.append(
             f"{counted(len(blind), 'call')} {verb} no cached tokens, so the verdict is predicted. {' '.join(hints)}"
         )
+    if copies := sum(LOGGED_TWICE in node.report.notes for node in nodes):
+        notes.append(f"The log holds {counted(copies, 'call')} twice. A copy adds to what was spent, but is no miss.")
     if unpriced := sorted(
         {
             node.report.model or "this model"

@@ -2,7 +2,15 @@
 
 from msgspec import Struct
 
-from replay.analysis.cache_model import ESTIMATE_MARGIN, Entry, entry_within, prompt_tokens, stored, tokens_in
+from replay.analysis.cache_model import (
+    ESTIMATE_MARGIN,
+    Entry,
+    cached_end,
+    entry_within,
+    prompt_tokens,
+    stored,
+    tokens_in,
+)
 from replay.analysis.causes.edits import is_accidental
 from replay.analysis.causes.markers import unmarked_share
 from replay.analysis.causes.settings import changed_model, setting_changes
@@ -35,7 +43,7 @@ def _continuation(pair: Pair) -> Claim:
     claim = Claim(entry, None, min(repeated, prompt_tokens(child)))
     unmarked = repeated - entry.tokens
     if entry.tokens and unmarked >= _WORTH_ADVICE and parent.breakpoints and pair.intact and not parent.reply.summed:
-        still_unmarked = stored(child).tokens < repeated * 0.9
+        still_unmarked = stored(child).tokens < repeated * 0.9 and cached_end(child) < len(pair.old.keys)
         claim.advice = unmarked_share(pair, len(pair.old.keys), unmarked) if still_unmarked else None
     return claim
 

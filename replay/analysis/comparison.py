@@ -53,7 +53,7 @@ class Picture(Struct):
 
 def compare(old: Node | None, new: Node) -> Comparison:
     if old is None:
-        return Comparison(None, new.report.id, _new_blocks(new, new.prompt.history_start, new.prompt.history_start))
+        return Comparison(None, new.report.id, _new_blocks(new, new.prompt.history_start, 0))
     pair = Pair(old, new)
     hunks = [Hunk("edited", "model", "model", old.model, new.model)] if old.model != new.model else []
     for setting in setting_changes(old, new):

@@ -5,6 +5,7 @@ from collections import Counter
 from replay.analysis import cache_model, second_opinion
 from replay.analysis.blame import Habits
 from replay.analysis.causes.lookups import LookupAudit
+from replay.analysis.causes.varying_start import VaryingStarts
 from replay.analysis.node import Node, Prompts
 from replay.analysis.pair import Pair
 from replay.analysis.parents import Lineage
@@ -33,6 +34,7 @@ class Engine:
         self._prompts = Prompts()
         self._peers = Peers()
         self._audit = LookupAudit()
+        self._starts = VaryingStarts()
         self._sessions: dict[str, _Session] = {}
         self._calls = 0
 
@@ -52,7 +54,11 @@ class Engine:
         node.breakpoints = cache_model.uses_breakpoints(node)
         _describe(node)
         _relate(node, pair, session)
-        self._conclude(node, judge(node, pair, session.habits))
+        judgement = judge(node, pair, session.habits)
+        starts_anew = not (pair and pair.continues) and judgement.verdict in ("cold", "hit") and not judgement.causes
+        if starts_anew and (advice := self._starts.advice(node)):
+            judgement.causes = [advice]
+        self._conclude(node, judgement)
         if (missed := call.missed_lookup) and missed.outcome.lookup:
             self._add_lookup_causes(node, missed, missed.outcome.lookup)
         if not node.failure:

@@ -66,6 +66,12 @@ class Monitor:
         self._last_active = {alert: last for alert, last in self._last_active.items() if last > since}
         return news
 
+    def forget(self, name: str) -> None:
+        """The session was deleted, so its next call is turn 1."""
+        self._engine.forget(name)
+        self._held -= self._sessions.pop(name, _Held(0)).calls
+        self._forgotten_turns.pop(name, None)
+
     def _make_room(self) -> None:
         while self._held >= self._most_held:
             name, session = self._sessions.popitem(last=False)

@@ -48,6 +48,12 @@ class Pair:
             return False
         return None if began_ms is None or gap is None else True
 
+    @property
+    def is_copy(self) -> bool:
+        """Overlapping logs hold a call twice. A provider never gives two replies one id."""
+        old, new = self.parent.reply, self.child.reply
+        return self.gap == 0 and bool(new.id) and old == new and self.old.keys == self.new.keys
+
     @cached_property
     def common(self) -> int:
         """How many blocks both start with."""

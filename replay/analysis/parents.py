@@ -56,10 +56,11 @@ class Lineage:
         tenant = node.call.envelope.tenant
         holders = [holder for holder in self._tail_holders(node) if holder.call.envelope.tenant == tenant]
         openings = [known for opening in _openings(node) if (known := self._by_opening.get(opening))]
-        if holders and _plainly_continues(pair := Pair(holders[0], node), holders):
+        same_start = self._by_opening.get(_openings(node)[0])
+        if holders and _plainly_continues(pair := Pair(holders[0], node), holders, same_start):
             return self._settled(pair)
         others = (other for other in (*openings, *self._recent) if other.call.envelope.tenant == tenant)
-        scored = [(_shared(pair), pair) for pair in (Pair(other, node) for other in {*holders, *others})]
+        scored = [(_shared(pair), pair) for pair in _of_this_run([Pair(other, node) for other in {*holders, *others}])]
         if not scored:
             return None
         shared, pair = max(
@@ -94,9 +95,25 @@ def _openings(node: Node) -> tuple[int, int]:
     return hash((node.model, *prompt.head())), hash(tuple(first))
 
 
-def _plainly_continues(pair: Pair, holders: list[Node]) -> bool:
+def _of_this_run(pairs: list[Pair]) -> list[Pair]:
+    """When a task runs twice, the first run shares the user's words. Only the replies tell the two runs apart."""
+    backwards = pairs[0].new.blocks_backwards() if pairs else ()
+    last = next((block for _, block in backwards if block.role == "assistant"), None)
+    if last is None or not any(
+        pair.same_history
+        and pair.carries_distinctive_reply
+        and last.ident in {b.ident for b in pair.parent.reply.blocks}
+        for pair in pairs
+    ):
+        return pairs
+    return [pair for pair in pairs if pair.reply_at is not None or any(b.ident == last.ident for b in pair.old.blocks)]
+
+
+def _plainly_continues(pair: Pair, holders: list[Node], same_start: Node | None) -> bool:
     """The usual turn, settled without scoring: nothing else can share more."""
     if pair.parent.heirs or any(other.order > pair.parent.order for other in holders):
+        return False
+    if same_start and not pair.same_head:  # The conversation may be back with an agent that had it before.
         return False
     return (pair.intact and _same_cache(pair)) or pair.carries_distinctive_reply
 

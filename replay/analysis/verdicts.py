@@ -1,13 +1,23 @@
 """Judges one call against its parent: the verdict, the tokens lost, and the cause that counted."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from replay.analysis import cache_model
-from replay.analysis.blame import Habits, all_causes, choose_counted, likeliest, readable_before, request_changes
+from replay.analysis.blame import (
+    Habits,
+    all_causes,
+    choose_counted,
+    likeliest,
+    readable_before,
+    request_changes,
+    without_harmless_values,
+)
 from replay.analysis.cache_model import Entry
 from replay.analysis.causes import markers as marker_causes
 from replay.analysis.causes import server as server_causes
 from replay.analysis.causes import suspects
+from replay.analysis.causes.blind_spots import LOGGED_TWICE
 from replay.analysis.causes.edits import compaction_cause
 from replay.analysis.claims import Claim, claim_of
 from replay.analysis.node import Node
@@ -42,6 +52,8 @@ def judge(node: Node, pair: Pair | None, habits: Habits) -> Judgement:
         return Judgement("error", "predicted", causes=refused)
     if pair is None:
         return _untroubled(node, 0, [])
+    if pair.is_copy:
+        return replace(_untroubled(node, 0, []), notes=[LOGGED_TWICE])
     claim = claim_of(pair)
     if _cannot_be_cached(node, claim):
         return _uncached(pair, claim)
@@ -133,7 +145,7 @@ def _observed(pair: Pair, claim: Claim, read: int, advice: list[Cause], habits: 
         return altered
     if read >= _least_read(pair, entry, changed=True):
         return _hit(pair, entry, read, advice, habits)
-    causes = all_causes(pair, entry, notes)
+    causes = without_harmless_values(all_causes(pair, entry, notes), habits, notes)
     certain = [cause for cause in causes if cause.evidence == "confirmed" or cause.code in ("key-order", "expired")]
     if not certain:
         if read >= _least_read(pair, entry, changed=False) and read:

@@ -76,6 +76,8 @@ class Chat(Dialect):
         Setting("verbosity", "tools"),
         Setting("chat_template_kwargs", "tools"),
         Setting("thinking", "messages", documented=False),
+        Setting("reasoning.max_tokens", "messages"),
+        Setting("reasoning.enabled", "messages", documented=False),
         Setting("lora", "tools"),
         *SHARED_SETTINGS,
     )

@@ -6,6 +6,7 @@ from functools import cache
 # Ours. `redacted` stands for a secret; `hidden` for a whole text of known length, in hashes-only captures.
 REDACTED = r"\[redacted:(?P<kind>[a-z-]+):(?P<key>[0-9a-f]{4}):(?P<digest>[0-9a-f]{12})\]"
 HIDDEN = r"\[hidden:(?P<length>\d{1,12}):(?P<key>[0-9a-f]{4}):(?P<digest>[0-9a-f]{12}):(?P<steady>[0-9a-f]{8})\]"
+HIDDEN_START = b"[hidden:"
 LOST_TEXT = "[lost with a damaged line of the capture]"
 # Other tools'. A cut states how long the text was, or how much went.
 CUT = (
@@ -37,7 +38,7 @@ def true_size(encoded: bytes) -> int:
     """How long this JSON was before a logger shortened it, as far as its marks tell."""
     size = len(encoded)
     # Searching for one byte is many times faster than for a word.
-    hidden = b"[" in encoded[1:] and b"[hidden:" in encoded
+    hidden = b"[" in encoded[1:] and HIDDEN_START in encoded
     if not (
         hidden or (b"(" in encoded and b"(litellm_truncated" in encoded) or (0xE3 in encoded and _CUT_SIGN in encoded)
     ):

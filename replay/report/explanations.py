@@ -169,6 +169,13 @@ EXPLANATIONS = {
         "client = random.choice(clients)",
         "client = clients[zlib.crc32(thread_id.encode()) % len(clients)]",
     ),
+    "varying-start": Explanation(
+        "Requests share a long text, but something that varies comes ahead of it.",
+        "A cache matches from the first character on. A user's name above the instructions, or a question above the "
+        "document, makes each request pay for all that follows. This is advice, and counts as no miss.",
+        'prompt = f"{question}\\n\\n{document}"',
+        'prompt = f"{document}\\n\\n{question}"',
+    ),
     "response-cache-miss": Explanation(
         "LangChain's response cache missed on a key that was nearly an earlier one.",
         "Its key is the whole of each message, metadata and ids included, and all the model's settings. A hit there "

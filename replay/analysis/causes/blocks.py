@@ -11,12 +11,14 @@ from replay.analysis.pair import Pair
 from replay.analysis.results import Cause
 from replay.analysis.wording import brief, with_article
 
+_ROLE = ".role"
+
 
 def block_edit_causes(pair: Pair, change: Change, notes: list[str]) -> Iterator[Cause]:
     before, after = pair.old.blocks[change.old], pair.new.blocks[change.new]
     differences = pair.differences(change)
     if not differences:
-        differences = [(Leaf("", "value", before.role, after.role), Difference("edit", "its role changed"))]
+        differences = [(Leaf(_ROLE, "value", before.role, after.role), Difference("edit", "its role changed"))]
         differences[0][1].excerpt = excerpt_of(before.role, after.role)
     edited = any(difference.is_edit for _, difference in differences)
     seen = set()
@@ -34,6 +36,11 @@ def block_edit_causes(pair: Pair, change: Change, notes: list[str]) -> Iterator[
         if cause.code not in seen:
             seen.add(cause.code)
             cause.path = pair.new.path(change.new, leaf.path)
+            if leaf.path == _ROLE and leaf.before == before.role:
+                cause.path = (
+                    cause.path.partition("]")[0] + "].role" if "]" in cause.path else cause.path.removesuffix(_ROLE)
+                )
+                cause.fix = f"send it with the role {brief(before.role)} on every turn"
             cause.offset, cause.text_line = difference.offset, difference.line
             cause.position = position(pair.old, change.old, difference.offset or 0)
             cause.volatile_kind = difference.detail if difference.nature == "volatile" else ""
@@ -63,7 +70,8 @@ def _edit_words(pair: Pair, change: Change, difference: Difference) -> tuple[str
         value = difference.detail
         fix = f"move the {value} out of {subject}, {moving_text_advice(pair)}"
         if not is_tool and not in_system:
-            fix = f"keep the {value} that was first sent, and put a fresh one in the newest message"
+            fresh = ", and put a fresh one in the newest message" if value in ("time", "date", "counter") else ""
+            fix = f"keep the {value} that was first sent{fresh}"
         return "volatile-value", f"{with_article(value)} in {subject} changes between requests", fix
     if difference.nature == "key-order":
         fix = "serialise it the same way every time: keep the original order, or always sort the keys"

@@ -2,12 +2,13 @@
 
 import re
 
-from replay.analysis.causes.blind_spots import DAMAGED, PARTIAL
+from replay.analysis.causes.blind_spots import DAMAGED, PARTIAL, cut_by_logger
 from replay.analysis.causes.blocks import block_edit_causes
 from replay.analysis.causes.lists import list_causes
 from replay.analysis.causes.places import position, strikes_at
 from replay.analysis.diffing.alignment import Change
 from replay.analysis.diffing.leaves import readable
+from replay.analysis.diffing.texts import CUT_BY_LOGGER
 from replay.analysis.pair import Pair
 from replay.analysis.results import Cause, Excerpt
 from replay.analysis.wording import brief
@@ -32,6 +33,9 @@ def edit_causes(pair: Pair, end: int, notes: list[str]) -> list[Cause]:
             if c.op == "edited" and LOST_TEXT not in (pair.old.blocks[c.old].value, pair.new.blocks[c.new].value)
         ]
     changes = [change for change in changes if strikes_at(change) < end]
+    if unseen := cut_by_logger(pair, changes[:_MAX_EDITS_EXAMINED]):
+        notes.append(CUT_BY_LOGGER)
+        changes = [change for change in changes if change not in unseen]
     found = list_causes(pair, changes)
     for change in [change for change in changes if change.op == "edited"][:_MAX_EDITS_EXAMINED]:
         found += block_edit_causes(pair, change, notes)

@@ -103,7 +103,9 @@ def _block_list_causes(pair: Pair, changes: list[Change]) -> Iterator[Cause]:
             None if first.op == "moved" else Excerpt("", *((text, "") if first.op == "removed" else ("", text)), "")
         )
         in_head = first.old < pair.old.history_start if first.op == "removed" else first.new < pair.new.history_start
-        yield cause_at(pair, first, *(_system_list_words(run) if in_head else _history_list_words(pair, run)), excerpt)
+        yield cause_at(
+            pair, first, *(_system_list_words(pair, run) if in_head else _history_list_words(pair, run)), excerpt
+        )
 
 
 def _adjacent(pair: Pair, last: Change, change: Change) -> bool:
@@ -112,12 +114,15 @@ def _adjacent(pair: Pair, last: Change, change: Change) -> bool:
     return last.old == change.old and pair.new.section(last.new) == pair.new.section(change.new)
 
 
-def _system_list_words(run: list[Change]) -> tuple[str, str, str]:
+def _system_list_words(pair: Pair, run: list[Change]) -> tuple[str, str, str]:
     if run[0].op == "moved":
         return "system-changed", "the system prompt's blocks are in another order", "build them in a fixed order"
     verb = "added to" if run[0].op == "added" else "removed from"
     summary = f"{'a block was' if len(run) == 1 else f'{len(run)} blocks were'} {verb} the system prompt"
-    return "system-changed", summary, "keep the system prompt fixed, and append what changes as a new message"
+    fix = "keep the system prompt fixed, and append what changes as a new message"
+    if run[0].op == "removed" and pair.child.held_from and not pair.new.dialect.inherits_head:
+        fix = "send it with every request: the server keeps the history, but not the instructions"
+    return "system-changed", summary, fix
 
 
 def _history_list_words(pair: Pair, run: list[Change]) -> tuple[str, str, str]:
@@ -135,7 +140,10 @@ def _history_list_words(pair: Pair, run: list[Change]) -> tuple[str, str, str]:
     parts = Counter(old.part_of(change.old) for change in run)
     if whole := sum(count == len(old.parts[part].keys) for part, count in parts.items()):
         summary = f"{counted(whole, 'message')} {'was' if whole == 1 else 'were'} dropped from the history"
-        return "history-dropped", summary, "keep the history, or trim it rarely and in large steps"
+        fix = "keep the history, or trim it rarely and in large steps"
+        if whole == 1 and run[-1].old == len(old.keys) - 1:
+            fix = "leave a note for one turn in the history once it has been sent"
+        return "history-dropped", summary, fix
     return (
         "history-edited",
         f"{with_article(noun_for(block))} was cut from an earlier message",

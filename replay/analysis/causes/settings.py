@@ -39,7 +39,11 @@ def setting_changes(old: Node, new: Node) -> list[SettingChange]:
 
 def setting_causes(pair: Pair, end: int) -> Iterator[Cause]:
     """Suspected where no provider documents the setting, or where the rules say that it spoils nothing owed."""
-    for change in setting_changes(pair.parent, pair.child):
+    changes = setting_changes(pair.parent, pair.child)
+    switched = tuple(change.path.removesuffix("type") for change in changes if change.path.endswith(".type"))
+    for change in changes:
+        if change.path.startswith(switched) and not change.path.endswith(".type"):
+            continue  # It came or went with its switch.
         start = pair.old.section_start(change.setting.spoils)
         yield Cause(
             "setting-changed",
@@ -48,7 +52,7 @@ def setting_causes(pair: Pair, end: int) -> Iterator[Cause]:
             f"send the same {change.path} on every turn of a conversation",
             excerpt=_value_excerpt(change.before, change.after),
             evidence="confirmed" if change.setting.documented and start < end else "suspected",
-            position=position(pair.old, start if start < end else 0),
+            position=position(pair.old, start if change.setting.documented and start < end else 0),
             place=change.path,
         )
 
@@ -56,7 +60,9 @@ def setting_causes(pair: Pair, end: int) -> Iterator[Cause]:
 def changed_model(old: Node, new: Node) -> tuple[str, str] | None:
     """The two models, if they differ. An alias and its dated name are one model."""
     served = old.reply.model and new.reply.model
-    if served and _undated(old.reply.model) != _undated(new.reply.model):
+    both_dated = all(_undated(node.reply.model) != node.reply.model.rpartition("/")[2] for node in (old, new))
+    moved_on = both_dated and old.model == new.model and old.reply.model != new.reply.model
+    if served and (moved_on or _undated(old.reply.model) != _undated(new.reply.model)):
         return (old.model, new.model) if old.model != new.model else (old.reply.model, new.reply.model)
     if old.model == new.model or (
         _undated(old.model) == _undated(new.model) and (not served or old.reply.model == new.reply.model)

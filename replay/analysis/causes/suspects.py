@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from replay.analysis.causes.blind_spots import SORTED_BY_LOGGER, is_sorted
+from replay.analysis.causes.blind_spots import NO_TIMES, SORTED_BY_LOGGER, holds_less_than_was_sent, is_sorted
 from replay.analysis.causes.places import position
 from replay.analysis.diffing.texts import CUT_BY_LOGGER, text_differences
 from replay.analysis.pair import Pair
 from replay.analysis.results import Cause
 from replay.analysis.wording import duration
-from replay.dialects import marks
 from replay.dialects.blocks import Block
 from replay.dialects.jsontext import as_text
 
@@ -52,18 +51,18 @@ def reshaped_block(pair: Pair, end: int) -> Cause | None:
 
 def unexplained(pair: Pair, notes: list[str], *, ever_read: bool) -> Cause:
     child = pair.child
-    if any(
-        marks.true_size(piece) != len(piece)
-        for items in pair.new.body.holes.values()
-        for piece in items.pieces()[-200:]
-    ):
+    if holds_less_than_was_sent(pair):
         notes.append(CUT_BY_LOGGER)
     if pair.new.tools_end and is_sorted(pair.new):
         notes.append(SORTED_BY_LOGGER)
+    if pair.gap is None:
+        notes.append(NO_TIMES)
     summary = "the provider missed, although nothing that we can see changed"
     if child.breakpoints and child.usage and not child.usage.read and not child.usage.write:
         summary = "the request has markers, but the provider neither read nor wrote anything"
         fix = "check that your gateway passes the markers on, and that this model supports caching"
+    elif CUT_BY_LOGGER in notes or (SORTED_BY_LOGGER in notes and child.breakpoints):
+        fix = "record the requests as they are sent, with replay.capture() or `replay run`"
     elif child.breakpoints:
         fix = "look for a gateway that rewrites requests or switches accounts; else ask the provider"
     elif not ever_read and child.report.turn > 2:

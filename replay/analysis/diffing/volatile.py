@@ -14,12 +14,15 @@ _KINDS = {
     "masked_value": r"\[redacted:[a-z-]+:\w{4}:\w{12}\]",
     "signature": r"(?<=[?&])(?i:[\w-]{0,12}(?:sig|signature|token|credential|expires|date|se|st))=[^&\s\"']+",
     "temporary_path": r"(?:/private)?/(?:tmp|var/folders|var/tmp)/[^\s\"'<>]+|\\Temp\\[^\s\"'<>]+",
-    "time": rf"(?:\d{{4}}-\d\d-\d\d[T ])?{_CLOCK}|\b1\d{{9}}(?:\d{{3}}|\.\d+)?\b",
+    "time": rf"(?:\d{{4}}-\d\d-\d\d[T ])?{_CLOCK}|\b1\d{{9}}(?:\d{{3}}|\.\d+)?\b"
+    r"|\b\d+ (?:second|minute|hour|day)s? ago\b",
     "date": rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[/.]\d\d?[/.]\d{{4}}|\b{_MONTH}\b\.?(?= \d)|(?<=\d ){_MONTH}\b"
     r"|\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?=,? (?:\d|[A-Z][a-z]{2}))"
     r"|\b\d\d?(?:st|nd|rd|th)\b",
     "id": r"\b(?i:(?:user|customer|account|tenant|session|request|trace|thread|run|conversation)[ _-]?(?:id|name))"
     r"[\"']?(?: ?[:=]| is) ?[\"']?[\w.@-]+"
+    r"|\b(?:Name|User|Customer): ?[\w.@-]+(?: [A-Z][\w'-]+){0,3}(?=[.,]?[ \t]*(?:\n|$))"
+    r"|(?:(?<=/home/)|(?<=/Users/))[\w.-]+"
     r"|\b[\w.+-]{1,64}@[\w-]+\.[\w.-]+\w|\b(?=[\w-]{0,80}\d)(?=[\w-]{0,80}[A-Za-z])[\w-]{5,}|\b[a-f]{7,}\b",
     "counter": r"\d+(?:[.,]\d+)*",
 }

@@ -41,6 +41,7 @@ REMEDIES = {
 _OBSTACLES = {
     "compaction": "the summary is there to shorten the history",
     "server-edit": "the provider made this edit",
+    "varying-start": "only you can tell where the varying text may go",
     "expired": "no change to the prompt shortens a pause; try --ttl",
     **dict.fromkeys(("response-cache-miss", *sorted(WARNING_CODES)), "it is in LangChain's cache, not the provider's"),
     "unexplained": "nothing that we can see caused it",
