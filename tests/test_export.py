@@ -234,3 +234,11 @@ def test_a_failed_write_leaves_nothing(monkeypatch, tmp_path):
 )
 def test_bad_usage_is_explained(arguments, told):
     assert told in run("export", edited("a", "b").save(), *arguments, status=2).stderr
+
+
+def test_a_gateways_path_and_a_user_id_in_long_metadata_are_masked():
+    chat = Claude()
+    chat.url = "https://llm.shop.example/acme-prod/v1/messages"
+    chat.settings = {"metadata": {"user_id": "customer-weber", "trace": prose(900, "trace")}}
+    bundle = rendered(chat.turns(2).save(), "bundle", content="full")
+    assert "acme-prod" not in bundle and "weber" not in bundle and "/v1/messages" in bundle

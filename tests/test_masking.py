@@ -140,7 +140,12 @@ def test_a_field_is_masked_by_its_name_and_a_number_by_its_digits(field, value):
 def test_base64_is_left_alone():
     noise = base64.b64encode(random.Random(1).randbytes(900)).decode()
     blob = f"{noise}/{planted.CREDENTIALS['aws'][1]}/4111111111111111/home/someone+14155550173/{noise}"
-    fields = {"data": blob, "url": f"data:image/png;base64,{blob}", "text": f"Look: {blob}.", "signature": API_KEY}
+    fields = {
+        "data": blob,
+        "url": f"data:image/png;base64,{blob}",
+        "text": f"Look: {blob}.",
+        "signature": f"Eq-{API_KEY}",
+    }
     assert masker().body(json.dumps(fields).encode()) == json.dumps(fields).encode()
 
 
@@ -229,3 +234,43 @@ def test_a_tools_data_is_content_even_under_the_apis_names():
 @given(st.binary(max_size=20), st.sampled_from([b"", b"{", b'{"a":', b'["', b'{"type":"']))
 def test_what_is_not_json_is_hidden_too(noise, start):
     assert b"my diagnosis" not in Hider(KEY, steady).body(start + noise + b"my diagnosis" + noise)
+
+
+@pytest.mark.parametrize("kind", planted.SECRETS)
+@pytest.mark.parametrize("colour", ["\x1b[m", "\x1b[1m", "\x1b[01;32m", "\x1b[38;5;208m"])
+def test_a_terminals_colour_hides_no_secret(kind, colour):
+    form, secret = planted.SECRETS[kind]
+    assert leaks(masker().text(f"{colour}{form.format(secret)}\x1b[0m"), secret) == []
+
+
+@pytest.mark.parametrize("secret", [API_KEY, "dave@corp.example", "4242424242424242"])
+def test_a_tools_field_named_signature_is_masked(secret):
+    assert secret.encode() not in masker().body(json.dumps({"input": {"signature": secret}}).encode())
+
+
+@pytest.mark.parametrize(
+    ("value", "secret"),
+    [
+        ("DB_PASSWORD='correct horse battery'", "battery"),
+        ("Server=x;Pwd=hunter22;", "hunter22"),
+        ("mysql --password hunter22", "hunter22"),
+        ("curl -s -u admin:hunter22 https://example.com", "hunter22"),
+        ("<password>hunter22</password>", "hunter22"),
+        ("password=swordfish", "swordfish"),
+        ("Cookie: theme=dark; sessionid=abcdef123456", "abcdef"),
+        ({"password": {"type": "string", "default": "hunter22"}}, "hunter22"),
+        ("redis://cachehost:6379", "cachehost"),
+        ("root@buildbox:~$ ls", "buildbox"),
+        ("C:\\Users\\Carol Smithy\\repos", "Smithy"),
+        ("c:/users/carol/x", "carol"),
+        ("file=%2Fhome%2Fcarol%2Fx", "carol"),
+        ("o'brien@corp.example", "o'"),
+    ],
+)
+def test_other_spellings_of_secrets(value, secret):
+    assert secret.encode() not in masker().body(json.dumps({"value": value}).encode())
+
+
+def test_a_users_pattern_is_anchored_by_line():
+    own = Masker(KEY, user_patterns(["^Patient: (?P<value>.+)$"]))
+    assert "Jane" not in own.text("Notes\nPatient: Jane Doe\nSeen today")

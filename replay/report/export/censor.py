@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from replay.analysis.diffing.volatile import steady
 from replay.analysis.node import host_of
 from replay.analysis.wording import brief
-from replay.dialects import marks
+from replay.dialects import marks, response_cache
 from replay.dialects.body import Body, Items
 from replay.dialects.jsontext import as_text
 from replay.store.call import Call, Envelope, Origin
@@ -38,6 +38,10 @@ _ACCOUNTS = tuple(
         b"ft:": r"\bft:[\w.-]{1,60}:(?P<value>[\w-]{1,60}):",
         b"/locations/": r"\bprojects/(?P<value>[\w.-]{1,60})/locations/",
     }.items()
+)
+_OWN_STEP = re.compile(
+    r"/(?:(?P<api>models?/.*|(?:v\d[\w:]*|api|openai|anthropic|google|deployments|projects|locations|publishers|messages"
+    r"|chat|completions|responses|compact|interactions)(?=/|$))|(?P<own>[^/]+))"
 )
 _CUT_WORD = re.compile(r"(?<!\S)\S+…")
 _MAX_WORDS = 400
@@ -97,7 +101,7 @@ class Censor:
         return replace(
             call,
             envelope=Envelope(
-                self._masker.url(self._rekeyed(envelope.url)),
+                self._masker.url(self._without_private_path(self._rekeyed(envelope.url))),
                 self._headers(envelope.headers),
                 self.name(envelope.agent),
                 self.stand_in("tenant", envelope.tenant),
@@ -112,6 +116,16 @@ class Censor:
     def stand_in(self, kind: str, value: str) -> str:
         """A placeholder for a value, whatever it looks like."""
         return value and self._masker.placeholder(kind, value)
+
+    def _without_private_path(self, url: str) -> str:
+        """A gateway's path names accounts and deployments."""
+        parts = re.fullmatch(r"(?s)(\w+://[^/?]*)([^?]*)(.*)", url)
+        if not parts or url == response_cache.URL or _PUBLIC_HOST.fullmatch(re.sub(r":\d+$", "", host_of(url))):
+            return url
+        path = _OWN_STEP.sub(
+            lambda step: step[0] if step["api"] else "/" + self.stand_in("tenant", step["own"]), parts[2]
+        )
+        return parts[1] + path + parts[3]
 
     def _body(self, body: Body) -> Body:
         holes = {

@@ -119,7 +119,7 @@ def _hunks(entry: Entry, cause: Cause) -> list[Hunk]:
     hunks = [hunk for hunk in entry.comparison.hunks if shows(hunk, cause)] if entry.comparison else []
     if (excerpt := cause.excerpt) and not any(hunk.before or hunk.after for hunk in hunks):
         before, after = (excerpt.lead + changed + excerpt.trail for changed in (excerpt.removed, excerpt.added))
-        return [Hunk("edited", cause.path, "excerpt", before, after, first_line=cause.text_line or 1)]
+        return [Hunk("edited", cause.path, "value", before, after, first_line=cause.text_line or 1)]
     return hunks[:4]
 
 

@@ -73,7 +73,10 @@ def render(
         text, sections = markdown(document) if kind == "markdown" else (page(document), document.sections)
         data = text.encode()
         quoted = [side for section in sections for hunk in section.hunks for side in (hunk.before, hunk.after)]
-    return data, account(data, [] if content == "none" else quoted)
+    if content == "none":
+        return data, account(data, [])
+    errors = " An error message in it may quote the prompt." if any(call.error for call in calls) else ""
+    return data, account(data, quoted) + errors
 
 
 def _bundle(extract: Extract, content: Content) -> tuple[bytes, list[str]]:
@@ -111,4 +114,4 @@ def _is_same(path: Path, source: str) -> bool:
 
 
 def _exists(path: Path) -> ReplayError:
-    return ReplayError(f"{path} already exists; choose another name, or add --force to overwrite it")
+    return ReplayError(f"{path} already exists; choose another name, or use `replay export --force`")

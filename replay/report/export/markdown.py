@@ -76,7 +76,7 @@ def _inline(text: str) -> str:
 
 def _code(word: str) -> str:
     opening = "(" if word.startswith("(") and ")" not in word else ""
-    core = word.removeprefix(opening).rstrip(",;:" if "(" in word[1:] else ",;:)") or word
+    core = word.removeprefix(opening).rstrip(".,;:" if "(" in word[1:] else ".,;:)") or word
     opening = "" if core is word else opening
     fence, padding = _fence(core, 1), " " * ("`" in core)
     return f"{opening}{fence}{padding}{core}{padding}{fence}{word[len(opening) + len(core) :]}"

@@ -14,7 +14,7 @@ from replay.dialects.jsontext import utf8
 from replay.dialects.marks import SUMMARY_HEADING
 from replay.store.masking import vocabulary
 from replay.store.masking.keys import Key
-from replay.store.masking.masker import Masker, decoded
+from replay.store.masking.masker import Masker, unescaped
 from replay.store.masking.secrets import CREDENTIALS, Pattern
 
 _TOKEN = re.compile(
@@ -51,6 +51,8 @@ class Hider(Masker):
         if not text:
             return ""
         if earlier := marks.pattern(marks.HIDDEN).fullmatch(text):  # Hidden once already, in a capture.
+            if earlier["key"] == self.key.name:
+                return text
             digests = f"{self.key.digest(earlier['digest'])}:{self.key.digest(earlier['steady'], 4)}"
             return f"[hidden:{earlier['length']}:{self.key.digest(earlier['key'], 2)}:{digests}]"
         size, is_blob = len(utf8(text)), len(text) > MEDIA_SIZE and text.isascii() and " " not in text
@@ -64,7 +66,7 @@ class Hider(Masker):
             return path
         level, steps = _Level("api", "", ""), []
         for step in _STEP.finditer(path):
-            name = step["plain"] or (step["quoted"] and decoded(step["quoted"]))
+            name = step["plain"] or (step["quoted"] and unescaped(step["quoted"]))
             if name is None:
                 steps.append(step[0])
                 continue
@@ -82,10 +84,10 @@ class Hider(Masker):
         for token in _TOKEN.finditer(text):
             level, shown = levels[-1], token[0]
             if token["colon"]:
-                level.field = decoded(token["string"])
+                level.field = unescaped(token["string"])
                 shown = f'"{self._field(level)}"{token["colon"]}'
             elif token["string"]:
-                shown = f'"{self._value(level, decoded(token["string"]), known)}"'
+                shown = f'"{self._value(level, unescaped(token["string"]), known)}"'
             elif token["opening"]:
                 levels.append(_inner(level, shown, len(levels) == 2))
             elif token["closing"] and len(levels) > 1:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import unquote
 
 from replay.dialects import marks
+from replay.dialects.gemini import SIGNATURES
 from replay.store.headers import CREDENTIAL_HEADERS, credential
 from replay.store.masking.hints import has_assignment, likely
 from replay.store.masking.keys import Key
@@ -18,9 +19,9 @@ _Field = tuple[str, re.Pattern[str]]
 
 JSON_STRING = re.compile(rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"([ \t\r\n]*:)?', re.DOTALL)
 _LONG_NUMBER = re.compile(rb"[ \t\r\n]*+(\d{6,}+)(?![.eE])")
-_OPAQUE_FIELDS = frozenset(
-    {"signature", "encrypted_content", "thoughtSignature", "thought_signature", "redactedContent"}
-)
+_OPAQUE_FIELDS = frozenset({"signature", "encrypted_content", "redactedContent", *SIGNATURES})
+_BASE64 = re.compile(r"[\w+/=\\-]*+", re.ASCII)
+_SCHEMA_VALUES = ("default", "const", "example")  # In a schema, these hold a value of the field that is described.
 _BLOB_START = re.compile(rb'"(?:data:[^,"]{1,100},)?(?!ABSK)[A-Za-z0-9+/]{512}')
 _INLINE_BLOB = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{200,}+")
 _ESCAPED_ASCII = re.compile(rb"\\/|\\u00[2-7]")
@@ -80,7 +81,7 @@ class Masker:
             return data
         fields = [("key", CREDENTIAL_FIELD)] if named else []
         fields += [(each.kind, each.field) for each in patterns if each.field]
-        kept, done, field, field_end, end = [], 0, "", -1, 0
+        kept, done, field, described, field_end, end = [], 0, "", "", -1, 0
         for token in JSON_STRING.finditer(data):
             raw, end = token[1].decode(errors="surrogateescape"), token.end()
             under = field if field_end >= 0 and not data[field_end : token.start()].strip() else ""
@@ -93,9 +94,12 @@ class Masker:
                     kept.append(f'"{_replaced(digits, spans)}"'.encode())
                     done = end = number.end()
                     continue
-            if len(raw) < 3 or (under in _OPAQUE_FIELDS and " " not in raw):
+            if field and named and data[end : end + 8].lstrip().startswith(b"{"):
+                described = field
+            if len(raw) < 3 or (under in _OPAQUE_FIELDS and _is_ciphertext(raw, patterns, known)):
                 continue
-            text = decoded(raw)
+            under = described if under in _SCHEMA_VALUES else under
+            text = unescaped(raw)
             if spans := self._value_spans(text, under, fields, patterns, known):
                 masked = _replaced(raw, spans if text == raw else _in_raw(raw, spans))
                 kept += [data[done : token.start(1)], masked.encode(errors="surrogateescape")]
@@ -143,6 +147,11 @@ class Masker:
         return [(start, stop, self.placeholder(kind, text[start:stop])) for start, stop, kind in merged]
 
 
+def _is_ciphertext(raw: str, patterns: Sequence[Pattern], known: Sequence[str]) -> bool:
+    """A tool may have a field named `signature` too. Ciphertext can hold anything by chance, but not start with it."""
+    return bool(_BASE64.fullmatch(raw)) and raw not in known and not any(each.regex.match(raw) for each in patterns)
+
+
 def _around_blobs(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     """Pairs of JSON text and the base64 string that follows it, which is skipped at the speed of memchr."""
     done = at = 0
@@ -156,7 +165,7 @@ def _around_blobs(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     yield data[done:], b""
 
 
-def decoded(raw: str) -> str:
+def unescaped(raw: str) -> str:
     """What stands between a JSON string's quotes, without its escapes."""
     try:
         return str(json.loads(f'"{raw}"', strict=False)) if "\\" in raw else raw

@@ -5,10 +5,8 @@ import re
 from collections.abc import Iterable
 
 from replay.errors import ReplayError
-from replay.store.masking.secrets import Pattern
+from replay.store.masking.secrets import WORD_START, Pattern
 
-# JSON inside a string keeps its `\n`, and a URL its `%20`: a value may start right after either.
-_EDGE = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 _AFTER_BACKSLASH = r"(?<=\\[nrt])|(?<=\\)(?![nrt\\]|u[0-9a-f]{4})"
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _GAP = "[ .\u00a0\u202f\u2010-\u2013-]"
@@ -24,9 +22,10 @@ _PRIVATE_ENDINGS = (
     "home.arpa",
     "ts.net",
 )
+_NETWORK_SCHEMES = r"https?|wss?|rediss?|postgres(?:ql)?|mysql|mongodb|amqps?|grpcs?|ssh|s?ftp|ldaps?|smtp|nats|tcp"
 _NOT_HOSTS = frozenset({"threading.local", "env.local", "self.local", "this.local", "self.internal", "this.internal"})
 _PHONE = (
-    rf"(?=[+(\d]){_EDGE}(?<![\d+][.-])(?:\+[1-9](?:{_GAP}?\(?\d\)?){{7,14}}"
+    rf"(?=[+(\d]){WORD_START}(?<![\d+][.-])(?:\+[1-9](?:{_GAP}?\(?\d\)?){{7,14}}"
     rf"|(?:1{_GAP})?(?:\([2-9]\d\d\){_GAP}?|[2-9]\d\d{_GAP})\d{{3}}{_GAP}\d{{4}}"
     rf"|\(?0[1-9]\d{{0,3}}\)?[ /-](?:\d{{3,4}}[ -]?\d{{3,4}}|\d\d(?: \d\d){{3}}))(?![A-Za-z0-9]|[.:-]\d)"
 )
@@ -66,13 +65,13 @@ PERSONAL = (
     Pattern(
         "email",
         re.compile(
-            rf"(?:(?<![\w.+%\\-])|{_AFTER_BACKSLASH})(?:[\w.+-]|%(?!40)|\\u(?!0040)[0-9a-f]{{4}})++"
-            r"(?:@|%40|\\u0040)(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}"
+            rf"(?:(?<![\w.+%\\-])|{_AFTER_BACKSLASH})(?:[\w.+-]|(?<=\b[A-Za-z])'(?=\w)|%(?!40)|\\u(?!0040)[0-9a-f]{{4}})++"
+            r"(?:@|%40|\\u0040|&#64;)(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}"
         ),
-        (b"@", b"%40", b"u0040"),
+        (b"@", b"%40", b"u0040", b"&#64;"),
         _is_address,
     ),
-    Pattern("card", re.compile(rf"(?=[2-6]){_EDGE}(?<!\d\.){_CARD}(?![A-Za-z0-9])", re.ASCII), (), _passes_luhn),
+    Pattern("card", re.compile(rf"(?=[2-6]){WORD_START}(?<!\d\.){_CARD}(?![A-Za-z0-9])", re.ASCII), (), _passes_luhn),
     Pattern("phone", re.compile(_PHONE, re.ASCII), field=re.compile(r"(?i)(?:phone|mobile|^tel|^fax)(?:_?number)?$")),
     Pattern(
         "phone",
@@ -84,13 +83,13 @@ PERSONAL = (
     ),
     Pattern(
         "ip",
-        re.compile(rf"(?=\d){_EDGE}(?<!\d\.)(?:{_OCTET}\.){{3}}{_OCTET}(?![A-Za-z0-9]|\.\d)", re.ASCII),
+        re.compile(rf"(?=\d){WORD_START}(?<!\d\.)(?:{_OCTET}\.){{3}}{_OCTET}(?![A-Za-z0-9]|\.\d)", re.ASCII),
         (b".",),
         _names_a_machine,
     ),
     Pattern(
         "ip",
-        re.compile(rf"(?=[0-9a-fA-F]{{0,4}}+:){_EDGE}(?:[0-9a-fA-F]{{0,4}}+:){{2,7}}[0-9a-fA-F]{{0,4}}+(?!\w)"),
+        re.compile(rf"(?=[0-9a-fA-F]{{0,4}}+:){WORD_START}(?:[0-9a-fA-F]{{0,4}}+:){{2,7}}[0-9a-fA-F]{{0,4}}+(?!\w)"),
         (b":",),
         _names_a_machine,
     ),
@@ -106,7 +105,9 @@ PERSONAL = (
     # A name without a dot resolves only inside its own network.
     Pattern(
         "host",
-        re.compile(r"(?:https?|wss?)://(?!localhost\b)(?P<value>[A-Za-z][\w-]{0,62}+)(?![.@]|:[^\d])", re.ASCII),
+        re.compile(
+            rf"(?:{_NETWORK_SCHEMES})://(?!localhost\b)(?P<value>[A-Za-z][\w-]{{0,62}}+)(?![.@]|:[^\d])", re.ASCII
+        ),
         (b"://",),
     ),
     Pattern(
@@ -117,6 +118,17 @@ PERSONAL = (
         ),
         (b"/home", b"users"),
     ),
+    Pattern(
+        "user",
+        re.compile(r"(?i::\\{1,8}+users\\{1,8}+)(?P<value>\w[\w.-]{0,40}+(?: [\w.-]{1,40}+){1,2})\\"),
+        (b"users",),
+    ),
+    Pattern(
+        "user", re.compile(r"(?i:[a-z]:/users/|%2F(?:home|users)%2F)(?P<value>\w[\w.-]{0,40}+)"), (b":/users/", b"%2f")
+    ),
+    # A shell's prompt.
+    Pattern("host", re.compile(rf"{WORD_START}(?P<value>[\w.-]{{1,32}}+@[\w-]{{1,63}}+):[~/]"), (b":~", b":/")),
+    Pattern("password", re.compile(r"(?i:password)=(?P<value>[a-z]{6,200}+)(?![\w.(\[,)])"), (b"password=",)),
     # Coding agents name a project's folder after its path.
     Pattern("user", re.compile(r"/-(?:home|Users)-(?P<value>\w+)"), (b"/-home-", b"/-users-")),
 )
@@ -125,6 +137,6 @@ PERSONAL = (
 def user_patterns(expressions: Iterable[str]) -> tuple[Pattern, ...]:
     """Each masks its group named `value` if it has one, and else all that it matches."""
     try:
-        return tuple(Pattern("custom", re.compile(expression)) for expression in expressions)
+        return tuple(Pattern("custom", re.compile(expression, re.MULTILINE)) for expression in expressions)
     except re.error as error:
         raise ReplayError(f"cannot mask {error.pattern!r}: it is not a regular expression ({error})") from error

@@ -37,14 +37,18 @@ _VENDOR_KEYS = (
     r"|(?:ABSK|bedrock-api-key-)[A-Za-z0-9+/=]{40,}|SG\.[\w-]{16,}\.[\w-]{16,}"
     r"|eyJ(?:(?<![\w-]eyJ)[\w-]{8,}+|[\w-]{8,300}+)\.eyJ[\w-]{4,}+\.[\w-]*"
 )
+# JSON inside a string keeps its `\n`, a URL its `%20`, and a terminal's output its `ESC[1m`.
+WORD_START = (
+    r"(?:(?<![A-Za-z0-9])|(?<=\\[a-z])|(?<=%[0-9A-Fa-f]{2})"
+    r"|(?<=\[[mK])|(?<=[\[;]\d[mK])|(?<=[\[;]\d\dm)|(?<=[\[;]\d{3}m))"
+)
+_WORD_START = re.compile(WORD_START)
 _ATTRIBUTE = re.compile(r"[a-z_]\w{0,23}(?:\.[A-Za-z_]\w{0,23})+")
 _ASSIGNED = r"""(?:\\*+["'])?[ \t]{0,8}(?:=|:|:=|=>)[ \t]{0,8}(?P<quote>\\*+["'])?"""
 
 
 def _starts_a_word(found: re.Match[str]) -> bool:
-    before = found.string[max(found.start() - 3, 0) : found.start()]
-    # JSON inside a string keeps its `\n`, and a URL its `%20`.
-    return not (before[-1:].isalnum() and before[-1].isascii()) or before[-2:-1] == "\\" or before[:1] == "%"
+    return _WORD_START.match(found.string, found.start()) is not None
 
 
 def _is_generated(found: re.Match[str]) -> bool:
@@ -83,6 +87,22 @@ CREDENTIALS = (
         (ASSIGNMENT,),
         _is_password,
     ),
+    Pattern(
+        "password",
+        re.compile(
+            rf"""(?i:passw(?:or)?d|passphrase){_ASSIGNED}(?<=["'])(?P<value>[^\s"'\\][^\n"'\\]{{5,200}}+)(?P=quote)"""
+        ),
+        (ASSIGNMENT,),
+    ),
+    Pattern(
+        "password",
+        re.compile(
+            r"(?:;(?i:pwd)=|--password[ =]|<(?i:password)>|\bcurl [^\n]{0,200}?(?:-u|--user) ?[\"']?[\w.@-]{1,64}:)"
+            r"""["']?(?P<value>[^\s"'\\;<$-][^\s"'\\;<]{3,200}+)"""
+        ),
+        (b";pwd=", b"--password", b"<password>", b"curl "),
+    ),
+    Pattern("token", re.compile(r"""(?i:cookie): (?P<value>[\w.-]{1,80}+=[^\n"'\\]{8,4000}+)"""), (ASSIGNMENT,)),
     Pattern(
         "key",
         re.compile(
