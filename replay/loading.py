@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from replay.analysis.bundle import read_bundle
+from replay.analysis.bundle import Bundle, read_bundle
 from replay.analysis.case import Case
 from replay.analysis.engine import Engine
 from replay.analysis.results import CallReport, Diagnosis
@@ -64,7 +64,8 @@ def open_target(
     case = Case(new_engine(), intake.warnings())
     case.add(intake.calls)
     for bundle, payloads in bundles:
-        case.adopt(bundle, payloads)
+        if not _repeats(bundle, case):
+            case.adopt(bundle, payloads)
     if not case.reports:
         raise targets.no_calls(target.path, intake)
     opened = select(target, case)
@@ -74,6 +75,18 @@ def open_target(
             lanes = listed(sorted({call.agent or call.lane for call in case.reports.values()}), 8)
             raise ReplayError(f"no call passes --since, --until and --agent. Times are UTC; the agents are {lanes}.")
     return opened
+
+
+def _repeats(bundle: Bundle, case: Case) -> bool:
+    """A bundle that lies beside the log that it was made from would count each loss twice."""
+
+    def facts(call: CallReport) -> tuple[object, ...]:
+        return call.turn, call.started_unix_s, call.input_tokens, call.read_tokens
+
+    held = {
+        facts(node.report) for node in case.nodes.values() if node.call.started and node.report.id not in case.entries
+    }
+    return bool(held) and held.issuperset(map(facts, bundle.chosen()))
 
 
 def why(target: str | os.PathLike[str] | None = None, *, within: str | os.PathLike[str] | None = None) -> Diagnosis:

@@ -129,3 +129,16 @@ def test_labels_are_bounded_and_stay_text():
     metrics.add([], calls[-1:], [])
     rates = [each for each in samples(generate_latest(metrics.registry).decode()) if each.name.endswith("_rate")]
     assert [(each.name, each.value) for each in rates] == [("replay_hit_rate", 0.5)]
+
+
+def test_a_session_that_was_deleted_starts_again_at_turn_one(tmp_path):
+    log = Claude().turns(3).save()
+    watcher = Watcher(targets.Target(tmp_path), Monitor(new_engine(), Policy()), Filters())
+
+    def turns():
+        return [call.turn for _ in range(2) for news in watcher.poll() for call in news.calls]
+
+    assert turns() == [1, 2, 3]
+    log.unlink()
+    Claude().turns(1).save("later.jsonl")
+    assert turns() == [1]

@@ -231,3 +231,17 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
         [sys.executable, "-c", code, "demo"], env=os.environ | {"PYTHONPATH": "site"}, capture_output=True
     )
     assert b"volatile-value" in done.stdout
+
+
+def test_a_log_comes_from_stdin_or_a_rotated_file(tmp_path):
+    log = Claude().turns(2).save("app.jsonl.1")
+    assert run_json("why", "-", stdin=log.read_text())["totals"] == run_json("why", tmp_path)["totals"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [(("why", "log.jsonl:2-3"), "'2-3' is not a turn"), (("prune", "--older-than", "1M"), "minutes or months")],
+)
+def test_an_ambiguous_argument_is_named(arguments, told):
+    Claude().turns(1).save()
+    assert told in run(*arguments, status=2).stderr

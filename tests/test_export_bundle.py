@@ -113,15 +113,13 @@ def test_a_finding_that_hits_thousands_of_calls_stays_small(sessions):
     assert "on 1,499 calls" in run("why", "bug.jsonl").stdout
 
 
-def test_bundles_open_in_a_folder_beside_a_log_of_the_same_session(tmp_path):
+def test_bundles_open_in_a_folder_beside_a_log_of_the_same_name(tmp_path):
     log = log_of("tools-changed")
     shutil.copy(bundled(log), "again.jsonl")
+    assert run_json("why", tmp_path)["totals"] == run_json("why", log)["totals"]  # Its own bundles add nothing.
+    Claude().turns(2).save(log)
     listed = run_json("ls", tmp_path)["sessions"]
-    assert [(each["session"], each["totals"]["misses"]) for each in listed] == [
-        ("chat", 1),
-        ("chat~2", 1),
-        ("chat~3", 1),
-    ]
+    assert {each["session"]: each["totals"]["misses"] for each in listed} == {"chat": 0, "chat~2": 1, "chat~3": 1}
     assert "chat~3:5 against chat~3:4" in run("diff", "chat~3", "--in", tmp_path).stdout
 
 

@@ -107,3 +107,7 @@ def test_progress_shows_on_a_terminal(tmp_path):
     os.close(ours)
     os.close(theirs)
     assert b"33%" in shown
+
+
+def test_equal_calls_of_two_tenants_are_two(tmp_path):
+    assert [added(save(tmp_path, "plain", [RECORDS[0] | {"tenant": name}])) for name in ("acme", "globex")] == [1, 1]

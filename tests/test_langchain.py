@@ -151,3 +151,21 @@ def test_a_wait_for_the_limiter_is_apart_from_latency_and_named_when_it_expires_
     assert call.limiter_wait_ms >= 400_000 > call.latency_ms  # The limiter moves the clock, and takes no real time.
     assert call.causes[0].code == "expired" and "for the rate limiter" in call.causes[0].summary
     assert "limiter" in run("ls", "shop").stdout
+
+
+def test_the_wrappers_pass_settings_on_and_wrap_only_once():
+    limiter = InMemoryRateLimiter(requests_per_second=1)
+    watched, cache = replay.watch_limiter(limiter), replay.watch_cache(InMemoryCache())
+    watched.requests_per_second = 100
+    assert limiter.requests_per_second == 100 and watched and replay.watch_cache(cache) is cache
+    with pytest.raises(TypeError, match="BaseCache"):
+        replay.watch_cache(None)
+
+
+def test_a_session_decorates_a_coroutine(server):
+    @replay.session("decorated")
+    async def ask():
+        await model(server).ainvoke("Hi")
+
+    asyncio.run(ask())
+    assert [call.session for call in replay.why().calls] == ["decorated"]

@@ -11,9 +11,11 @@ import replay
 from replay.dialects.body import Body
 from replay.dialects.registry import ANTHROPIC
 from replay.loading import open_target
+from replay.record.naming import Names
 from replay.rerun.offline.replies import NoReplyError, Replies
 from tests.support import llama
 from tests.support.agent import APIS, QUESTIONS
+from tests.support.conversations import Claude
 from tests.support.node import node
 from tests.support.proxying import REQUEST, python, recorded, run_program, script
 from tests.support.server import Answer, message
@@ -225,8 +227,39 @@ def ask(system, *turns):
 
 
 def replies_of(*entries):
-    replies = Replies(open_target(write_log(*entries)).case.nodes.values())
-    return lambda request, session="s", agent="": replies.take(session, agent, ANTHROPIC, Body.of(request)).report.id
+    replies = Replies(open_target(write_log(*entries)).case.sent())
+
+    def take(request, session="s", agent="", tenant=""):
+        return replies.take(Names(session, agent, tenant), ANTHROPIC, Body.of(request)).report.id
+
+    return take
+
+
+def test_tenants_who_share_a_session_name_get_their_own_replies():
+    take = replies_of(entry("For Acme", tenant="acme"), entry("For Globex", tenant="globex"))
+    assert [take(REQUEST, tenant=tenant) for tenant in ("globex", "acme")] == ["s:2", "s:1"]
+
+
+@pytest.mark.parametrize("options", ['mask=[r"ORD-\\d+"]', "hashes_only=True"])
+def test_a_rerun_keeps_off_the_disk_what_the_program_asks_to(server, options):
+    program = python(f"""
+        import httpx2, replay
+        replay.capture({options})
+        request = {REQUEST} | {{"system": "About ORD-998877"}}
+        print(httpx2.post("{server.url}/v1/messages", json=request).text)
+    """)
+    assert "Recorded" in rerun(server, *program).stdout
+    (call,) = recorded()
+    assert b"998877" not in call.request.raw() and b"system" in call.request.raw()
+
+
+def test_a_program_that_stops_early_is_compared_only_as_far_as_it_came(server):
+    chat = Claude().turns(1)
+    chat.tools.reverse()
+    chat.turn()
+    program = python(f"import httpx2; httpx2.post('{server.url}/v1/messages', json={REQUEST})")
+    told = run_program(server.url, *program, replies=str(chat.save())).stderr
+    assert "before, no cache misses; after, no cache misses predicted. Used 1 of 2" in told
 
 
 def test_unnamed_lanes_are_told_apart_and_one_call_too_many_takes_no_others_reply():

@@ -256,3 +256,9 @@ def test_in_a_terminal_it_asks(server, answer, status, calls):
     os.close(terminal)
     assert (done.returncode, len(server.received)) == (status, calls)
     assert len(json.loads(done.stdout)["calls"]) == calls if calls else not done.stdout.strip()
+
+
+def test_a_login_page_is_no_proof(server):
+    server.respond = lambda request: Answer(b"<html>Sign in</html>")
+    done = resend(server, ticking(), "--fix", status=2)
+    assert "not a model's reply" in done.stderr and "No misses" not in done.stdout and len(server.received) == 1

@@ -166,7 +166,7 @@ async def test_copying(log):
 async def test_exporting_never_overwrites(log):
     async with browse(log) as tui:
         await tui.press("e", "enter")
-        assert "volatile-value" in Path("replay-shop-3.md").read_text()
+        assert "volatile-value" in Path("replay-volatile-value.md").read_text()
         await tui.press("e", "enter")
         await tui.until("exists")
 
@@ -186,7 +186,20 @@ async def test_following_an_empty_folder_as_it_fills(tmp_path):
                 growing.write(part)
             await tui.pilot.pause(0.6)
         assert "● following" in await tui.until("miss[tools-reordered]")
+        log.unlink()
+        await tui.until("No calls are recorded")
+        Claude().turns(1).save("captures/other.jsonl")
+        assert turns_shown(await tui.until("Turn 1 ")) == [1]
         assert "● following" not in await tui.press("f")
+
+
+async def test_warnings_are_counted_in_the_headline_and_shown_on_a_key():
+    log = Claude().turns(2).save()
+    log.write_text(log.read_text() + "{torn\n")
+    async with browse(log) as tui:
+        await tui.until("! 1 warning")
+        await tui.press("!")
+        await tui.until("log.jsonl:3")
 
 
 async def test_help_is_about_the_focused_pane(log):

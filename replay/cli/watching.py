@@ -48,6 +48,8 @@ class Watcher:
     def poll(self) -> Iterator[News]:
         """What is new, in batches that fit the monitor's window."""
         intake = self._follower.poll()
+        for session in self._follower.ended_sessions():
+            self._monitor.forget(session)
         if intake.problems:
             yield News([], [], intake.warnings())
         ready = self._settled([call for call in intake.calls if self._session in (None, call.session)])

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from replay.errors import ReplayError
+from replay.record import privacy
 from replay.record.active import recorders
 from replay.record.adapters.patching import Patcher
 from replay.record.adapters.registry import ADAPTERS
@@ -74,9 +75,10 @@ def capture(
     just before a request is sent whose prefix has changed.
     `REPLAY_CAPTURE=0` makes this do nothing.
     """
-    if not 0 <= sample <= 1:
+    if not isinstance(sample, (int, float)) or not 0 <= sample <= 1:
         raise ReplayError(f"sample is {sample!r}, and must be a share from 0 to 1, such as 0.1")
     path = (capture_folder() if folder is None else Path(folder).expanduser()).absolute()
+    privacy.asked.update(mask=mask if isinstance(mask, (bool, str)) else list(mask), hashes_only=hashes_only)
     if os.environ.get("REPLAY_CAPTURE", "").strip().lower() in ("0", "false", "no", "off"):
         return Capture(path, None)
     masker, notice = masker_for(mask, hashes_only), None

@@ -1,12 +1,14 @@
 """Which session and agent a call belongs to."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import NamedTuple
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 UNNAMED_PREFIX = "process-"
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Names(NamedTuple):
@@ -26,18 +28,43 @@ _UNNAMED = Names()
 _given: ContextVar[Names] = ContextVar("replay_names", default=_UNNAMED)
 
 
-@contextmanager
-def session(name: object = None, *, agent: str | None = None, tenant: object = None) -> Iterator[None]:
-    """Name the calls made inside this block, and in the tasks that it starts.
+class session:
+    """Name the calls made inside this block or decorated function, and in the tasks that it starts.
 
     What is left out comes from an outer block, or from LangGraph. Calls of different tenants are never compared.
     """
-    outer = _given.get()
-    _given.set(Names(*("" if value is None else str(value) for value in (name, agent, tenant))).over(outer))
-    try:
-        yield
-    finally:
-        _given.set(outer)  # Not `reset`, which fails when a generator ends in another context.
+
+    def __init__(self, name: object = None, *, agent: str | None = None, tenant: object = None) -> None:
+        self._names = Names(*("" if value is None else str(value) for value in (name, agent, tenant)))
+        self._outer: list[Names] = []
+
+    def __enter__(self) -> None:
+        self._outer.append(outer := _given.get())
+        _given.set(self._names.over(outer))
+
+    def __exit__(self, *_: object) -> None:
+        _given.set(self._outer.pop())  # Not `reset`, which fails when a generator ends in another context.
+
+    def __call__(self, function: _Function) -> _Function:
+        import inspect
+
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("replay.session cannot decorate a generator: put a `with` block around each model call")
+
+        @wraps(function)
+        def named(*args: Any, **kwargs: Any) -> Any:
+            with self._afresh():
+                return function(*args, **kwargs)
+
+        @wraps(function)
+        async def named_async(*args: Any, **kwargs: Any) -> Any:
+            with self._afresh():
+                return await function(*args, **kwargs)
+
+        return cast(_Function, named_async if inspect.iscoroutinefunction(function) else named)
+
+    def _afresh(self) -> "session":
+        return session(self._names.session, agent=self._names.agent, tenant=self._names.tenant)
 
 
 def current_names() -> Names:

@@ -67,7 +67,7 @@ def spelled_out(text: str, *, code_points: bool = False) -> str:
 
 def looks_alike(before: str, after: str) -> bool:
     """Whether two different texts may be drawn the same, as with é in one code point or two."""
-    if before.isascii() and after.isascii():
+    if before == after or (before.isascii() and after.isascii()):
         return False
     from unicodedata import normalize
 

@@ -6,7 +6,8 @@ from replay.report import figures
 
 NOTHING_RECORDED = """\
 replay: no calls to a model were recorded. It may be that the program
-  - made none, or used WebSockets;
+  - made none, used WebSockets, or left them out with capture(sample=...);
+  - could not write to the capture folder, in which case a warning stands above;
   - is not Python, and has a base URL of its own: put `replay proxy --to URL` there;
   - is Python, and uses requests or urllib, which the hook does not see;
   - handed its work to a server or a container that it did not start."""
@@ -20,13 +21,13 @@ def verdict_line(diagnosis: Diagnosis) -> str:
     return f"replay: recorded {diagnosis.totals.scope}: {_misses(diagnosis)}."
 
 
-def comparison_line(before: Diagnosis, after: Diagnosis, used: int) -> str:
+def comparison_line(before: Diagnosis, after: Diagnosis, recorded: int) -> str:
     if not before.calls:
         return verdict_line(after)
     waits = " Idle time is not replayed." if any(each.code == "expired" for each in before.findings) else ""
     return (
         f"replay: before, {_misses(before)}; after, {_misses(after)}. "
-        f"Used {used:,} of {counted(before.totals.calls, 'recorded reply', 'recorded replies')}.{waits}"
+        f"Used {before.totals.calls:,} of {counted(recorded, 'recorded reply', 'recorded replies')}.{waits}"
     )
 
 

@@ -15,6 +15,7 @@ class _Watched(Struct):
     calls: int = 0
     problems: int = 0
     """How many of each have been handed on."""
+    sessions: tuple[str, ...] = ()
     log: tuple[LogFile, Intake] | None = None
 
 
@@ -29,6 +30,9 @@ class Follower:
         self._idle_s = idle_s
         self._most_calls = most_calls
         self._files: dict[Path, _Watched] = {}
+        self._lasting: set[str] = set()
+        self.gone: dict[str, tuple[str, ...]] = {}
+        """The files that the last poll found deleted or cut short, with their sessions."""
 
     def poll(self) -> Intake:
         """The calls that have ended since the last poll, and any new problems."""
@@ -44,6 +48,8 @@ class Follower:
                 grown.append((stat.st_mtime, stat.st_size, path))
             elif self._is_idle(now - stat.st_mtime):
                 watched.log = None
+        self.gone = {str(path): old.sessions for path, old in self._files.items() if files.get(path) is not old}
+        self._lasting = {session for each in files.values() for session in each.sessions} if self.gone else set()
         self._files = files
         for modified, size, path in sorted(grown):
             if self._most_calls is not None and len(news.calls) >= self._most_calls:
@@ -53,6 +59,11 @@ class Follower:
             if self._is_idle(now - modified):
                 files[path].log = None
         return news
+
+    def ended_sessions(self) -> set[str]:
+        """Those that lost, at the last poll, every file that they had before it."""
+        ended = {session for sessions in self.gone.values() for session in sessions}
+        return ended - self._lasting if ended else ended
 
     def _is_idle(self, quiet_s: float) -> bool:
         return self._idle_s is not None and quiet_s > self._idle_s
@@ -68,6 +79,7 @@ class Follower:
         intake.calls.clear()
         intake.problems.clear()
         watched.calls += len(calls)
+        watched.sessions = tuple({*watched.sessions, *(call.session for call in calls)})
         watched.problems += len(problems)
         news.calls += calls
         news.problems += problems

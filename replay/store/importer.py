@@ -98,7 +98,10 @@ def _has_ended(call: Call) -> bool:
 
 
 def _digest(call: Call, body: bytes, reply: bytes | None) -> str:
-    digest = xxh3_64(dumps([call.session, call.started, call.envelope.agent, call.envelope.url.partition("?")[0]]))
+    envelope = call.envelope
+    digest = xxh3_64(
+        dumps([call.session, call.started, envelope.agent, envelope.tenant, envelope.url.partition("?")[0]])
+    )
     digest.update(body)
     if call.started is None:  # Then only the reply tells a second run from the first.
         digest.update(reply or b"")

@@ -12,7 +12,7 @@ from replay.store.files import LogFile, UnknownFormatError
 from replay.store.intake import Intake, Problem
 from replay.store.places import SAMPLES, capture_folder, session_folder
 
-_LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".har", ".yaml", ".yml", ".gz")
+_LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".har", ".yaml", ".yml", ".log", ".gz")
 
 
 class Target(Struct, frozen=True):
@@ -33,6 +33,8 @@ def resolve(text: str | None, within: Path | None = None) -> Target:
         if not folder.exists():
             raise ReplayError(_nothing_recorded(folder))
         return Target(folder)
+    if text == "-":
+        return Target(Path("/dev/stdin"))
     stem, turn = split_turn(text)
     readings = [(text, None), (stem, turn)] if turn is not None else [(text, None)]
     for name, number in readings:
@@ -42,6 +44,8 @@ def resolve(text: str | None, within: Path | None = None) -> Target:
             return Target(Path(name), turn=number)
         if is_session:
             return Target(session_folder(folder, name), name, number, folder)
+    if os.path.isfile(log := text.rpartition(":")[0]):
+        raise ReplayError(f"{text.rpartition(':')[2]!r} is not a turn. Give one number from 1, as in {log}:2")
     if not folder.exists():
         raise ReplayError(
             f"{text} is not a file or a folder, and there is no capture folder at {folder} to find it in."
@@ -62,7 +66,12 @@ def log_files(path: Path) -> Iterator[Path]:
     for root, folders, names in os.walk(path):
         hidden = (SAMPLES,) if keeps_samples and root == str(path) else ()
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in hidden)
-        yield from (Path(root, name) for name in sorted(names) if name.lower().endswith(_LOG_SUFFIXES))
+        yield from (Path(root, name) for name in sorted(names) if _unrotated(name).endswith(_LOG_SUFFIXES))
+
+
+def _unrotated(name: str) -> str:
+    """Rotation adds a number or a date, as in `app.jsonl.1`."""
+    return name.lower().rstrip("0123456789-_.")
 
 
 def read(path: Path) -> Intake:

@@ -39,6 +39,8 @@ def parse_time(value: Json) -> float | None:
 
 def parse_duration(text: str) -> float:
     """Seconds, from a form such as `90s`, `15m`, `12h`, `7d` or `2w`. Raises ValueError."""
+    if text.strip().endswith("M"):
+        raise ValueError(f"{text!r} could be minutes or months; write 15m or 30d")
     found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip().lower())
     if not found:
         raise ValueError(f"{text!r} is not a duration such as 15m, 12h or 7d")

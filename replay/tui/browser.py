@@ -12,6 +12,7 @@ from textual.timer import Timer
 from textual.widgets import Footer
 
 from replay.analysis.results import CallReport, Finding
+from replay.analysis.wording import counted
 from replay.errors import ReplayError
 from replay.report.lines import Line, Span, visible
 from replay.report.why_text import totals_line
@@ -47,7 +48,7 @@ class Browser(Screen[None]):
         Binding("left_square_bracket", "turn(-1)", "Previous turn", show=False),
         Binding("c", "cause", "Cause", tooltip="Step to this turn's next cause"),
         Binding("p", "payload", "Payload", tooltip="Open the full request and reply"),
-        Binding("slash", "search", "Filter", tooltip="Filter the list, or search the diff"),
+        Binding("slash", "search", "Find", tooltip="Filter the list, or search the diff"),
         Binding("v", "versus", "Compare with the parent, the previous turn or the baseline", show=False),
         Binding("b", "baseline", "Make this turn the baseline, or clear it", show=False),
         Binding("s", "split", "Side by side, or unified", show=False),
@@ -59,6 +60,7 @@ class Browser(Screen[None]):
         Binding("y", "copy_path", "Copy the path", show=False),
         Binding("Y", "copy_diff", "Copy the diff", show=False),
         Binding("e", "export", "Export", tooltip="Export this turn, session or finding, masked"),
+        Binding("exclamation_mark", "warnings", "Show the warnings about the input", show=False),
         Binding("1", "pane('sessions')", "Go to the sessions", show=False),
         Binding("2", "pane('findings')", "Go to the findings", show=False),
         Binding("3", "pane('turns')", "Go to the turns", show=False),
@@ -141,6 +143,8 @@ class Browser(Screen[None]):
         self.findings.fill(snapshot.findings)
         self._show_headline()
         if not snapshot.summaries:
+            self.turns.show_turns("", [], None)
+            self.diff.show([], "")
             self.detail.answer.show(_NOTHING_YET)
         elif shown is None or shown.session not in snapshot.sessions or (earlier.partial and not self._moved):
             self._show_session(
@@ -153,9 +157,12 @@ class Browser(Screen[None]):
     def _show_headline(self) -> None:
         totals = totals_line(self.snapshot.totals) if self.snapshot.totals else [Span("No calls yet.", "dim")]
         state = "Reading… so far " if self.snapshot.partial else "● following  " if self._following else ""
-        self.headline.show_lines(
-            [[Span(state, "warn"), *totals, Span("  ! warnings on exit" * bool(self.snapshot.warnings), "warn")]]
-        )
+        warned = f"! {counted(len(self.snapshot.warnings), 'warning')}  " if self.snapshot.warnings else ""
+        self.headline.show_lines([[Span(state + warned, "warn"), *totals]])
+
+    def action_warnings(self) -> None:
+        told = "\n\n".join(map(visible, self.snapshot.warnings[:5])) or "All of the input was read."
+        self.notify(told, title="Warnings", severity="warning", timeout=30, markup=False)
 
     def action_follow(self) -> None:
         def poll() -> None:
@@ -269,6 +276,7 @@ class Browser(Screen[None]):
         self.action_pane("diff")
 
     def action_back(self) -> None:
+        self.app.clear_notifications()
         pane = self.focused
         if self.diff.highlight:
             self._searched(None)
@@ -322,9 +330,9 @@ class Browser(Screen[None]):
     def action_export(self) -> None:
         if (call := self.turns.current) is None:
             return
-        calls, name = [call], call.id
+        calls = [call]
         if self.focused is self.sessions:
-            calls, name = self.snapshot.sessions[call.session], call.session
+            calls = self.snapshot.sessions[call.session]
         elif self.focused is self.findings and (finding := self.findings.current):
-            calls, name = [self.snapshot.reports[each] for each in finding.calls], finding.code
-        ask_and_export(self.app, self.source, name, calls)
+            calls = [self.snapshot.reports[each] for each in finding.calls]
+        ask_and_export(self.app, self.source, calls)

@@ -1,6 +1,5 @@
 """Asks for a file name, and writes a bug report there."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from replay.tui.dialogs import Prompt
 from replay.tui.source import Source
 
 
-def ask_and_export(app: App[Any], source: Source, name: str, calls: list[CallReport]) -> None:
+def ask_and_export(app: App[Any], source: Source, calls: list[CallReport]) -> None:
     def write(path: str) -> None:
         from replay.report.export.files import export
 
@@ -29,5 +28,6 @@ def ask_and_export(app: App[Any], source: Source, name: str, calls: list[CallRep
         if path:
             app.run_worker(lambda: write(path), thread=True)
 
-    suggested = f"replay-{re.sub(r'[^A-Za-z0-9]+', '-', name)[-60:].strip('-')}.md"
+    # The file's name travels with the report, and a session's name may be an address or a customer's id.
+    suggested = f"replay-{next((cause.code for call in calls if (cause := call.main_cause)), 'report')}.md"
     app.push_screen(Prompt("Export to (.md, .html, .jsonl)", suggested), answered)

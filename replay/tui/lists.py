@@ -160,10 +160,11 @@ class FindingList(ItemList[Finding]):
         return [("cause", self._widest, False), ("place", 0, False), ("calls", 5, True), ("lost", 10, True)]
 
     def cell(self, item: Finding, column: str, width: int) -> Line:
+        if column == "place":
+            return [Span(visible(item.path), "path"), Span(visible(f"{'  ' * bool(item.path)}{item.summary}"), "dim")]
         return [
             {
                 "cause": Span(item.code, "" if item.lost_tokens else "dim"),
-                "place": Span(visible(item.path), "path"),
                 "calls": Span(f"{len(item.calls) + item.calls_left_out:,}"),
                 "lost": lost_cell(item.lost_usd, item.lost_tokens),
             }[column]

@@ -77,10 +77,13 @@ class Source:
         first = self._follower is None
         self._follower = self._follower or Follower(self.target.path)
         news = self._follower.poll()
-        if not news.calls:
+        gone = self._follower.gone
+        if not news.calls and not gone:
             return None
+        if gone:
+            self._followed = [call for call in self._followed if call.source not in gone]
         self._followed += news.calls
-        if first or any(map(self._is_late, news.calls)):
+        if first or gone or any(map(self._is_late, news.calls)):
             case = Case(new_engine(), news.warnings())
             case.add(self._followed)
             with self.lock:

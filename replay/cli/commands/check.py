@@ -76,6 +76,8 @@ def _policy(accept: Sequence[str], warn_below: float | None, critical_below: flo
     config, usual = load_config(), Policy()
     warn = next(rate for rate in (warn_below, config.warn_below, usual.warn_below) if rate is not None)
     critical = next((rate for rate in (critical_below, config.critical_below) if rate is not None), None)
+    if critical is not None and critical > warn and (warn_below, config.warn_below) != (None, None):
+        raise click.UsageError("the critical rate must not be above the rate that warns")
     codes = frozenset(known_code(code) for given in (*config.accept, *accept) for code in given.split(","))
     return Policy(codes, warn, min(warn, usual.critical_below) if critical is None else critical)
 

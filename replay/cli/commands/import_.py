@@ -31,7 +31,12 @@ def command(paths: tuple[Path, ...], as_json: bool) -> None:
 
     folder = capture_folder()
     importer = Importer(folder, Masker(Key.of_user()))
-    _copy(importer, paths)
+    try:
+        _copy(importer, paths)
+    except ReplayError:
+        if importer.added and not as_json:
+            _summarise(importer, folder)
+        raise
     warnings = importer.account.warnings()
     for warning in warnings:
         terminal.complain("warning", warning)

@@ -56,8 +56,10 @@ def command(program: tuple[str, ...], target: str | None, within: str | None) ->
             terminal.tell("replay: model calls are answered from the recording. The program's tools do run, for real.")
 
             def line(diagnosis: "Diagnosis") -> str:
-                before = opened.case.diagnosis([node.report for node in replies.paired()])
-                return comparison_line(before, diagnosis, replies.used)
+                # A program that stopped early has not mended the misses that it never came to.
+                used = sorted(replies.used, key=lambda node: node.order)
+                before = opened.case.diagnosis([node.report for node in used])
+                return comparison_line(before, diagnosis, len(replies.paired()))
 
         with surroundings as plan:
             try:

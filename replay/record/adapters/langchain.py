@@ -27,12 +27,19 @@ _MESSAGES_REMEMBERED = 20_000
 
 def watch_cache(cache: BaseCache) -> BaseCache:
     """The same cache, with its hits and misses recorded while `replay.capture()` runs."""
-    return _WatchedCache(cache)
+    _require(cache, BaseCache)
+    return cache if isinstance(cache, _WatchedCache) else _WatchedCache(cache)
 
 
 def watch_limiter(limiter: BaseRateLimiter) -> BaseRateLimiter:
     """The same limiter, with each wait noted on the call that follows it."""
-    return _WatchedLimiter(limiter)
+    _require(limiter, BaseRateLimiter)
+    return limiter if isinstance(limiter, _WatchedLimiter) else _WatchedLimiter(limiter)
+
+
+def _require(given: object, kind: type) -> None:
+    if not isinstance(given, kind):
+        raise TypeError(f"replay watches an instance of {kind.__name__}, not {given!r}")
 
 
 class _Wrapper:
@@ -41,6 +48,18 @@ class _Wrapper:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_inner"), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("_inner", "_personal"):
+            object.__setattr__(self, name, value)
+        else:
+            setattr(self._inner, name, value)
+
+    def __len__(self) -> int:
+        return len(self._inner)
+
+    def __bool__(self) -> bool:
+        return bool(self._inner)
 
 
 class _WatchedCache(_Wrapper, BaseCache):

@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 
 from replay.analysis.node import Node
 from replay.dialects import marks
@@ -9,6 +10,7 @@ from replay.dialects.body import Body
 from replay.dialects.jsontext import JsonObject, as_dict, as_text, dumps, parse_or_none
 from replay.dialects.registry import asks_a_model, dialect_at, dialect_of
 from replay.dialects.streams import restream, wants_stream
+from replay.record.hook import masker_for
 from replay.record.naming import UNNAMED_PREFIX, Names
 from replay.record.proxy.asgi import Exchange, RefusedError
 from replay.record.proxy.client_names import client_names
@@ -26,31 +28,36 @@ _VERDICTS = (
 
 
 class Answerer:
-    def __init__(self, replies: Replies, upstreams: dict[int, Upstream], recorder: Recorder) -> None:
+    def __init__(self, replies: Replies, upstreams: dict[int, Upstream], folder: Path, *, masks: bool) -> None:
         self._replies = replies
         self._upstreams = upstreams
-        self._recorder = recorder
+        self._folder = folder
+        self._masks = masks
+        self._recorders: dict[bytes, Recorder] = {}
         self._mark = f"rerun-{time.strftime('%H%M%S')}-{os.urandom(2).hex()}"
 
     async def __call__(self, exchange: Exchange) -> None:
         diverted = as_dict(parse_or_none(exchange.header.get(HEADER, "")))
         url, body = as_text(diverted.get("url")) or self._url(exchange), await _whole_body(exchange)
-        request = Body(body)
+        request, recorder = (
+            Body(body),
+            self._recorder(diverted.get("mask") or self._masks, bool(diverted.get("hashes_only"))),
+        )
         is_call = exchange.method == "POST" and dialect_at(url) and asks_a_model(url, body)
         if not is_call or (dialect := dialect_of(url, request)) is None:
-            place = self._recorder.folder.masker.text(url.partition("?")[0])
+            place = recorder.folder.masker.text(url.partition("?")[0])
             raise RefusedError(404, f"{exchange.method} {place} was not sent: recordings hold no reply of this kind")
         names = Names(*(as_text(diverted.get(field)) for field in Names._fields))
         names = names.over(client_names(exchange.header, body))
         session = names.session or f"{UNNAMED_PREFIX}{diverted.get('process') or os.getpid()}"
         new = names._replace(session=session).set_apart(self._mark)
         headers = [pair for pair in exchange.headers if pair[0] != "content-encoding"]
-        recording = self._recorder.begin(url, headers, body, new)
+        recording = recorder.begin(url, headers, body, new)
         try:
-            node = self._replies.take(session, names.agent, dialect, request)
+            node = self._replies.take(names._replace(session=session), dialect, request)
             status, reply = _reply_of(node)
         except NoReplyError as error:
-            caller = self._recorder.folder.masker.text(session)
+            caller = recorder.folder.masker.text(session)
             refusal = RefusedError(400, f"a call of {caller} has no recorded reply: {error}")
             _finish(recording, refusal.status, {}, refusal.body())
             raise refusal from None
@@ -61,6 +68,12 @@ class Answerer:
         kind, chunks = restream(dialect, reply, url)
         await exchange.begin(status, [(b"content-type", kind.encode())])
         await exchange.write(b"".join(chunks), last=True)
+
+    def _recorder(self, mask: bool | list[str], hashes_only: bool) -> Recorder:
+        if (key := dumps((mask, hashes_only))) not in self._recorders:
+            masker = masker_for(mask, hashes_only)
+            self._recorders[key] = Recorder(self._folder, masker=masker, quotes_errors=not hashes_only)
+        return self._recorders[key]
 
     def _url(self, exchange: Exchange) -> str:
         upstream = self._upstreams.get(exchange.port)

@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from replay.record import privacy
 from replay.record.adapters.patching import Patcher
 from replay.record.naming import current_names
 from replay.record.run.plan import Plan
@@ -62,7 +63,7 @@ def _label(method: str, url: str, body: object) -> dict[str, str]:
     """The header that a diverted request gets, or nothing for a request that is left alone."""
     if not _diversion.takes(method, url, body):
         return {}
-    return {HEADER: json.dumps({"url": url, "process": os.getpid(), **current_names()._asdict()})}
+    return {HEADER: json.dumps({"url": url, "process": os.getpid(), **current_names()._asdict(), **privacy.asked})}
 
 
 def _httpx(httpx: ModuleType, patcher: Patcher) -> None:

@@ -1,16 +1,18 @@
 """Finds the recorded call whose reply answers a new request."""
 
 import re
-from collections import OrderedDict, deque
-from collections.abc import Iterable, Iterator
+from collections import Counter, OrderedDict, deque
+from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
 
 from replay.analysis.node import Node
 from replay.analysis.wording import counted
+from replay.dialects import marks
 from replay.dialects.base import Dialect
 from replay.dialects.body import Body
 from replay.dialects.prompt import PromptBuilder
-from replay.record.naming import UNNAMED_PREFIX
+from replay.errors import ReplayError
+from replay.record.naming import UNNAMED_PREFIX, Names
 
 _LANES_COMPARED = 64
 _LANES_FINISHED = 16
@@ -66,20 +68,25 @@ class _Playback:
 class Replies:
     """Matches by session, lane and order. Content only tells lanes apart, so a mended prefix still gets its reply."""
 
-    def __init__(self, nodes: Iterable[Node]) -> None:
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        if nodes and all(node.call.reply and marks.HIDDEN_START in node.call.reply.raw() for node in nodes):
+            raise ReplayError("this recording holds only hashes of its replies, so it cannot answer a program")
+        owners = Counter(name for name, _ in {(node.call.session, node.call.envelope.tenant) for node in nodes})
+        self._shared_names = {name for name, count in owners.items() if count > 1}
         self._recorded: dict[str, list[Node]] = {}
         for node in nodes:
-            self._recorded.setdefault(node.call.session, []).append(node)
+            self._recorded.setdefault(self._name(node.call.session, node.call.envelope.tenant), []).append(node)
         self._unpaired = OrderedDict(self._recorded)
         self._playbacks: dict[str, _Playback] = {}
         self._builder = PromptBuilder()
-        self.used = 0
+        self.used: list[Node] = []
 
     def paired(self) -> list[Node]:
         """The calls of each recorded session that the program has used."""
         return [node for name, nodes in self._recorded.items() if name not in self._unpaired for node in nodes]
 
-    def take(self, session: str, agent: str, dialect: Dialect, request: Body) -> Node:
+    def take(self, names: Names, dialect: Dialect, request: Body) -> Node:
+        session, agent = self._name(names.session, names.tenant), names.agent
         playback = self._playbacks.get(session) or self._pair(session)
         candidates = list(playback.candidates(dialect, agent))
         if not candidates:
@@ -101,11 +108,15 @@ class Replies:
         node, lane = candidates[0]
         if not lane.waiting:
             raise NoReplyError(
-                f"the nearest is {node.report.id}, the last call of lane {node.report.lane}, and its reply is used"
+                f"the nearest is {node.report.id}, the last call of lane {node.report.lane}, and it is used up"
             )
         playback.use(node, lane)
-        self.used += 1
+        self.used.append(node)
         return node
+
+    def _name(self, session: str, tenant: str) -> str:
+        """Tenants who use one thread's name still have a conversation each."""
+        return f"{session}@{tenant}" if session in self._shared_names else session
 
     def _pair(self, session: str) -> _Playback:
         name: str | None = session

@@ -9,9 +9,7 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies
 
 from replay.dialects.registry import DIALECTS, TELLING_KEYS, TELLING_URLS
-from replay.record.hook import masker_for
 from replay.record.proxy.serving import Server, listen, url_of
-from replay.record.recorder import Recorder
 from replay.record.run.plan import Plan
 from replay.record.run.routes import BASE_URLS, Routes
 from replay.rerun.offline import diverting
@@ -52,14 +50,14 @@ def answering(
         **_proxy_variables(url_of(door)),
     }
     preload = json.dumps(str(Path(diverting.__file__).with_suffix(".cjs")), ensure_ascii=False)
-    answerer = Answerer(replies, routes.upstreams, Recorder(folder, masker=masker_for(masks_personal_data)))
+    answerer = Answerer(replies, routes.upstreams, folder, masks=masks_personal_data)
     gate = Gate(diversion, _secure_hosts(urls), set(map(url_of, routes.listeners)), warn)
     with Server(answerer, [front, *routes.listeners], warn).in_background(), gate.in_background(door):
         yield Plan(diverting.__name__, str(folder), journal, routes.swapped, [], forced, f"--require {preload}")
 
 
 def _was_masked(recorded: Sequence[Call]) -> bool:
-    """The program's own capture is off in a rerun, so the recording has to tell whether it masks personal data."""
+    """For a program that cannot say so itself, the recording tells whether personal data is to be masked."""
     pieces = {piece for call in recorded for items in call.request.holes.values() for piece in items.pieces()}
     signs = {f"[redacted:{kind}:".encode() for kind in ("custom", *(pattern.kind for pattern in PERSONAL))}
     return any(sign in piece for piece in pieces if b"[redacted:" in piece for sign in signs)

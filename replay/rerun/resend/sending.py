@@ -21,6 +21,7 @@ _ATTEMPTS = 3
 _LONGEST_WAIT_S = 120
 _TIMEOUT = httpx2.Timeout(600, connect=10)
 _MAX_REPLY_BYTES = 32 * 2**20
+_NO_MODEL = "the answer is not a model's reply"
 _REFUSES_THIS_BODY = (400, 413, 422)  # Such a refusal may be the very finding, so the next call still goes.
 
 
@@ -88,11 +89,15 @@ class Sender:
                 self._budget.charge(request.worst, request.rates)
             return None, Reply(error=str(error) or type(error).__name__)
         recording.chunk(bytes(data))
-        recording.end()
-        reply = request.node.call.dialect.read_reply(as_dict(parse_or_none(assemble(bytes(data)))))
+        answer = parse_or_none(assemble(bytes(data)))
+        is_stray = response.status_code < 300 and type(answer) is not dict  # Such as a gateway's login page.
+        recording.end(_NO_MODEL if is_stray else "")
+        reply = request.node.call.dialect.read_reply(as_dict(answer))
         # What the server may have worked on without saying how much is charged at its worst.
         if reply.usage or not 300 <= response.status_code < 500:
             self._budget.charge(reply.billed or reply.usage or request.worst, request.rates)
+        if is_stray:
+            raise ReplayError(f"{request.node.report.id} got HTTP {response.status_code}, but {_NO_MODEL}. Check --to.")
         return response, reply
 
     def _safe(self, text: str) -> str:
