@@ -58,7 +58,7 @@ def hook():
     for name, calls in cases.items():
         added, parsing = hook_cost(calls)
         row(name, f"{added * 1000:.2f} ms, {added / parsing:.2f} x json.loads; {3600 / added / 1e6:.1f} M calls/hour")
-    for option, value in {"sample": 0, "mask": True, "on_change": id, "hashes_only": True}.items():
+    for option, value in {"mask": True, "on_change": id, "hashes_only": True}.items():
         row(f"healthy session, with {option}", f"{hook_cost(logs.session(0), **{option: value})[0] * 1000:.2f} ms")
     log = made("one.jsonl", sessions(1))
     for peer in ("tokenbill", "promptcachelint"):
