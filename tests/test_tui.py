@@ -202,6 +202,15 @@ async def test_warnings_are_counted_in_the_headline_and_shown_on_a_key():
         await tui.until("log.jsonl:3")
 
 
+async def test_the_diff_scrolls_to_a_change_inside_a_wrapped_line():
+    chat = Claude()
+    for word in ("apple", "melon"):
+        chat.system = f"{'日本語' * 200} {word}\n{prose(9000, 'system')}"
+        chat.turn()
+    async with browse(chat.save(), size=(80, 24)) as tui:
+        assert "apple" in (await tui.until("[4] Diff")).partition("[4] Diff")[2]
+
+
 async def test_help_is_about_the_focused_pane(log):
     async with browse(log) as tui:
         assert "read from the cache" in (screen := await tui.press("?")) and "Show only misses" in screen

@@ -23,7 +23,7 @@ class Marker(Struct, frozen=True, gc=False):
     ttl: int
 
 
-class Span(Struct, frozen=True, gc=False):
+class PartSource(Struct, frozen=True, gc=False):
     """Where a run of parts came from."""
 
     first_part: int
@@ -38,7 +38,7 @@ class Prompt:
         self.dialect = dialect
         self.body = body
         self.parts: list[Part] = []
-        self.spans: list[Span] = []
+        self.spans: list[PartSource] = []
         self.keys: list[int] = []
         self.tools_end = 0
         self.history_start = 0
@@ -116,7 +116,7 @@ class Prompt:
 
     def add(self, runs: list[tuple[Run, int]], path: str, *, indexed: bool, held: bool = False) -> None:
         """Append the first so many parts of each run."""
-        self.spans.append(Span(len(self.parts), path, indexed, held))
+        self.spans.append(PartSource(len(self.parts), path, indexed, held))
         for run, length in runs:
             self.parts += run.parts[:length]
             self.keys += run.keys[: run.starts[length]]
@@ -124,7 +124,7 @@ class Prompt:
             self.offsets.append(run.offsets, run.starts[length])
         self._runs += runs
 
-    def span_of(self, part: int) -> Span:
+    def span_of(self, part: int) -> PartSource:
         return next(span for span in reversed(self.spans) if span.first_part <= part)
 
 

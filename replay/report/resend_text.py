@@ -8,11 +8,11 @@ from replay.report.lines import as_text
 from replay.report.whatif_text import remedy_lines
 from replay.rerun.fixes.remedies import Remedy
 from replay.rerun.resend.budget import Budget
-from replay.rerun.resend.planning import Plan, Request
+from replay.rerun.resend.planning import Request, ResendPlan
 
 
 def plan_text(
-    plan: Plan,
+    plan: ResendPlan,
     requests: Sequence[Request],
     budget: Budget,
     key_env: str | None,

@@ -1,5 +1,6 @@
 """The diff pane."""
 
+from itertools import takewhile
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
@@ -47,7 +48,8 @@ class DiffView(LineView):
         drawn = list(diff_lines(self._rows, self.text_width, split=self.is_split))
         lead: list[Line] = [[Span(self._message, "dim")]] if self._message else []
         self._origins = [Row("fold")] * len(lead) + [row for row, _ in drawn]
-        self.show_lines(lead + [line for _, line in drawn], self._line_of(self._target))
+        lines = lead + [line for _, line in drawn]
+        self.show_lines(lines, self._line_of(self._target, lines))
         self._match = self.position - 1
 
     def on_resize(self) -> None:
@@ -70,7 +72,7 @@ class DiffView(LineView):
         self.refresh()
         return found is not None
 
-    def _line_of(self, path: str) -> int:
+    def _line_of(self, path: str, lines: list[Line]) -> int:
         """The top line at which the change at this path is in view."""
         related = (
             index
@@ -79,6 +81,9 @@ class DiffView(LineView):
         )
         if (heading := next(related, None)) is None:
             return 0
-        change = next((i for i in range(heading, len(self._origins)) if self._origins[i].kind == "change"), heading)
+        start = next((i for i in range(heading, len(self._origins)) if self._origins[i].kind == "change"), heading)
+        # A long line wraps, and its changed words may lie some rows down.
+        rows = takewhile(lambda i: self._origins[i] is self._origins[start], range(start, len(lines)))
+        change = next((i for i in rows if any(span.style.endswith("-word") for span in lines[i])), start)
         height = self.content_size.height
         return heading if change + 2 <= heading + height else max(change - (height > 3), heading)

@@ -38,7 +38,7 @@ class Request(Struct):
     rates: Rates | None = None
 
 
-class Plan(Struct):
+class ResendPlan(Struct):
     salt: str
     requests: list[Request]
     masked_values: int
@@ -53,7 +53,7 @@ def calls_to_send(case: Case, calls: Sequence[CallReport], *, one_turn: bool) ->
     return [*parents, *calls]
 
 
-def plan_resend(case: Case, calls: Sequence[CallReport], codes: Collection[str] | None, masker: Masker) -> Plan:
+def plan_resend(case: Case, calls: Sequence[CallReport], codes: Collection[str] | None, masker: Masker) -> ResendPlan:
     recorded, nodes = case.sent(calls), case.sent()
     if not recorded:
         raise ReplayError("there is no call to a provider here: the response cache served all of it")
@@ -68,10 +68,10 @@ def plan_resend(case: Case, calls: Sequence[CallReport], codes: Collection[str] 
         requests.append(Request(draft.finished(), names, played.usage(output), _worst(versions[node], played, output)))
     timed = {cause.code for call in calls for cause in call.causes} & {"expired", "concurrent"}
     changes = outgoing.changes
-    return Plan(salt, requests, masker.masked.total(), changes["thinking"], changes["history"], sorted(timed))
+    return ResendPlan(salt, requests, masker.masked.total(), changes["thinking"], changes["history"], sorted(timed))
 
 
-def addressed(plan: Plan, case: Case, destination: httpx2.URL) -> list[Request]:
+def addressed(plan: ResendPlan, case: Case, destination: httpx2.URL) -> list[Request]:
     """The requests with their URLs, and the prices there. The model that answered before may not be the one asked."""
     requests = []
     for request in plan.requests:

@@ -9,7 +9,7 @@ from replay.dialects.streams import assemble_events
 from replay.store.encodings import decoded
 from replay.store.intake import FileIntake
 from replay.store.readers.base import DocumentReader, LineReader
-from replay.store.readers.exchange import Exchange
+from replay.store.readers.exchange import LoggedExchange
 from replay.store.readers.values import amount
 
 _ACTIONS = {
@@ -92,7 +92,7 @@ def _add(file: FileIntake, line: int | None, record: Json) -> None:
     reply = {"error": failure} if failure else _reply(file, record, operation.startswith("Converse"))
     model, region = as_text(record.get("modelId")).encode(errors="replace"), as_text(record.get("region"))
     timings = as_dict(reply.get("amazon-bedrock-invocationMetrics"))
-    Exchange(
+    LoggedExchange(
         url=f"https://bedrock-runtime.{region}.amazonaws.com/model/{quote(model, safe='')}/{_ACTIONS[operation]}",
         request=request,
         status=_STATUSES.get(failure, 500) if failure else 200,

@@ -2,7 +2,7 @@
 
 from replay.dialects.jsontext import Json, JsonObject, as_dict, as_text, dig, dumps
 from replay.store.readers.base import DocumentReader
-from replay.store.readers.exchange import Exchange
+from replay.store.readers.exchange import LoggedExchange
 from replay.store.readers.values import lowered
 
 
@@ -18,7 +18,7 @@ class CassetteReader(DocumentReader):
 
     def _interaction(self, interaction: Json) -> None:
         request, response = as_dict(dig(interaction, "request")), as_dict(dig(interaction, "response"))
-        Exchange(
+        LoggedExchange(
             url=as_text(request.get("uri")).strip(),
             method=request.get("method"),
             request_headers=request.get("headers"),

@@ -6,7 +6,7 @@ from replay.errors import ReplayError
 from replay.store.intake import FileIntake
 from replay.store.limits import MAX_LINE_BYTES
 from replay.store.readers.base import DocumentReader, LineReader
-from replay.store.readers.exchange import Exchange
+from replay.store.readers.exchange import LoggedExchange
 from replay.store.readers.values import amount, lowered
 
 _TRACE, _RECORD, _BLOB = "__claude_tap_compact_trace__", "__claude_tap_compact_record__", "__claude_tap_blob_ref__"
@@ -59,7 +59,7 @@ class CompactTapReader(DocumentReader):
 def _add(file: FileIntake, line: int | None, record: Json) -> None:
     request, response = as_dict(dig(record, "request")), as_dict(dig(record, "response"))
     events = [as_dict(dig(event, "data")) for event in as_list(response.get("sse_events"))]
-    exchange = Exchange(
+    exchange = LoggedExchange(
         url=_url(record),
         method=request.get("method"),
         request_headers=request.get("headers"),

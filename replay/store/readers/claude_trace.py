@@ -3,7 +3,7 @@
 from replay.dialects.jsontext import Json, as_dict, as_text, dig, loads
 from replay.store.readers.base import LineReader
 from replay.store.readers.capture import NO_REPLY
-from replay.store.readers.exchange import Exchange
+from replay.store.readers.exchange import LoggedExchange
 from replay.store.readers.values import elapsed_ms
 
 
@@ -19,7 +19,7 @@ class ClaudeTraceReader(LineReader):
         record = loads(line)
         request, response = as_dict(dig(record, "request")), as_dict(dig(record, "response"))
         started = self.file.time(number, "request.timestamp", request.get("timestamp"))
-        Exchange(
+        LoggedExchange(
             url=as_text(request.get("url")).strip(),
             method=request.get("method"),
             request_headers=request.get("headers"),

@@ -14,7 +14,7 @@ from replay.store.readers.values import encoded, integer, lowered
 _OTHER_METHODS = ("GET", "HEAD", "OPTIONS", "PUT", "PATCH", "DELETE", "CONNECT")
 
 
-class Exchange(Struct, kw_only=True):
+class LoggedExchange(Struct, kw_only=True):
     """Fields of type Json are as the log has them."""
 
     url: str

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, parse_or_none
 from replay.store.readers.base import DocumentReader
-from replay.store.readers.exchange import Exchange
+from replay.store.readers.exchange import LoggedExchange
 from replay.store.readers.values import amount
 
 _LAST_FRAMES = ("response.completed", "response.incomplete", "response.failed", "error")
@@ -25,7 +25,7 @@ class HarReader(DocumentReader):
 
     def _entry(self, entry: Json) -> None:
         request, response = as_dict(dig(entry, "request")), as_dict(dig(entry, "response"))
-        exchange = Exchange(
+        exchange = LoggedExchange(
             url=as_text(request.get("url")).strip(),
             method=request.get("method"),
             request_headers=request.get("headers"),
@@ -45,10 +45,10 @@ class HarReader(DocumentReader):
         exchange.reply = _content(as_dict(response.get("content")))
         exchange.add_to(self.file)
 
-    def _socket_turns(self, opening: Exchange, frames: list[Json]) -> list[Exchange]:
+    def _socket_turns(self, opening: LoggedExchange, frames: list[Json]) -> list[LoggedExchange]:
         """The Responses API over a WebSocket, as Codex uses it."""
-        turns: list[Exchange] = []
-        waiting: deque[Exchange] = deque()
+        turns: list[LoggedExchange] = []
+        waiting: deque[LoggedExchange] = deque()
         for frame in frames:
             text = as_text(dig(frame, "data"))
             event = as_dict(parse_or_none(text))

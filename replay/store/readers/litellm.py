@@ -7,7 +7,7 @@ from replay.dialects.usage import openai_usage
 from replay.store.agent_headers import names_from
 from replay.store.intake import FileIntake
 from replay.store.readers.base import LineReader
-from replay.store.readers.exchange import Exchange
+from replay.store.readers.exchange import LoggedExchange
 from replay.store.readers.values import elapsed_ms, lowered
 
 _PATHS = {
@@ -51,7 +51,7 @@ class LiteLLMReader(LineReader):
         failed = payload.get("status") == "failure"
         host = re.match(r"\w+://[^/?]+", as_text(payload.get("api_base")))
         replied = lowered(dig(payload, "hidden_params.additional_headers"))
-        Exchange(
+        LoggedExchange(
             url=(host[0] if host else "") + path,
             request=request,
             status=dig(payload, "error_information.error_code") if failed else 200,
