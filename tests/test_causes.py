@@ -473,3 +473,63 @@ def test_an_unexplained_miss_says_what_the_log_hides():
         del record["ts"]
     call = last(chat)
     assert ["cut" in call.notes[0], "no times" in call.notes[1], "replay.capture()" in call.causes[0].fix] == [True] * 3
+
+
+@pytest.mark.parametrize("kind", [Claude, Gpt])
+def test_the_newest_exchange_moved_ahead_of_older_ones(kind):
+    chat = kind().turns(4)
+    chat.messages[1:] = [*chat.messages[-2:], *chat.messages[1:-2], chat.user("Go on.")]
+    chat.turn()
+    assert {code for code, _ in blamed(chat)} <= {"history-reordered", "history-edited"}
+
+
+def test_a_newest_first_history_is_reordered():
+    chat = Claude()
+    exchanges = []
+    for turn in range(3):
+        question = chat.user(prose(3000, turn))
+        chat.messages = [*exchanges, question]
+        reply = chat.turn()["response"]
+        exchanges = [question, {"role": "assistant", "content": reply["content"]}, *exchanges]
+    assert [code for code, _ in blamed(chat)] == ["history-reordered"]
+
+
+@pytest.mark.parametrize("attachment", ["screenshot", "citations"])
+def test_an_attachment_that_changes_how_the_prompt_is_rendered(attachment):
+    chat = Claude().turns(2)
+    newest = chat.messages[-1]["content"]
+    if attachment == "screenshot":
+        newest[0]["content"] = [{"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PNG}}]
+    else:
+        source = {"type": "text", "media_type": "text/plain", "data": "Terms."}
+        newest.append({"type": "document", "source": source, "citations": {"enabled": True}})
+    chat.turn(read=2700 if attachment == "screenshot" else 0)
+    assert [code for code, _ in blamed(chat)] == ["setting-changed"]
+
+
+def test_a_new_conversation_that_misses_with_another_setting_names_it():
+    first = Claude().turns(1)
+    second = Claude(first.provider, seed="b")
+    second.settings = {"thinking": {"type": "adaptive"}}
+    second.turn(read=0)
+    assert blamed(second) == [("setting-changed", "thinking.type")] and last(second).evidence == "suspected"
+
+
+def test_explicit_mode_reads_only_where_a_marker_stands():
+    def mark(request):
+        newest = request["messages"][-1]
+        newest["content"] = [
+            {"type": "text", "text": newest["content"], "prompt_cache_breakpoint": {"mode": "explicit"}}
+        ]
+
+    chat = Gpt()
+    chat.model, chat.settings = "gpt-5.6", {"prompt_cache_options": {"mode": "explicit"}}
+    for _ in range(2):
+        chat.turn(usage=False, edit=mark)
+    assert blamed(chat) == [("lookback", "")]
+
+
+def test_a_token_count_in_a_log_without_urls_is_no_call():
+    chat = Claude().turns(2)
+    chat.provider.records.append({"request": chat.request(), "response": {"input_tokens": 4800}})
+    assert len(replay.why(chat.save()).calls) == 2

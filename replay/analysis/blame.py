@@ -49,7 +49,11 @@ def all_causes(pair: Pair, entry: Entry, notes: list[str]) -> list[Cause]:
         *server_causes.concurrency(pair, entry),
         *identity_causes(pair),
         *marker_causes.marker_causes(pair, entry),
-        *(server_causes.server_edits(pair, entry) if pair.continues else ()),
+        *(
+            server_causes.server_edits(pair, entry)
+            if pair.continues
+            else setting_causes.setting_causes(pair, entry.end)
+        ),
         *suspects.suspects(pair, entry.end),
     ]
     if pair.child.breakpoints and not cache_model.cached_end(pair.child):

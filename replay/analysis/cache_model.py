@@ -154,6 +154,12 @@ def last_use(node: Node, blocks: int) -> float | None:
     return latest
 
 
+def lookback(node: Node) -> int:
+    """How many positions a marker reads, its own included."""
+    explicit = node.rules.implicit_breakpoints and _explicit_only(node) and _explicit_only(node.parent or node)
+    return 1 if explicit else node.rules.lookback
+
+
 def positions_between(node: Node, start: int, end: int, *, merge_runs: bool) -> int:
     """How many lookback positions lie after block `start`, up to block `end`."""
     blocks = node.prompt.blocks[start:end]

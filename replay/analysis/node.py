@@ -40,7 +40,9 @@ class Node:
         """Set only where it tells what was read."""
         self.model = call.dialect.model(call.request.outline(), call.envelope.url)
         self.host = host_of(call.envelope.url)
-        self.rules = rulebook.lookup(self.reply.model or self.model, self.host, call.started)
+        self.rules = rulebook.lookup(
+            self.reply.model or self.model or call.dialect.usual_model, self.host, call.started
+        )
         self.parent: Node | None = None
         self.held_from: Node | None = None
         """The call whose prompt and reply the server prepends to this one."""

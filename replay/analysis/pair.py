@@ -90,7 +90,7 @@ class Pair:
         if self.same_history:
             return self.new.history_start + len(self.old.keys) - self.old.history_start
         if self.reply_at is not None:
-            return self.reply_at
+            return self._past_displaced(self.reply_at)
         last = next((i for i, block in self.new.blocks_backwards() if block.role == "assistant"), None)
         if last is None or any(block.ident == self.new.blocks[last].ident for block in self.old.blocks):
             return len(self.new.keys)
@@ -104,7 +104,14 @@ class Pair:
     def history_changes(self) -> list[Change]:
         """What became of the parent's messages. Blocks added after them are no change."""
         changes = [] if self.same_history else align_history(self.old, self.new, self.new_turn)
-        return [change for change in changes if change.op != "added" or change.old < len(self.old.keys)]
+        is_displaced = bool(changes) and self.reply_at is not None and self.reply_at < self.new_turn
+        reply = {block.ident for block in self.parent.reply.blocks} if is_displaced else ()
+        return [
+            change
+            for change in changes
+            if change.op != "added"
+            or (change.old < len(self.old.keys) and self.new.blocks[change.new].ident not in reply)
+        ]
 
     def differences(self, change: Change) -> list[tuple[Leaf, Difference]]:
         """The first few ways in which an edited block differs."""
@@ -113,6 +120,20 @@ class Pair:
             found = islice(leaves(self.old.blocks[change.old].value, self.new.blocks[change.new].value), _MAX_LEAVES)
             self._differences[key] = [(leaf, difference) for leaf in found for difference in leaf.differences()]
         return self._differences[key]
+
+    def _past_displaced(self, start: int) -> int:
+        """Where the newest exchange has moved ahead of older ones, those are still the parent's."""
+        old_replies = [
+            index
+            for index, block in self.new.blocks_from(start)
+            if block.role == "assistant" and block.size >= _DISTINCTIVE_SIZE and block.key in self.old_keys
+        ]
+        if not old_replies or self.new.keys[old_replies[-1]] in self.new.keys[:start]:
+            return start
+        end = old_replies[-1] + 1
+        while end < len(self.new.keys) and self.new.keys[end] in self.old_keys:
+            end += 1
+        return end
 
     def _run_start(self, index: int) -> int:
         """The first of the new assistant blocks that lead up to this one."""

@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 from msgspec import Struct
 
 from replay.analysis import cache_model
-from replay.analysis.cache_model import ESTIMATE_MARGIN, Entry
+from replay.analysis.cache_model import ESTIMATE_MARGIN, Entry, lookback
 from replay.analysis.causes.identity import identity_causes
 from replay.analysis.causes.places import block_at
 from replay.analysis.causes.server import altered_reply, server_edits
@@ -136,7 +136,7 @@ class _Cache:
                 if chain[end] not in self._marked:
                     continue
                 distance = cache_model.positions_between(node, end, marker, merge_runs=node.rules.merges_tool_runs)
-                if distance >= node.rules.lookback:
+                if distance >= lookback(node):
                     break
                 for entry in self._marked[chain[end]]:
                     if entry.tokens and _readable_blocks(entry, node) >= end:

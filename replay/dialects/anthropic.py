@@ -93,6 +93,7 @@ class Anthropic(Dialect):
         Setting("inference_geo", "tools", documented=False),
         Setting("service_tier", "tools", documented=False, default="auto"),
     )
+    usual_model = "claude"
     takes_markers = signs_thinking = lists_system = inherits_head = True
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:

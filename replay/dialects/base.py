@@ -56,6 +56,8 @@ class Dialect:
     layout: ClassVar[tuple[tuple[str, Section, ItemReader], ...]]
     """Where the prompt's items are in the body, in render order, and how to read one."""
     settings: ClassVar[tuple[Setting, ...]] = ()
+    usual_model: ClassVar[str] = ""
+    """Whose rules apply where only a URL, which the log lacks, would name the model."""
     usage_hint: ClassVar[str] = "Log each reply with its request."
     marker_name: ClassVar[str] = ANTHROPIC_MARKER
     takes_markers: ClassVar[bool] = False

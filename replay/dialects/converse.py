@@ -70,6 +70,7 @@ class Converse(Dialect):
         Setting("guardrailConfig", "tools", documented=False),
     )
     usage_hint = "Read each stream to its metadata event, which holds the usage."
+    usual_model = "claude"
     marker_name = CONVERSE_MARKER
     takes_markers = signs_thinking = lists_system = True
 

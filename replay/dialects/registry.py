@@ -21,6 +21,8 @@ DIALECTS: tuple[Dialect, ...] = (Gemini(), Converse(), CHAT, ANTHROPIC, Interact
 # What tells a call to a model from other traffic at the same path.
 TELLING_URLS = ("/model/", "/models/", "/deployments/", "enerateContent", "/chat/completions")
 TELLING_KEYS = (b'"model"', b'"agent"', b'"prompt"')
+_COUNTS = frozenset({"input_tokens", "inputTokens", "totalTokens"})
+_BESIDE_COUNTS = frozenset({"object", "context_management", "promptTokensDetails", "totalBillableCharacters"})
 _NOT_A_CALL = (
     r"/(?:count[-_]tokens|input_tokens|cachedContents|embeddings|moderations|batches)$|[tT]okens$|[eE]mbedContents?$"
 )
@@ -50,7 +52,8 @@ def dialect_of(url: str, request: Body, reply: JsonObject | None = None) -> Dial
         if _is_shared_endpoint(url) and "anthropic_version" not in fields:
             return _by_shape(request, fields, reply or {}) if "messages" in fields else None
         return dialect
-    return None if re.search(_NOT_A_CALL, _path(url)) else _by_shape(request, fields, reply or {})
+    only_counts = reply and not _COUNTS.isdisjoint(reply) and reply.keys() <= _COUNTS | _BESIDE_COUNTS
+    return None if only_counts or re.search(_NOT_A_CALL, _path(url)) else _by_shape(request, fields, reply or {})
 
 
 def _by_shape(request: Body, fields: JsonObject, reply: JsonObject) -> Dialect | None:

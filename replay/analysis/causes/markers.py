@@ -2,7 +2,15 @@
 
 from collections.abc import Iterator
 
-from replay.analysis.cache_model import ESTIMATE_MARGIN, Entry, cached_end, markers, positions_between, tokens_in
+from replay.analysis.cache_model import (
+    ESTIMATE_MARGIN,
+    Entry,
+    cached_end,
+    lookback,
+    markers,
+    positions_between,
+    tokens_in,
+)
 from replay.analysis.causes.places import position
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
@@ -69,14 +77,16 @@ def marker_causes(pair: Pair, entry: Entry) -> Iterator[Cause]:
         )
         return
     distance = positions_between(child, end, reach, merge_runs=child.rules.merges_tool_runs)
-    certain = distance >= child.rules.lookback
+    certain = distance >= lookback(child)
     if not certain:
         distance = positions_between(child, end, reach, merge_runs=False)
-    if distance >= child.rules.lookback:
+    if distance >= lookback(child):
         yield Cause(
             "lookback",
             "",
-            f"the entry lies {distance} positions behind the marker, and the provider looks at {child.rules.lookback}",
+            f"the entry lies {distance} positions behind the marker, and the provider looks at {lookback(child)}"
+            if lookback(child) > 1
+            else "the marker moved on, and in explicit mode the provider reads only where a marker stands",
             f"keep a second marker on {_marked_path(child, end)}, where the previous request had its last",
             evidence="confirmed" if certain else "suspected",
             position=position(pair.old, end),

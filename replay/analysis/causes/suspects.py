@@ -9,12 +9,13 @@ from replay.analysis.pair import Pair
 from replay.analysis.results import Cause
 from replay.analysis.wording import duration
 from replay.dialects.blocks import Block
-from replay.dialects.jsontext import as_text
+from replay.dialects.jsontext import as_list, as_text, dig
 
 
 def suspects(pair: Pair, end: int) -> Iterator[Cause]:
     """Changes that the rules call harmless, or whose effect no provider documents."""
     yield from _billing_header(pair)
+    yield from _citations(pair, end)
     if pair.child.rules.cache == "breakpoint" and pair.old.history_start < end:
         after = next((i for i, block in pair.new.blocks_from(pair.new_turn) if _is_image(block)), None)
         if after is not None and not any(map(_is_image, pair.old.blocks)):
@@ -94,5 +95,31 @@ def _billing_header(pair: Pair) -> Iterator[Cause]:
         )
 
 
+def _citations(pair: Pair, end: int) -> Iterator[Cause]:
+    """The switch sits on a document, but the provider writes it into the system prompt."""
+    if pair.child.rules.cache != "breakpoint" or end <= pair.old.tools_end:
+        return
+    fresh = pair.new.blocks_from(pair.new_turn if pair.same_history else pair.common)
+    index = next((i for i, block in fresh if _cites(block)), None)
+    if index is not None and not any(map(_cites, pair.old.blocks)):
+        yield Cause(
+            "setting-changed",
+            pair.new.path(index),
+            "citations were switched on, which changes the system prompt that the provider renders",
+            "enable citations on a document of the first turn, or in a conversation of its own",
+            position=position(pair.old, pair.old.tools_end),
+            place="citations",
+        )
+
+
 def _is_image(block: Block) -> bool:
+    if block.kind == "result":  # A screenshot, as Anthropic or Converse nests it.
+        content = as_list(dig(block.value, "content") or dig(block.value, "toolResult.content"))
+        return any(dig(item, "type") == "image" or dig(item, "image") for item in content)
     return block.kind == "media" and "image" in block.name
+
+
+def _cites(block: Block) -> bool:
+    return block.kind == "media" and bool(
+        dig(block.value, "citations.enabled") or dig(block.value, "document.citations.enabled")
+    )

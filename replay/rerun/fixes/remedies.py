@@ -102,8 +102,8 @@ def obstacle(node: Node, cause: Cause) -> str | None:
         return _OBSTACLES.get(cause.code, "no rewrite is known for it")
     if cause.code == "thinking-dropped" and cause.place == "server":
         return "the provider drops this reasoning itself"
-    if cause.place == "images":
-        return "the image has to enter the conversation some time"
+    if cause.place in ("images", "citations"):
+        return "the attachment has to enter the conversation some time"
     if cause.place == "form":
         return "only a gateway would tell the two forms apart"
     if cause.code in ("below-minimum", "no-breakpoint") and (
