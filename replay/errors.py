@@ -3,3 +3,7 @@
 
 class ReplayError(Exception):
     """Unusable input or a refused action. The message says what failed, where, and what to try."""
+
+
+class NewerFormatError(ReplayError):
+    """A capture or a bundle that a later release wrote."""

@@ -40,6 +40,8 @@ class Opened(Struct):
     """Those that the target names."""
     session: str | None = None
     turn: int | None = None
+    too_new: ReplayError | None = None
+    """Why a file of the folder was left unread, if a later release wrote it."""
 
     def one_call(self) -> CallReport:
         """The call that the target names, or else its first miss, or else its last call."""
@@ -69,6 +71,7 @@ def open_target(
     if not case.reports:
         raise targets.no_calls(target.path, intake)
     opened = select(target, case)
+    opened.too_new = intake.too_new
     if filters and filters != Filters():
         opened.calls = [call for call in opened.calls if filters.admit(call)]
         if not opened.calls:

@@ -272,3 +272,15 @@ print(aiohttp.ClientSession._request.__code__, botocore.httpsession.URLLib3Sessi
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "adapters/aiohttp.py" in done.stdout
     assert "adapters/botocore.py" in done.stdout
+
+
+def test_a_bedrock_model_has_its_price_behind_a_private_endpoint():
+    usage = {"inputTokens": 2000, "outputTokens": 10, "cacheReadInputTokens": 0, "cacheWriteInputTokens": 0}
+    hosts = ("bedrock-runtime.us-east-1.amazonaws.com", "vpce-1.bedrock-runtime.us-east-1.vpce.amazonaws.com")
+    lines = (
+        {"url": f"https://{host}/model/{MODEL}/converse", "request": CONVERSE, "response": {"usage": usage}}
+        for host in hosts
+    )
+    Path("log.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    public, private = replay.why("log.jsonl").calls
+    assert private.cost_usd == public.cost_usd > 0

@@ -322,3 +322,51 @@ def test_many_sessions_take_flat_memory_and_no_descriptors(monkeypatch):
     assert late[0] - early[0] < 10_000
     assert late[1] <= early[1]
     assert len(answered()) == 600
+
+
+def test_a_capture_that_is_truncated_goes_on_in_a_new_file(tmp_path):
+    with replay.capture(), replay.session("s"):
+        ask("first")
+        next(tmp_path.glob("captures/s/*.jsonl")).write_bytes(b"")
+        ask("second")
+    assert answered() == ["second"]
+
+
+async def test_tasks_that_share_one_session_object_keep_their_own_names():
+    planner = replay.session(agent="planner")
+
+    async def serve(name):
+        with replay.session(name):
+            with planner:
+                await asyncio.sleep(0)
+            ask(name)
+
+    with replay.capture():
+        await asyncio.gather(serve("alice"), serve("bob"))
+    assert {call.session: (asked(call), call.envelope.agent) for call in recorded()} == {
+        name: (name, "") for name in ("alice", "bob")
+    }
+
+
+def test_generators_that_overlap_leave_no_name_behind():
+    def stream(name):
+        with replay.session(name):
+            yield
+
+    streams = [stream("carol"), stream("dave")]
+    for each in streams * 2:
+        next(each, None)
+    with replay.capture():
+        ask("later")
+    assert recorded()[0].session.startswith("process-")
+
+
+def test_a_providers_error_in_mid_stream_is_not_blamed_on_the_program(server):
+    import anthropic
+
+    error = b'event: error\ndata: {"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}\n\n'
+    server.answers.append(Answer(iter([*message_events("Hel")[:3], error, b": more\n\n"])))
+    client = anthropic.Anthropic(base_url=server.url, api_key="dummy")
+    with replay.capture(), pytest.raises(anthropic.APIStatusError):
+        list(client.messages.create(model="m", max_tokens=9, messages=[], stream=True))
+    assert replay.why().calls[0].error == "the provider sent an error: Overloaded"

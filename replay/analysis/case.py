@@ -115,12 +115,11 @@ def _notes(nodes: Sequence[Node]) -> list[str]:
         )
     if copies := sum(LOGGED_TWICE in node.report.notes for node in nodes):
         notes.append(f"The log holds {counted(copies, 'call')} twice. A copy adds to what was spent, but is no miss.")
+    # Where some calls have a price, a bill that leaves the others out would mislead.
+    billed = any(node.report.cost_usd is not None for node in nodes)
+    unknown = (node.report for node in nodes if node.report.lost_usd is None and not node.failure)
     if unpriced := sorted(
-        {
-            node.report.model or "this model"
-            for node in nodes
-            if node.report.lost_usd is None and node.report.lost_tokens
-        }
+        {call.model or "this model" for call in unknown if call.lost_tokens or (billed and call.input_tokens)}
     ):
         notes.append(no_price(unpriced))
     return notes

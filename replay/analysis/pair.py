@@ -8,6 +8,7 @@ from replay.analysis.diffing.leaves import Leaf, leaves
 from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.diffing.texts import Difference
 from replay.analysis.node import Node
+from replay.store.headers import REQUEST_ID_HEADERS
 
 _DISTINCTIVE_SIZE = 48
 _MAX_LEAVES = 20
@@ -51,8 +52,12 @@ class Pair:
     @property
     def is_copy(self) -> bool:
         """Overlapping logs hold a call twice. A provider never gives two replies one id."""
-        old, new = self.parent.reply, self.child.reply
-        return self.gap == 0 and bool(new.id) and old == new and self.old.keys == self.new.keys
+        if self.gap != 0 or self.parent.reply != self.child.reply or self.old.keys != self.new.keys:
+            return False
+        old, new = (
+            [node.call.outcome.headers.get(name) for name in REQUEST_ID_HEADERS] for node in (self.parent, self.child)
+        )
+        return old == new and (bool(self.child.reply.id) or any(new))
 
     @cached_property
     def common(self) -> int:

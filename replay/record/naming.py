@@ -25,7 +25,7 @@ class Names(NamedTuple):
 
 
 _UNNAMED = Names()
-_given: ContextVar[Names] = ContextVar("replay_names", default=_UNNAMED)
+_open_blocks: ContextVar[tuple["session", ...]] = ContextVar("replay_names", default=())
 
 
 class session:
@@ -35,15 +35,17 @@ class session:
     """
 
     def __init__(self, name: object = None, *, agent: str | None = None, tenant: object = None) -> None:
-        self._names = Names(*("" if value is None else str(value) for value in (name, agent, tenant)))
-        self._outer: list[Names] = []
+        self.names = Names(*("" if value is None else str(value) for value in (name, agent, tenant)))
 
     def __enter__(self) -> None:
-        self._outer.append(outer := _given.get())
-        _given.set(self._names.over(outer))
+        _open_blocks.set((*_open_blocks.get(), self))
 
     def __exit__(self, *_: object) -> None:
-        _given.set(self._outer.pop())  # Not `reset`, which fails when a generator ends in another context.
+        # Generators end their blocks in any order, and sometimes in another context.
+        newest_first = list(reversed(_open_blocks.get()))
+        if self in newest_first:
+            newest_first.remove(self)
+            _open_blocks.set(tuple(reversed(newest_first)))
 
     def __call__(self, function: _Function) -> _Function:
         import inspect
@@ -53,22 +55,22 @@ class session:
 
         @wraps(function)
         def named(*args: Any, **kwargs: Any) -> Any:
-            with self._afresh():
+            with self:
                 return function(*args, **kwargs)
 
         @wraps(function)
         async def named_async(*args: Any, **kwargs: Any) -> Any:
-            with self._afresh():
+            with self:
                 return await function(*args, **kwargs)
 
         return cast(_Function, named_async if inspect.iscoroutinefunction(function) else named)
 
-    def _afresh(self) -> "session":
-        return session(self._names.session, agent=self._names.agent, tenant=self._names.tenant)
-
 
 def current_names() -> Names:
-    return _given.get().over(_from_langgraph())
+    names = _from_langgraph()
+    for block in _open_blocks.get():
+        names = block.names.over(names)
+    return names
 
 
 def _from_langgraph() -> Names:

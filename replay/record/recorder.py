@@ -16,6 +16,7 @@ from weakref import WeakSet
 from xxhash import xxh3_64_intdigest
 
 from replay.dialects import response_cache
+from replay.dialects.base import error_text
 from replay.dialects.jsontext import as_dict, as_list, parse_or_none
 from replay.dialects.registry import asks_a_model, dialect_at
 from replay.dialects.streams import assemble, is_last_event
@@ -183,6 +184,8 @@ class Recording:
             body, error = b"", error or f"the reply could not be recorded: {problem}"
         if error == CLOSED_EARLY and b'"stop_reason":"' in body:  # LiteLLM does not wait for `message_stop`.
             error = ""
+        elif error in (CLOSED_EARLY, ABANDONED) and (refusal := error_text(as_dict(parse_or_none(body)))):
+            error = f"the provider sent an error: {refusal}"  # An SDK raises it, and so stops reading.
         self._body = Decoder()
         self._outcome.error = error if self._recorder.quotes_errors else error.partition(": ")[0]
         self._outcome.duration_ms = self._elapsed_ms()

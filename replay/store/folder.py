@@ -20,7 +20,7 @@ from replay.store.writer import FileWriter
 MIN_FREE_BYTES = 200 * 2**20
 MAX_FILE_BYTES = 64 * 2**20
 _SESSIONS_REMEMBERED = 512
-_TRIES = 8
+_TRIES = 64  # A pruner in a tight loop can win several races running.
 _BYTES_BETWEEN_DISK_CHECKS = 2**20
 IGNORE_ALL = b"# Written by replay: captures hold prompts.\n*\n"
 

@@ -10,6 +10,7 @@ from replay.dialects.body import Body
 from replay.dialects.jsontext import Json
 from replay.dialects.registry import dialect_at, dialect_of
 from replay.dialects.streams import assemble
+from replay.errors import NewerFormatError
 from replay.store.bundle import BundleFile
 from replay.store.call import Call, Envelope, Origin, Outcome
 from replay.store.pool import Pool
@@ -34,6 +35,7 @@ class Intake:
         self.problems: list[Problem] = []
         self.other_entries = 0
         """Entries that were whole, but no call to a model."""
+        self.too_new: NewerFormatError | None = None
         self.interned: dict[bytes, bytes] = {}
         """One copy of each piece, however many files repeat it."""
 

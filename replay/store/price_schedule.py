@@ -1,5 +1,6 @@
 """One model's prices from genai-prices, as a table by date, time of day and prompt size."""
 
+import re
 from datetime import UTC, datetime, time
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
 _OPENAI_12H_WRITE = 2.5  # Times the input price. genai-prices has no such rate.
+_BEDROCK_MODEL = r"\b(?:anthropic|amazon|meta|mistral|cohere|deepseek|openai|qwen)\.[a-z]"
 
 
 class Schedule(Struct, frozen=True):
@@ -56,7 +58,10 @@ def _find(model: str, host: str) -> "ModelInfo | None":
     from genai_prices import Usage, calc_price
 
     # A gateway's own prices if it has any, else those of the model's maker.
-    for name, url in ((model, f"https://{host}/"), (model, None), (model.rpartition("/")[2], None)):
+    places = [(model, f"https://{host}/"), (model, None), (model.rpartition("/")[2], None)]
+    if re.search(_BEDROCK_MODEL, model):  # Behind a private endpoint, only the name tells.
+        places.append((model.rpartition("/")[2], "https://bedrock-runtime.us-east-1.amazonaws.com/"))
+    for name, url in places:
         try:
             return calc_price(Usage(input_tokens=1), name, provider_api_url=url).model
         except (LookupError, ValueError):

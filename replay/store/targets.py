@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from replay.errors import ReplayError
+from replay.errors import NewerFormatError, ReplayError
 from replay.store.files import LogFile, UnknownFormatError
 from replay.store.intake import Intake, Problem
 from replay.store.places import SAMPLES, capture_folder, session_folder
@@ -66,12 +66,14 @@ def log_files(path: Path) -> Iterator[Path]:
     for root, folders, names in os.walk(path):
         hidden = (SAMPLES,) if keeps_samples and root == str(path) else ()
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in hidden)
-        yield from (Path(root, name) for name in sorted(names) if _unrotated(name).endswith(_LOG_SUFFIXES))
+        yield from (Path(root, name) for name in sorted(names) if _is_log(name))
 
 
-def _unrotated(name: str) -> str:
-    """Rotation adds a number or a date, as in `app.jsonl.1`."""
-    return name.lower().rstrip("0123456789-_.")
+def _is_log(name: str) -> bool:
+    """Rotation adds a number or a date, as in `app.jsonl.1`. Firehose's files have a date and no suffix."""
+    if name.lower().rstrip("0123456789-_.").endswith(_LOG_SUFFIXES):
+        return True
+    return "." not in name and re.search(r"\d{4}-\d\d-\d\d", name) is not None
 
 
 def read(path: Path) -> Intake:
@@ -98,6 +100,8 @@ def read_file(log: LogFile, intake: Intake, *, lenient: bool, growing: bool = Fa
     except ReplayError as error:
         if not lenient:
             raise
+        if isinstance(error, NewerFormatError):
+            intake.too_new = error
         if not isinstance(error.__cause__, FileNotFoundError):  # Pruned since it was listed.
             cause = f"no known format ({error.looks})" if isinstance(error, UnknownFormatError) else str(error)
             intake.problems.append(Problem(str(log.path), None, cause.removeprefix(f"{log.path} ").rstrip(".")))

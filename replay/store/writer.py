@@ -97,6 +97,8 @@ class FileWriter:
             line = self._header + line
         descriptor = os.open(self.path, _OPEN_FLAGS | (os.O_CREAT | os.O_EXCL if creating else 0), 0o600)
         try:
+            if os.fstat(descriptor).st_size != self.size:  # As after logrotate. Our references would lead nowhere.
+                raise FileNotFoundError(f"{self.path} was changed by another program")
             if os.write(descriptor, line) < len(line):
                 raise OSError(f"short write to {self.path}")
         except OSError:

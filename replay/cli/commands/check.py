@@ -89,6 +89,8 @@ def _check(opened: "Opened", policy: "Policy", form: str) -> int:
     from replay.cli.printing import print_alerts
     from replay.report.alert_text import verdict_line
 
+    if opened.too_new:  # CI must not stay green while the calls of upgraded workers go unread.
+        raise opened.too_new
     alerts, totals = alerts_of(opened.calls, opened.case.reports, policy), totals_of(opened.calls)
     if not alerts and totals.errors == totals.calls:
         raise ReplayError(f"no call succeeded, so there is nothing to check. The last: {opened.calls[-1].error}")

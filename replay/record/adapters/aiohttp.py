@@ -21,7 +21,11 @@ def adapt(aiohttp: ModuleType, patcher: Patcher) -> None:
             if (recording := _begin(session, method, str_or_url, options)) is None:
                 return await original(session, method, str_or_url, **options)
             with sending(recording):
-                response = await original(session, method, str_or_url, **options)
+                try:
+                    response = await original(session, method, str_or_url, **options)
+                except aiohttp.ClientResponseError as refusal:  # With `raise_for_status`.
+                    recording.reply_began(refusal.status, _pairs(refusal.headers), encoded=False)
+                    raise
             await _watch(session, response, options, recording)
             return response
 
@@ -69,6 +73,11 @@ class _Tee:
     def __init__(self, stream: Any, recording: Recording) -> None:
         self._stream = stream
         self._recording = recording
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """So that `isinstance` still finds aiohttp's own reader."""
+        return type(self._stream)
 
     def __getattr__(self, name: str) -> Any:
         stream = object.__getattribute__(self, "_stream")

@@ -13,10 +13,10 @@ from replay.store.readers.exchange import LoggedExchange
 from replay.store.readers.values import amount
 
 _ACTIONS = {
-    "Converse": "converse",
-    "ConverseStream": "converse-stream",
-    "InvokeModel": "invoke",
-    "InvokeModelWithResponseStream": "invoke-with-response-stream",
+    "converse": "converse",
+    "conversestream": "converse-stream",
+    "invokemodel": "invoke",
+    "invokemodelwithresponsestream": "invoke-with-response-stream",
 }
 _COUNTS = (
     # The record's own, then its name in Converse and in Anthropic's format.
@@ -82,14 +82,14 @@ def _record(event: Json) -> Json:
 def _add(file: FileIntake, line: int | None, record: Json) -> None:
     if not BedrockReader.recognises(record):
         raise ValueError("it is not a Bedrock invocation record")
-    operation = as_text(record.get("operation")) or "InvokeModel"
+    operation = as_text(record.get("operation")).strip().lower() or "invokemodel"
     if operation not in _ACTIONS:
         file.intake.other_entries += 1
         return
     failure = as_text(record.get("errorCode"))
     if (request := _body(file, record, "input")) is None:
         raise ValueError(_why_no_body(record))
-    reply = {"error": failure} if failure else _reply(file, record, operation.startswith("Converse"))
+    reply = {"error": failure} if failure else _reply(file, record, operation.startswith("converse"))
     model, region = as_text(record.get("modelId")).encode(errors="replace"), as_text(record.get("region"))
     timings = as_dict(reply.get("amazon-bedrock-invocationMetrics"))
     LoggedExchange(
@@ -108,10 +108,15 @@ def _body(file: FileIntake, record: JsonObject, side: str) -> Json:
     if (body := dig(record, f"{side}.{side}BodyJson")) is not None:
         return body
     path = Path(file.source).parent / "data" / as_text(dig(record, f"{side}.{side}BodyS3Path")).rpartition("/")[2]
+    if not is_body_file(path) or not path.is_file():
+        return None
     try:
-        return parse_or_none(decoded(path.read_bytes(), "gzip")) if is_body_file(path) and path.is_file() else None
+        body = parse_or_none(decoded(path.read_bytes(), "gzip"))
     except OSError as error:
         raise ValueError(f"cannot read its body in {path}: {error.strerror}") from None
+    if body is None and side == "input":
+        raise ValueError(f"its request in {path} is cut off, or is not JSON")
+    return body
 
 
 def _why_no_body(record: JsonObject) -> str:

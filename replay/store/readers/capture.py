@@ -6,7 +6,7 @@ import msgspec
 
 from replay.dialects.body import Body
 from replay.dialects.jsontext import Json, as_count, as_dict, loads
-from replay.errors import ReplayError
+from replay.errors import NewerFormatError
 from replay.store.call import Envelope, Origin, Outcome
 from replay.store.intake import FileIntake
 from replay.store.pool import LOST
@@ -97,7 +97,7 @@ class CaptureReader(LineReader):
 
 def check_format(source: str, version: Json) -> None:
     if (as_count(version) or 0) > FORMAT:
-        raise ReplayError(
+        raise NewerFormatError(
             f"{source} is in format {version}, and this release reads up to format {FORMAT}. Upgrade cache-replay."
         )
 
