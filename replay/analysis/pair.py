@@ -8,6 +8,7 @@ from replay.analysis.diffing.leaves import Leaf, leaves
 from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.diffing.texts import Difference
 from replay.analysis.node import Node
+from replay.dialects.blocks import Block
 from replay.store.headers import REQUEST_ID_HEADERS
 
 _DISTINCTIVE_SIZE = 48
@@ -117,6 +118,11 @@ class Pair:
             if change.op != "added"
             or (change.old < len(self.old.keys) and self.new.blocks[change.new].ident not in reply)
         ]
+
+    def fresh_blocks(self) -> list[tuple[int, Block]]:
+        """The history's added and edited blocks, then the new turn, with indexes."""
+        changed = (change.new for change in self.history_changes if change.op in ("added", "edited"))
+        return [*((index, self.new.blocks[index]) for index in changed), *self.new.blocks_from(self.new_turn)]
 
     def differences(self, change: Change) -> list[tuple[Leaf, Difference]]:
         """The first few ways in which an edited block differs."""

@@ -14,8 +14,7 @@ _SAYS_SO = f"(?i){marks.SUMMARY_HEADING}"
 
 def compaction_item(pair: Pair) -> int | None:
     """A provider's own compaction block that the parent did not send."""
-    changed = (change.new for change in pair.history_changes if change.op in ("added", "edited"))
-    come = [*((index, pair.new.blocks[index]) for index in changed), *pair.new.blocks_from(pair.new_turn)]
+    come = pair.fresh_blocks()
     return next((i for i, block in come if block.kind == "compaction" and block.key not in pair.old_keys), None)
 
 

@@ -99,8 +99,7 @@ def _citations(pair: Pair, end: int) -> Iterator[Cause]:
     """The switch sits on a document, but the provider writes it into the system prompt."""
     if pair.child.rules.cache != "breakpoint" or end <= pair.old.tools_end:
         return
-    fresh = pair.new.blocks_from(pair.new_turn if pair.same_history else pair.common)
-    index = next((i for i, block in fresh if _cites(block)), None)
+    index = next((i for i, block in pair.fresh_blocks() if _cites(block)), None)
     if index is not None and not any(map(_cites, pair.old.blocks)):
         yield Cause(
             "setting-changed",
