@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from replay.analysis.bundle import Bundle, read_bundle
+from replay.analysis.bundle import read_bundle
 from replay.analysis.case import Case
 from replay.analysis.engine import Engine
 from replay.analysis.results import CallReport, Diagnosis
@@ -65,8 +65,10 @@ def open_target(
     bundles = [(read_bundle(file, intake.problems), file.calls) for file in intake.bundles]
     case = Case(new_engine(), intake.warnings())
     case.add(intake.calls)
+    # A bundle that lies beside the log that it was made from would count each loss twice.
+    logged = {_facts(node.report) for node in case.nodes.values() if node.call.started} if bundles else set()
     for bundle, payloads in bundles:
-        if not _repeats(bundle, case):
+        if not (logged and logged.issuperset(map(_facts, bundle.chosen()))):
             case.adopt(bundle, payloads)
     if not case.reports:
         raise targets.no_calls(target.path, intake)
@@ -80,16 +82,9 @@ def open_target(
     return opened
 
 
-def _repeats(bundle: Bundle, case: Case) -> bool:
-    """A bundle that lies beside the log that it was made from would count each loss twice."""
-
-    def facts(call: CallReport) -> tuple[object, ...]:
-        return call.turn, call.started_unix_s, call.input_tokens, call.read_tokens
-
-    held = {
-        facts(node.report) for node in case.nodes.values() if node.call.started and node.report.id not in case.entries
-    }
-    return bool(held) and held.issuperset(map(facts, bundle.chosen()))
+def _facts(call: CallReport) -> tuple[object, ...]:
+    """What masking leaves of a call's identity."""
+    return call.turn, call.started_unix_s, call.input_tokens, call.read_tokens
 
 
 def why(target: str | os.PathLike[str] | None = None, *, within: str | os.PathLike[str] | None = None) -> Diagnosis:

@@ -86,7 +86,7 @@ def stored(node: Node, reader: Node | None = None) -> Entry:
     if usage and not node.reply.summed:
         if node.breakpoints and usage.read is not None and usage.write is not None:
             return Entry(node, usage.read + usage.write, True)
-        if "cachedContent" in node.call.request.outline() and usage.read is not None:
+        if node.names_cached_content and usage.read is not None:
             return Entry(node, usage.read, True, 0)
         if not node.breakpoints:
             cacheable = usage.read or usage.input >= node.rules.minimum_tokens or node.reply.self_hosted

@@ -91,6 +91,11 @@ def picture(node: Node) -> Picture:
     )
 
 
+def on_one_path(first: str, second: str) -> bool:
+    """Whether one place in a request lies within the other."""
+    return first.startswith(second) or second.startswith(first)
+
+
 def title_of(block: Block) -> str:
     match block.kind:
         case "tool":

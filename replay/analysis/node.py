@@ -61,6 +61,11 @@ class Node:
         return self.prompts.of(self)
 
     @property
+    def names_cached_content(self) -> bool:
+        """Its prefix is an explicit cache on Gemini's server, of a size that the request does not show."""
+        return "cachedContent" in self.call.request.outline()
+
+    @property
     def failure(self) -> str:
         """Why there is no successful reply, or nothing."""
         outcome = self.call.outcome

@@ -55,11 +55,11 @@ class Lineage:
             return Pair(node.held_from, node)
         tenant = node.call.envelope.tenant
         holders = [holder for holder in self._tail_holders(node) if holder.call.envelope.tenant == tenant]
-        openings = [known for opening in _openings(node) if (known := self._by_opening.get(opening))]
-        same_start = self._by_opening.get(_openings(node)[0])
+        same_start, same_first_message = map(self._by_opening.get, _openings(node))
         if holders and _plainly_continues(pair := Pair(holders[0], node), holders, same_start):
             return self._settled(pair)
-        others = (other for other in (*openings, *self._recent) if other.call.envelope.tenant == tenant)
+        known = filter(None, (same_start, same_first_message, *self._recent))
+        others = (other for other in known if other.call.envelope.tenant == tenant)
         scored = [(_shared(pair), pair) for pair in _of_this_run([Pair(other, node) for other in {*holders, *others}])]
         if not scored:
             return None

@@ -158,7 +158,7 @@ class _Cache:
 
     def _automatic(self, recorded: Node, node: Node, chain: list[int], tokens: int) -> Played:
         rules, parent = node.rules, node.parent
-        if "cachedContent" in node.call.request.outline():
+        if node.names_cached_content:
             read = cache_model.stored(recorded.parent).tokens if recorded.parent else 0
         else:
             deepest = bisect_right(chain, False, key=lambda prefix: prefix not in self._passed)

@@ -93,7 +93,7 @@ def _cannot_be_cached(node: Node, claim: Claim) -> bool:
     usage = node.usage
     if usage and (usage.read or usage.write or node.reply.self_hosted):
         return False
-    if "cachedContent" in node.call.request.outline():  # Its prefix is on the server, and of unknown size.
+    if node.names_cached_content:
         return False
     if node.breakpoints and usage and usage.write is not None:
         return True

@@ -48,7 +48,7 @@ class Watcher:
     def poll(self) -> Iterator[News]:
         """What is new, in batches that fit the monitor's window."""
         intake = self._follower.poll()
-        for session in self._follower.ended_sessions():
+        for session in self._follower.ended_sessions:
             self._monitor.forget(session)
         if intake.problems:
             yield News([], [], intake.warnings())

@@ -30,9 +30,10 @@ class Follower:
         self._idle_s = idle_s
         self._most_calls = most_calls
         self._files: dict[Path, _Watched] = {}
-        self._lasting: set[str] = set()
-        self.gone: dict[str, tuple[str, ...]] = {}
-        """The files that the last poll found deleted or cut short, with their sessions."""
+        self.gone: set[str] = set()
+        """The files that the last poll found deleted or cut short."""
+        self.ended_sessions: set[str] = set()
+        """Those that thereby lost every file that they had."""
 
     def poll(self) -> Intake:
         """The calls that have ended since the last poll, and any new problems."""
@@ -48,8 +49,9 @@ class Follower:
                 grown.append((stat.st_mtime, stat.st_size, path))
             elif self._is_idle(now - stat.st_mtime):
                 watched.log = None
-        self.gone = {str(path): old.sessions for path, old in self._files.items() if files.get(path) is not old}
-        self._lasting = {session for each in files.values() for session in each.sessions} if self.gone else set()
+        gone = {path: old for path, old in self._files.items() if files.get(path) is not old}
+        self.gone = set(map(str, gone))
+        self.ended_sessions = _sessions_in(gone) - _sessions_in(files) if gone else set()
         self._files = files
         for modified, size, path in sorted(grown):
             if self._most_calls is not None and len(news.calls) >= self._most_calls:
@@ -59,11 +61,6 @@ class Follower:
             if self._is_idle(now - modified):
                 files[path].log = None
         return news
-
-    def ended_sessions(self) -> set[str]:
-        """Those that lost, at the last poll, every file that they had before it."""
-        ended = {session for sessions in self.gone.values() for session in sessions}
-        return ended - self._lasting if ended else ended
 
     def _is_idle(self, quiet_s: float) -> bool:
         return self._idle_s is not None and quiet_s > self._idle_s
@@ -83,3 +80,7 @@ class Follower:
         watched.problems += len(problems)
         news.calls += calls
         news.problems += problems
+
+
+def _sessions_in(files: dict[Path, _Watched]) -> set[str]:
+    return {session for watched in files.values() for session in watched.sessions}

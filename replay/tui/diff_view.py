@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
+from replay.analysis.comparison import on_one_path
 from replay.report.diff_layout import Row
 from replay.report.diff_text import SPLIT_FROM_WIDTH, diff_lines
 from replay.report.lines import Line, Span, as_text
@@ -75,9 +76,7 @@ class DiffView(LineView):
     def _line_of(self, path: str, lines: list[Line]) -> int:
         """The top line at which the change at this path is in view."""
         related = (
-            index
-            for index, row in enumerate(self._origins)
-            if path and row.path and (row.path.startswith(path) or path.startswith(row.path))
+            index for index, row in enumerate(self._origins) if path and row.path and on_one_path(row.path, path)
         )
         if (heading := next(related, None)) is None:
             return 0

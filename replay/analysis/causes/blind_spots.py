@@ -48,7 +48,7 @@ def _cut_size(pair: Pair, change: Change) -> int:
 
 def holds_less_than_was_sent(pair: Pair) -> bool:
     pieces = (piece for items in pair.new.body.holes.values() for piece in items.pieces()[-200:])
-    if any(marks.true_size(piece) != len(piece) and b"[hidden:" not in piece for piece in pieces):
+    if any(marks.true_size(piece) != len(piece) and marks.HIDDEN_START not in piece for piece in pieces):
         return True
     child = pair.child
     # Attachments, hosted tools and stored prompts add tokens that no log shows.

@@ -16,6 +16,7 @@ from replay.analysis.node import Node
 from replay.analysis.pair import Pair
 from replay.analysis.results import Cause
 from replay.analysis.wording import brief
+from replay.dialects.blocks import CONVERSE_MARKER
 
 
 def too_many_markers(node: Node) -> Iterator[Cause]:
@@ -35,7 +36,7 @@ def why_not_cached(node: Node, tokens: int) -> list[Cause]:
     marked = tokens if end in (0, len(node.prompt.keys)) else tokens_in(node, end)
     causes = []
     if node.breakpoints and not end:
-        how = "a cachePoint after" if name == "cachePoint" else f"{name} to"
+        how = "a cachePoint after" if name == CONVERSE_MARKER else f"{name} to"
         fix = f"add {how} the last system block and the newest message"
         if node.call.dialect.name == "anthropic" and "bedrock" not in node.host:
             fix += '; a top-level cache_control={"type": "ephemeral"} does the second'

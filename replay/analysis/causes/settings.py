@@ -59,9 +59,11 @@ def setting_causes(pair: Pair, end: int) -> Iterator[Cause]:
 
 def changed_model(old: Node, new: Node) -> tuple[str, str] | None:
     """The two models, if they differ. An alias and its dated name are one model."""
+    if (old.model, old.reply.model) == (new.model, new.reply.model):
+        return None
     served = old.reply.model and new.reply.model
     both_dated = all(_undated(node.reply.model) != node.reply.model.rpartition("/")[2] for node in (old, new))
-    moved_on = both_dated and old.model == new.model and old.reply.model != new.reply.model
+    moved_on = both_dated and old.model == new.model
     if served and (moved_on or _undated(old.reply.model) != _undated(new.reply.model)):
         return (old.model, new.model) if old.model != new.model else (old.reply.model, new.reply.model)
     if old.model == new.model or (

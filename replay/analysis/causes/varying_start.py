@@ -1,7 +1,6 @@
 """Advice for separate conversations that share a long text, but behind a short one that varies."""
 
 from collections import deque
-from itertools import combinations
 
 from replay.analysis.cache_model import ESTIMATE_MARGIN, lifetime, prompt_tokens
 from replay.analysis.causes.places import position
@@ -31,7 +30,7 @@ class VaryingStarts:
         recent.append(node)
         if len(earlier) < 2 or (cause := _behind_varying_text(earlier[1], node)) is None:
             return None
-        others = (_behind_varying_text(old, new) for old, new in list(combinations([*earlier, node], 2))[:2])
+        others = (_behind_varying_text(earlier[0], later) for later in (earlier[1], node))
         return cause if all(other and other.path == cause.path for other in others) else None
 
 

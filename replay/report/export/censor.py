@@ -120,7 +120,7 @@ class Censor:
     def _without_private_path(self, url: str) -> str:
         """A gateway's path names accounts and deployments."""
         parts = re.fullmatch(r"(?s)(\w+://[^/?]*)([^?]*)(.*)", url)
-        if not parts or url == response_cache.URL or _PUBLIC_HOST.fullmatch(re.sub(r":\d+$", "", host_of(url))):
+        if not parts or url == response_cache.URL or _PUBLIC_HOST.fullmatch(_machine(url)):
             return url
         path = _OWN_STEP.sub(
             lambda step: step[0] if step["api"] else "/" + self.stand_in("tenant", step["own"]), parts[2]
@@ -149,9 +149,13 @@ class Censor:
         return text
 
 
+def _machine(url: str) -> str:
+    return re.sub(r":\d+$", "", host_of(url))
+
+
 def _named_in(calls: Sequence[Call]) -> Iterator[Pattern]:
     secrets = {secret for call in calls for secret in known_secrets(call.envelope.headers)}
-    hosts = {re.sub(r":\d+$", "", host_of(call.envelope.url)) for call in calls}
+    hosts = {_machine(call.envelope.url) for call in calls}
     machines = {_AZURE.sub("", host) for host in hosts if not _PUBLIC_HOST.fullmatch(host)}
     for kind, values, edge in (
         ("key", secrets, ""),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from replay.analysis.comparison import Comparison, Hunk
+from replay.analysis.comparison import Comparison, Hunk, on_one_path
 from replay.analysis.diffing.texts import Stretch, stretches
 from replay.analysis.results import Cause
 from replay.analysis.wording import brief, counted
@@ -20,9 +20,7 @@ _MAX_LABEL = 300
 
 
 def shows(hunk: Hunk, cause: Cause) -> bool:
-    return (
-        bool(cause.path) and hunk.op != "new" and (hunk.path.startswith(cause.path) or cause.path.startswith(hunk.path))
-    )
+    return bool(cause.path) and hunk.op != "new" and on_one_path(hunk.path, cause.path)
 
 
 def trimmed(comparison: Comparison, causes: Sequence[Cause], hide: Callable[[str], str]) -> Comparison:

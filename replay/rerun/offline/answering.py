@@ -50,11 +50,11 @@ class Answerer:
         names = Names(*(as_text(diverted.get(field)) for field in Names._fields))
         names = names.over(client_names(exchange.header, body))
         session = names.session or f"{UNNAMED_PREFIX}{diverted.get('process') or os.getpid()}"
-        new = names._replace(session=session).set_apart(self._mark)
+        names = names._replace(session=session)
         headers = [pair for pair in exchange.headers if pair[0] != "content-encoding"]
-        recording = recorder.begin(url, headers, body, new)
+        recording = recorder.begin(url, headers, body, names.set_apart(self._mark))
         try:
-            node = self._replies.take(names._replace(session=session), dialect, request)
+            node = self._replies.take(names, dialect, request)
             status, reply = _reply_of(node)
         except NoReplyError as error:
             caller = recorder.folder.masker.text(session)

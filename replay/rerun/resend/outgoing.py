@@ -85,7 +85,7 @@ class Outgoing:
         draft.url = self._masker.text(draft.url)
 
     def _mask(self, piece: bytes) -> bytes:
-        if b"[hidden:" in piece and marks.pattern(marks.HIDDEN).search(piece.decode(errors="replace")):
+        if marks.HIDDEN_START in piece and marks.pattern(marks.HIDDEN).search(piece.decode(errors="replace")):
             raise _HiddenError
         return self._masker.json(piece)
 
