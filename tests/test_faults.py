@@ -18,7 +18,7 @@ import pytest
 
 import replay
 from replay.record.recorder import ABANDONED, CLOSED_EARLY
-from replay.store import folder
+from replay.store import capture_files, folder
 from replay.store.pruning import remove, stored_sessions
 from replay.store.readers.capture import NO_REPLY
 from tests.support.commands import PROJECT
@@ -101,7 +101,7 @@ def test_a_full_or_read_only_disk_warns_once_and_recording_resumes(caplog, monke
 def test_the_last_of_the_disk_is_left_to_the_program(caplog, monkeypatch):
     with replay.capture():
         with monkeypatch.context() as patch:
-            patch.setattr(folder, "MIN_FREE_BYTES", 2**62)
+            patch.setattr(capture_files, "MIN_FREE_BYTES", 2**62)
             ask("during")
         ask("after")
     assert answered() == ["after"]

@@ -71,7 +71,7 @@ class Recorder:
         """
         masker = masker or Masker(Key.of_user())
         origin = Origin(masker.text(socket.gethostname()), os.getpid(), release or os.environ.get("REPLAY_RELEASE", ""))
-        self.folder = CaptureFolder(folder, masker, origin)
+        self.folder = CaptureFolder(folder, masker, origin, self.warn)
         self.quotes_errors = quotes_errors
         self._sample = sample
         self._notice = notice
@@ -99,7 +99,7 @@ class Recorder:
             self.folder.begin(call)
         except OSError as error:  # The reply gets another try, and takes the request with it.
             self.warn(error)
-        if not names.session and call.writer and call.writer.size > MAX_FILE_BYTES:
+        if not names.session and call.home and call.home.writer.size > MAX_FILE_BYTES:
             self._unnamed = (0, "")
         if self._notice:
             self._notice(names._replace(session=call.session), url, body)

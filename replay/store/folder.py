@@ -1,9 +1,7 @@
 """The capture folder as a writer sees it: one file per session, replaced whenever it cannot go on."""
 
 import contextlib
-import errno
 import os
-import shutil
 import threading
 import weakref
 from collections import OrderedDict
@@ -13,116 +11,110 @@ from pathlib import Path
 from msgspec import Struct
 
 from replay.store.call import Envelope, Origin, Outcome
+from replay.store.capture_files import CaptureFiles
+from replay.store.disk import NAPS_PER_CALL, Disk, File, Line, background
 from replay.store.masking.masker import Masker
-from replay.store.places import session_folder
-from replay.store.writer import FileWriter
+from replay.store.writer import LineWriter
 
-MIN_FREE_BYTES = 200 * 2**20
 MAX_FILE_BYTES = 64 * 2**20
 _SESSIONS_REMEMBERED = 512
 _TRIES = 64  # A pruner in a tight loop can win several races running.
-_BYTES_BETWEEN_DISK_CHECKS = 2**20
-IGNORE_ALL = b"# Written by replay: captures hold prompts.\n*\n"
 
-new_file_listeners: list[Callable[[Path], None]] = []
-"""Told of each file that any folder in this process is about to start."""
+
+class SessionFile(Struct):
+    writer: LineWriter
+    file: File
+
+    @property
+    def is_usable(self) -> bool:
+        return self.file.error is None and self.writer.is_whole
 
 
 class OpenCall(Struct):
-    """A request that is on disk, and waits for its reply."""
+    """A request that is on disk, or on its way there, and waits for its reply."""
 
     session: str
     uid: str
     started: float | None
     envelope: Envelope
     body: bytes
-    writer: FileWriter | None = None
+    home: SessionFile | None = None
+    naps_left: int = NAPS_PER_CALL
 
 
 class CaptureFolder:
-    """Safe for threads and forks. Raises OSError when it cannot write, and tries afresh on the next call."""
+    """Safe for threads and forks. Raises OSError when it cannot write, and tries afresh on the next call.
 
-    def __init__(self, path: Path, masker: Masker, origin: Origin) -> None:
+    With `on_lost`, it waits only briefly for the disk, and tells that function of a call that fails to get there later.
+    """
+
+    def __init__(
+        self, path: Path, masker: Masker, origin: Origin, on_lost: Callable[[Exception], None] | None = None
+    ) -> None:
         self.path = path.absolute()
         self.masker = masker
         self._origin = origin
+        self._disk = Disk() if on_lost is None else background
+        self._on_lost = on_lost or _ignore
+        self._files = CaptureFiles(self.path)
         self._reset()
         _folders.add(self)
 
     def begin(self, call: OpenCall) -> None:
-        with self._lock:
-            self._check_disk(len(call.body))
-            _despite_pruning(lambda: self._write_request(call))
+        # If the request is lost later, its reply takes it along.
+        _despite_pruning(lambda: self._wait(call, self._request(call), _ignore))
 
     def finish(self, call: OpenCall, outcome: Outcome, reply: bytes | None) -> None:
-        with self._lock:
-            if call.writer in self._usable:
-                try:
-                    self._write_reply(call, outcome, reply)
-                    return
-                except OSError:
-                    pass
-            _despite_pruning(lambda: self._write_anew(call, outcome, reply))
+        def write_reply() -> None:
+            self._wait(call, self._reply(call, outcome, reply), self._on_lost)
+
+        def write_anew() -> None:
+            """References never leave a file, so the request goes into the new one too."""
+            self.begin(call)
+            write_reply()
+
+        try:
+            write_reply()
+        except OSError:
+            _despite_pruning(write_anew)
 
     def _reset(self) -> None:
         self._lock = threading.RLock()
-        self._writers: OrderedDict[str, FileWriter] = OrderedDict()
-        self._usable: weakref.WeakSet[FileWriter] = weakref.WeakSet()
-        self._unchecked_bytes = _BYTES_BETWEEN_DISK_CHECKS
+        self._sessions: OrderedDict[str, SessionFile] = OrderedDict()
 
-    def _write_anew(self, call: OpenCall, outcome: Outcome, reply: bytes | None) -> None:
-        """References never leave a file, so the request goes into the new one too."""
-        self.begin(call)
-        self._write_reply(call, outcome, reply)
+    def _wait(self, call: OpenCall, line: Line, on_lost: Callable[[Exception], None]) -> None:
+        try:
+            self._disk.wait(line, call.naps_left, on_lost)
+        finally:
+            call.naps_left -= line.naps
 
-    def _write_request(self, call: OpenCall) -> None:
-        writer = call.writer = self._writer(call.session)
-        # Unusable while it writes: after any error its memory is ahead of its file.
-        self._usable.discard(writer)
-        writer.write_request(call.uid, call.started, call.envelope, call.body)
-        self._usable.add(writer)
+    def _request(self, call: OpenCall) -> Line:
+        with self._lock:
+            self._disk.require_room()
+            home = call.home = self._session_file(call.session)
+            return self._disk.append(home.file, home.writer.request(call.uid, call.started, call.envelope, call.body))
 
-    def _write_reply(self, call: OpenCall, outcome: Outcome, reply: bytes | None) -> None:
-        assert call.writer is not None
-        self._usable.discard(call.writer)
-        call.writer.write_reply(call.uid, call.envelope, outcome, reply)
-        self._usable.add(call.writer)
+    def _reply(self, call: OpenCall, outcome: Outcome, reply: bytes | None) -> Line:
+        with self._lock:
+            self._disk.require_room()
+            if (home := call.home) is None or not home.is_usable:
+                raise FileNotFoundError("the request's file cannot go on")
+            return self._disk.append(home.file, home.writer.reply(call.uid, call.envelope, outcome, reply))
 
-    def _writer(self, session: str) -> FileWriter:
-        writer = self._writers.get(session)
-        if writer is None or writer not in self._usable or writer.size > MAX_FILE_BYTES:
+    def _session_file(self, session: str) -> SessionFile:
+        home = self._sessions.get(session)
+        if home is None or not home.is_usable or home.writer.size > MAX_FILE_BYTES:
             name = self.masker.text(session)
-            path = self._make_folder(name) / f"{os.urandom(8).hex()}.jsonl"
-            writer = self._writers[session] = FileWriter(path, name, self._origin, self.masker)
-            for listener in new_file_listeners:
-                listener(path)
-        self._writers.move_to_end(session)
-        if len(self._writers) > _SESSIONS_REMEMBERED:
-            self._writers.popitem(last=False)
-        return writer
+            home = SessionFile(LineWriter(name, self._origin, self.masker), self._files.new_file(name))
+            self._sessions[session] = home
+        self._sessions.move_to_end(session)
+        if len(self._sessions) > _SESSIONS_REMEMBERED:
+            self._sessions.popitem(last=False)
+        return home
 
-    def _make_folder(self, session: str) -> Path:
-        ignore = self.path / ".gitignore"
-        if not ignore.exists():
-            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with os.scandir(self.path) as entries:
-                if next(entries, None) is None:
-                    ignore.write_bytes(IGNORE_ALL)
-        folder = session_folder(self.path, session)
-        with contextlib.suppress(FileExistsError):  # With `exist_ok`, a folder that is pruned just now is an error.
-            folder.mkdir(mode=0o700)
-        # A folder that holds other things too must stay visible to git.
-        if not ignore.exists() or ignore.read_bytes() != IGNORE_ALL:
-            (folder / ".gitignore").write_bytes(IGNORE_ALL)
-        return folder
 
-    def _check_disk(self, size: int) -> None:
-        self._unchecked_bytes += size + 4096
-        if self._unchecked_bytes >= _BYTES_BETWEEN_DISK_CHECKS:
-            existing = next(place for place in (self.path, *self.path.parents) if place.exists())
-            if shutil.disk_usage(existing).free < MIN_FREE_BYTES + size:
-                raise OSError(errno.ENOSPC, f"less than {MIN_FREE_BYTES >> 20} MB of disk is free")
-            self._unchecked_bytes = 0
+def _ignore(error: Exception) -> None:
+    pass
 
 
 def _despite_pruning(write: Callable[[], None]) -> None:

@@ -1,9 +1,7 @@
-"""Appends calls to one capture file."""
+"""Turns calls into the lines of one capture file."""
 
-import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import msgspec
 from xxhash import xxh3_64_intdigest
@@ -20,35 +18,37 @@ from replay.store.splitter import Split, Splitter
 _MARKER = rb'"(?:%b)":\s*\{[^{}]*\}' % "|".join(MARKER_KEYS).encode()
 _MARKER_MEMBER = re.compile(_MARKER + rb"(,\s*)?")
 _MARKED_REMEMBERED = 64
-_OPEN_FLAGS = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
 
 
-class FileWriter:
-    """The only writer of its file. After any error, drop it and start another."""
+class LineWriter:
+    """Each line refers to earlier ones, so if one does not reach the file, drop this and start another."""
 
-    def __init__(self, path: Path, session: str, origin: Origin, masker: Masker) -> None:
-        self.path = path
+    def __init__(self, session: str, origin: Origin, masker: Masker) -> None:
         self.size = 0
+        self.is_whole = True
+        """False after an error in mid-line, which leaves its memory ahead of its file."""
         self._masker = masker
         self._header = dumps(Header(FORMAT, session, origin)) + b"\n"
         self._splitter = Splitter()
         self._stored_hashes: list[int] = []
         self._unmarked: dict[int, Derived] = {}
 
-    def write_request(self, uid: str, started: float | None, envelope: Envelope, body: bytes) -> None:
+    def request(self, uid: str, started: float | None, envelope: Envelope, body: bytes) -> bytes:
+        self.is_whole = False
         split = self._splitter.split(body)
         described = self._splitter.number(dumps(envelope))
         new = self._new_pieces(known_secrets(envelope.headers), split, (described, envelope))
-        self._append(RequestRecord(uid, started, described, self._sealed(split), new))
+        return self._line(RequestRecord(uid, started, described, self._sealed(split), new))
 
-    def write_reply(self, uid: str, envelope: Envelope, outcome: Outcome, body: bytes | None) -> None:
+    def reply(self, uid: str, envelope: Envelope, outcome: Outcome, body: bytes | None) -> bytes:
+        self.is_whole = False
         known = known_secrets(envelope.headers)
         split = None if body is None else self._splitter.split(body, reply=True)
         new = self._new_pieces(known, split)
         outcome = msgspec.structs.replace(
             outcome, error=self._masker.text(outcome.error, known), headers=self._masker.headers(outcome.headers, known)
         )
-        self._append(ReplyRecord(uid, outcome, split.layout if split else None, new))
+        return self._line(ReplyRecord(uid, outcome, split.layout if split else None, new))
 
     def _new_pieces(
         self, known: Sequence[str], split: Split | None, envelope: tuple[int, Envelope] | None = None
@@ -90,24 +90,10 @@ class FileWriter:
         split.layout.checksum = checksum(stored(split.layout.frame), holes)
         return split.layout
 
-    def _append(self, record: RequestRecord | ReplyRecord) -> None:
-        # Opened for each line: no descriptor outlives a call or crosses a fork, and a deleted file is noticed.
-        line, creating = dumps(record) + b"\n", not self.size
-        if creating:
-            line = self._header + line
-        descriptor = os.open(self.path, _OPEN_FLAGS | (os.O_CREAT | os.O_EXCL if creating else 0), 0o600)
-        try:
-            if os.fstat(descriptor).st_size != self.size:  # As after logrotate. Our references would lead nowhere.
-                raise FileNotFoundError(f"{self.path} was changed by another program")
-            if os.write(descriptor, line) < len(line):
-                raise OSError(f"short write to {self.path}")
-        except OSError:
-            if creating:
-                self.path.unlink(missing_ok=True)
-            raise
-        finally:
-            os.close(descriptor)
-        self.size += len(line)
+    def _line(self, record: RequestRecord | ReplyRecord) -> bytes:
+        line = b"%b%b\n" % (b"" if self.size else self._header, dumps(record))
+        self.size, self.is_whole = self.size + len(line), True
+        return line
 
 
 def _marker_cuts(piece: bytes) -> list[tuple[int, int]]:

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from replay.store.folder import new_file_listeners
+from replay.store.capture_files import new_file_listeners
 
 
 def keep_journal(journal: str) -> None:
