@@ -13,7 +13,9 @@ from replay.analysis.wording import counted, listed
 from replay.dialects.rules import Rulebook
 from replay.errors import ReplayError
 from replay.store import targets
+from replay.store.call import Call
 from replay.store.config import load_config
+from replay.store.places import is_rerun
 from replay.store.prices import PriceBook
 from replay.store.targets import Target
 
@@ -40,6 +42,8 @@ class Opened(Struct):
     """Those that the target names."""
     session: str | None = None
     turn: int | None = None
+    reruns: list[CallReport] = []
+    """The calls of offline reruns that the target holds too. They are in no total."""
     too_new: ReplayError | None = None
     """Why a file of the folder was left unread, if a later release wrote it."""
 
@@ -65,6 +69,9 @@ def open_target(
     bundles = [(read_bundle(file, intake.problems), file.calls) for file in intake.bundles]
     case = Case(new_engine(), intake.warnings())
     case.add(intake.calls)
+    if target.is_session_folder and (neighbours := _telling_neighbours(target.path, case)):
+        case = Case(new_engine(), case.warnings)
+        case.add([*neighbours, *intake.calls])
     # A bundle that lies beside the log that it was made from would count each loss twice.
     logged = {_facts(node.report) for node in case.nodes.values() if node.call.started} if bundles else set()
     for bundle, payloads in bundles:
@@ -79,7 +86,28 @@ def open_target(
         if not opened.calls:
             lanes = listed(sorted({call.agent or call.lane for call in case.reports.values()}), 8)
             raise ReplayError(f"no call passes --since, --until and --agent. Times are UTC; the agents are {lanes}.")
+    opened.calls, opened.reruns = apart_from_reruns(opened.calls)
+    if reruns := len({call.session for call in opened.reruns}):
+        case.notes.append(f"Left out: {counted(reruns, 'offline rerun')}, which cost nothing. `replay ls` lists them.")
     return opened
+
+
+def _telling_neighbours(session: Path, alone: Case) -> list[Call]:
+    """The calls of other sessions, if this one resumes one of them or fails to share their cache."""
+    starts = [node.call for node in alone.sent() if node.report.relation != "continues"]
+    last = max((call.started or 0 for call in starts), default=0)
+    if not (neighbours := [call for call in targets.read_neighbours(session) if (call.started or 0) <= last]):
+        return []
+    tried = (call for call in Case(new_engine()).add([*neighbours, *starts]) if call.session in alone.sessions)
+    linked = (call for call in tried if call.parent and call.parent.rpartition(":")[0] != call.session)
+    return neighbours if any(call.causes or call.relation == "continues" for call in linked) else []
+
+
+def apart_from_reruns(calls: list[CallReport]) -> tuple[list[CallReport], list[CallReport]]:
+    """The calls that count, and those of offline reruns. Where there is nothing else, reruns are what was asked for."""
+    reruns = set(filter(is_rerun, {call.session for call in calls}))
+    real = [call for call in calls if call.session not in reruns] if reruns else calls
+    return (real, [call for call in calls if call.session in reruns]) if real else (calls, [])
 
 
 def _facts(call: CallReport) -> tuple[object, ...]:
@@ -102,8 +130,8 @@ def select(target: Target, case: Case) -> Opened:
         name, turn = targets.split_turn(name)
     if name is not None and name not in case.sessions:
         raise ReplayError(
-            f"{target.name} is not a file, a folder, or a session in {target.within}.\n"
-            f"It has {counted(len(case.sessions), 'session')}: {listed(_nearest(name, case), 5)}."
+            f"{target.name} is not a file, a folder, or a session in {target.within}.",
+            f"It has {counted(len(case.sessions), 'session')}: {listed(_nearest(name, case), 5)}.",
         )
     if name is None and turn is not None:
         if len(case.sessions) > 1:

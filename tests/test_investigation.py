@@ -47,7 +47,8 @@ def test_from_a_clock_in_the_prompt_to_an_offline_rerun(tiny_model, monkeypatch,
         assert priced["whatif_hit_rate"] == pytest.approx(mended["totals"]["hit_rate"], abs=0.05)
 
     write_agent(api, url, None)
-    earlier = {call.session for call in replay.why().calls}
+    earlier = replay.why().totals
     run("run", "--replies", "support", "--", sys.executable, "agent.py")
-    rerun = [call for call in replay.why().calls if call.session not in earlier]
+    assert replay.why().totals == earlier
+    rerun = replay.why(run_json("ls")["sessions"][-1]["session"]).calls
     assert [(call.verdict, call.evidence) for call in rerun[1:]] == [("hit", "predicted")] * 3

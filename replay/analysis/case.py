@@ -22,6 +22,7 @@ class Case:
     def __init__(self, engine: Engine, warnings: Sequence[str] = ()) -> None:
         self.engine = engine
         self.warnings = list(warnings)
+        self.notes: list[str] = []
         self.reports: dict[str, CallReport] = {}
         """By id, in order of start."""
         self.sessions: dict[str, list[CallReport]] = {}
@@ -64,7 +65,8 @@ class Case:
                 return Diagnosis(SCHEMA, sent.totals, sent.findings, calls, sent.releases, sent.notes, self.warnings)
         nodes = [self.nodes[call.id] for call in calls if call.id in self.nodes]
         findings, releases = findings_of(calls, self.reports), release_summaries(nodes)
-        return Diagnosis(SCHEMA, totals_of(calls), findings, calls, releases, _notes(nodes), self.warnings)
+        notes = [*_notes(nodes), *self.notes]
+        return Diagnosis(SCHEMA, totals_of(calls), findings, calls, releases, notes, self.warnings)
 
     def summaries(self, calls: Iterable[CallReport] | None = None) -> list[SessionSummary]:
         sessions: dict[str, list[CallReport]] = {}
@@ -115,6 +117,8 @@ def _notes(nodes: Sequence[Node]) -> list[str]:
         )
     if copies := sum(LOGGED_TWICE in node.report.notes for node in nodes):
         notes.append(f"The log holds {counted(copies, 'call')} twice. A copy adds to what was spent, but is no miss.")
+    if unseen := sum(any("REPLAY_KEY" in note for note in node.report.notes) for node in blind):
+        notes.append(f"Changes may be unseen in {counted(unseen, 'call')}: set one REPLAY_KEY on every host.")
     # Where some calls have a price, a bill that leaves the others out would mislead.
     billed = any(node.report.cost_usd is not None for node in nodes)
     unknown = (node.report for node in nodes if node.report.lost_usd is None and not node.failure)

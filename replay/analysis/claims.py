@@ -17,6 +17,7 @@ from replay.analysis.causes.settings import changed_model, setting_changes
 from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.pair import Pair
 from replay.analysis.results import Cause
+from replay.dialects.blocks import STOCK_SIZE
 
 _WORTH_ADVICE = 1024  # Tokens.
 
@@ -82,6 +83,9 @@ def _shared_start(pair: Pair) -> tuple[int, int]:
         end, new_end = meant.old, meant.new
     else:
         same = common_prefix(old.keys[old.history_start :], new.keys[new.history_start :])
+        turn = new.newest_turn - new.history_start
+        if same > turn and new.offsets[-1] - new.offsets[new.newest_turn] < STOCK_SIZE:
+            same = turn  # Another customer said "hi" too, which is no reason to expect it in the cache.
         end, new_end = old.history_start + same, new.history_start + same
     settings = (change.setting for change in setting_changes(pair.parent, pair.child))
     spoiled = min((old.section_start(setting.spoils) for setting in settings if setting.documented), default=None)

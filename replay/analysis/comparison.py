@@ -14,6 +14,7 @@ from replay.analysis.diffing.leaves import leaves, readable
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
 from replay.analysis.wording import brief
+from replay.dialects import marks
 from replay.dialects.blocks import Block
 from replay.dialects.jsontext import Json, as_text, dig, parse_or_none
 
@@ -61,7 +62,7 @@ def compare(old: Node | None, new: Node) -> Comparison:
         hunks.append(Hunk("edited", setting.path, "setting", before, after))
     for name in ("prompt_cache_key", "cache_salt"):
         before, after = (as_text(node.call.request.get(name)) for node in (old, new))
-        hunks += [Hunk("edited", name, "setting", before, after)] if before != after else []
+        hunks += [Hunk("edited", name, "setting", before, after)] if not marks.may_be_equal(before, after) else []
     end = pair.new_turn if new.parent is old or pair.same_history else len(pair.new.keys)
     done = 0
     for change in (*pair.head_changes, *align_history(pair.old, pair.new, end)):

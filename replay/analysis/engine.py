@@ -4,13 +4,17 @@ from collections import Counter
 
 from replay.analysis import cache_model, second_opinion
 from replay.analysis.blame import Habits
+from replay.analysis.causes.blind_spots import other_keys_note
+from replay.analysis.causes.identity import has_other_keys
 from replay.analysis.causes.lookups import LookupAudit
 from replay.analysis.causes.varying_start import VaryingStarts
+from replay.analysis.lineage.histories import Histories, history_hash
+from replay.analysis.lineage.parents import Lineage
+from replay.analysis.lineage.peers import Peers
 from replay.analysis.node import Node, Prompts
 from replay.analysis.pair import Pair
-from replay.analysis.parents import Lineage
-from replay.analysis.peers import Peers
 from replay.analysis.verdicts import Judgement, judge
+from replay.dialects import marks
 from replay.dialects.rates import PriceLookup, Rates
 from replay.dialects.rules import Rulebook
 from replay.dialects.usage import Usage
@@ -20,9 +24,9 @@ _SHORTEST_LIFETIME_S = 240
 
 
 class _Session:
-    def __init__(self) -> None:
+    def __init__(self, histories: Histories) -> None:
         self.nodes: list[Node] = []
-        self.lineage = Lineage()
+        self.lineage = Lineage(histories)
         self.habits = Habits()
         self.lanes: Counter[str] = Counter()
 
@@ -32,6 +36,7 @@ class Engine:
         self._rulebook = rulebook
         self._prices = prices
         self._prompts = Prompts()
+        self._histories = Histories()
         self._peers = Peers()
         self._audit = LookupAudit()
         self._starts = VaryingStarts()
@@ -39,7 +44,8 @@ class Engine:
         self._calls = 0
 
     def add(self, call: Call) -> Node:
-        session = self._sessions.get(call.session) or self._sessions.setdefault(call.session, _Session())
+        if (session := self._sessions.get(call.session)) is None:
+            session = self._sessions[call.session] = _Session(self._histories)
         self._calls += 1
         node = Node(call, len(session.nodes) + 1, self._calls, self._rulebook, self._prompts)
         session.nodes.append(node)
@@ -48,6 +54,7 @@ class Engine:
             return node
         if held := call.dialect.held_history(call.request.outline()):
             node.held_from = session.lineage.named(held[1])
+        _fingerprint(node)
         pair = session.lineage.find(node) or self._peers.find(node)
         if pair:
             node.parent, node.intact, node.common = pair.parent, pair.intact, pair.common
@@ -58,21 +65,27 @@ class Engine:
         starts_anew = not (pair and pair.continues) and judgement.verdict in ("cold", "hit") and not judgement.causes
         if starts_anew and (advice := self._starts.advice(node)):
             judgement.causes = [advice]
+        if pair and (judgement.lost or (pair.other_keys and node.usage is None)) and has_other_keys(pair):
+            judgement.notes.append(other_keys_note(pair))
         self._conclude(node, judgement)
         if (missed := call.missed_lookup) and missed.outcome.lookup:
             self._add_lookup_causes(node, missed, missed.outcome.lookup)
         if not node.failure:
-            if pair and pair.parent.call.session == call.session:
+            if pair and (pair.continues or pair.parent.call.session == call.session):
                 pair.parent.heirs.append(node)
             session.lineage.remember(node, pair)
             self._peers.remember(node)
         return node
 
+    def nodes_of(self, session: str) -> list[Node]:
+        return self._sessions[session].nodes if session in self._sessions else []
+
     def forget(self, session: str) -> None:
         """Let go of a session's calls. If it goes on, it starts again from turn 1."""
         self._peers.forget(session)
-        for node in self._sessions.pop(session, _Session()).nodes:
-            node.parent, node.held_from, node.heirs = None, None, []
+        for node in self._sessions.pop(session, _Session(self._histories)).nodes:
+            self._histories.forget(node)
+            node.parent, node.held_from, node.successor, node.heirs = None, None, None, []
             self._prompts.forget(node)
 
     def rates(self, node: Node, tokens: int) -> Rates | None:
@@ -120,6 +133,14 @@ class Engine:
         for cause in report.causes:
             if cause.avoidable_tokens:
                 cause.avoidable_usd = rates.waste(paid, cause.avoidable_tokens)
+
+
+def _fingerprint(node: Node) -> None:
+    prompt, reply = node.prompt, node.call.reply
+    if masked_with := prompt.masked_with() | marks.masked_with(reply.frame if reply else b""):
+        node.masked_with = masked_with
+    node.head_hash = hash((node.model, *prompt.head()))
+    node.history_hash = history_hash(node.keyless_prompt, len(prompt.keys))
 
 
 def _describe(node: Node) -> None:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from replay.analysis.alerts import Alert, Policy, alerts_of
 from replay.analysis.engine import Engine
+from replay.analysis.node import Node
 from replay.analysis.results import CallReport
 from replay.store.call import Call
 
@@ -38,6 +39,10 @@ class Monitor:
     @property
     def reports(self) -> dict[str, CallReport]:
         return {call.id: call for call in self.recent}
+
+    def node(self, call: CallReport) -> Node | None:
+        """The call with its payload, unless it has been forgotten."""
+        return next((node for node in reversed(self._engine.nodes_of(call.session)) if node.report is call), None)
 
     def diagnose(self, call: Call) -> CallReport:
         self._make_room()

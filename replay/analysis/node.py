@@ -4,8 +4,11 @@ from collections import OrderedDict
 from functools import lru_cache
 
 from replay.analysis.results import CallReport
+from replay.dialects import marks
 from replay.dialects.base import Reply
-from replay.dialects.prompt import Prompt, PromptBuilder
+from replay.dialects.blocks import Block
+from replay.dialects.body import Body
+from replay.dialects.prompt import KeylessBuilder, Prompt, PromptBuilder
 from replay.dialects.rules import Rulebook
 from replay.dialects.usage import Usage
 from replay.store.call import Call
@@ -15,20 +18,20 @@ _PROMPTS_KEPT = 256
 
 class Node:
     __slots__ = (
+        *("breakpoints", "call", "common", "head_hash", "heirs", "held_from", "history_hash", "host"),
         *(
-            "breakpoints",
-            "call",
-            "common",
-            "heirs",
-            "held_from",
-            "host",
             "intact",
+            "masked_with",
             "model",
             "order",
             "parent",
             "prompts",
+            "reply",
+            "report",
+            "rules",
+            "successor",
+            "usage",
         ),
-        *("reply", "report", "rules", "usage"),
     )
 
     def __init__(self, call: Call, turn: int, order: int, rulebook: Rulebook, prompts: "Prompts") -> None:
@@ -52,6 +55,11 @@ class Node:
         """How many blocks it starts with that its parent does too."""
         self.heirs: list[Node] = []
         """Later calls with this one as their parent."""
+        self.successor: Node | None = None
+        """The latest call that added a turn to this one."""
+        self.head_hash = self.history_hash = 0
+        self.masked_with: frozenset[str] = frozenset()
+        """The keys behind its placeholders."""
         self.breakpoints = False
         """Entries end only at markers."""
         self.report = CallReport(f"{call.session}:{turn}", call.session, turn)
@@ -59,6 +67,16 @@ class Node:
     @property
     def prompt(self) -> Prompt:
         return self.prompts.of(self)
+
+    @property
+    def keyless_prompt(self) -> Prompt:
+        return self.prompts.keyless.of(self) if self.masked_with else self.prompt
+
+    @property
+    def keyless_reply(self) -> list[Block]:
+        if not self.masked_with or not self.call.reply:
+            return self.reply.blocks
+        return self.call.dialect.read_reply(Body(marks.keyless(self.call.reply.raw())).outline()).blocks
 
     @property
     def names_cached_content(self) -> bool:
@@ -78,9 +96,10 @@ class Node:
 class Prompts:
     """Keeps the recently used prompts, and rebuilds any other from its pieces."""
 
-    def __init__(self) -> None:
-        self._builder = PromptBuilder()
+    def __init__(self, *, keyless: bool = False) -> None:
+        self._builder = KeylessBuilder() if keyless else PromptBuilder()
         self._kept: OrderedDict[Node, Prompt] = OrderedDict()
+        self.keyless: Prompts = self if keyless else Prompts(keyless=True)
 
     def of(self, node: Node) -> Prompt:
         if (prompt := self._kept.get(node)) is not None:
@@ -90,7 +109,7 @@ class Prompts:
         while (earlier := chain[-1].held_from) and earlier not in self._kept:
             chain.append(earlier)
         for link in reversed(chain):
-            held = (self.of(link.held_from), link.held_from.reply.blocks) if link.held_from else None
+            held = (self.of(link.held_from), self._reply(link.held_from)) if link.held_from else None
             prompt = self._kept[link] = self._builder.build(link.call.dialect, link.call.request, held)
             if len(self._kept) > _PROMPTS_KEPT:
                 self._kept.popitem(last=False)
@@ -98,6 +117,10 @@ class Prompts:
 
     def forget(self, node: Node) -> None:
         self._kept.pop(node, None)
+        self.keyless._kept.pop(node, None)
+
+    def _reply(self, node: Node) -> list[Block]:
+        return node.keyless_reply if self.keyless is self else node.reply.blocks
 
 
 @lru_cache(maxsize=1024)

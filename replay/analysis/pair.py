@@ -8,6 +8,7 @@ from replay.analysis.diffing.leaves import Leaf, leaves
 from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.diffing.texts import Difference
 from replay.analysis.node import Node
+from replay.dialects import marks
 from replay.dialects.blocks import Block
 from replay.store.headers import REQUEST_ID_HEADERS
 
@@ -19,8 +20,11 @@ class Pair:
     def __init__(self, parent: Node, child: Node, *, continues: bool = True) -> None:
         self.parent = parent
         self.child = child
-        self.old = parent.prompt
-        self.new = child.prompt
+        self.other_keys = marks.other_keys(parent.masked_with, child.masked_with)
+        """Two hosts masked them under different keys, so their placeholders are compared by kind and size alone."""
+        self.old = parent.keyless_prompt if self.other_keys else parent.prompt
+        self.new = child.keyless_prompt if self.other_keys else child.prompt
+        self.reply = parent.keyless_reply if self.other_keys else parent.reply.blocks
         self.continues = continues
         self.summary: int | None = None
         """The block of the new prompt that replaces the history."""
@@ -33,6 +37,23 @@ class Pair:
     @property
     def intact(self) -> bool:
         return self.same_head and self.same_history
+
+    @property
+    def same_tenant(self) -> bool:
+        return marks.may_be_equal(self.parent.call.envelope.tenant, self.child.call.envelope.tenant)
+
+    @property
+    def is_opaque(self) -> bool:
+        """Both were stored as hashes, under different keys, so only their sizes can be compared."""
+        return self.other_keys and marks.ALL_HIDDEN in self.parent.masked_with & self.child.masked_with
+
+    @property
+    def same_head_but_for_times(self) -> bool:
+        """A time differs between any two calls. Other values may tell two customers apart."""
+        return self.same_head or all(
+            change.op == "edited" and all(each.detail == "time" for _, each in self.differences(change))
+            for change in self.head_changes
+        )
 
     @property
     def gap(self) -> float | None:
@@ -76,19 +97,18 @@ class Pair:
     @cached_property
     def reply_at(self) -> int | None:
         """Where the parent's reply starts in the new prompt, if it is there."""
-        reply = self.parent.reply.blocks
-        idents = {block.ident for block in reply}
+        idents = {block.ident for block in self.reply}
         if self.same_history:
             return next((i for i, block in self.new.blocks_from(self.new_turn) if block.ident in idents), None)
         # A reply that repeats an old block, such as "OK", shows nothing.
-        fresh = {block.ident for block in reply if block.key not in self.old_keys}
+        fresh = {block.ident for block in self.reply if block.key not in self.old_keys}
         found = next((i for i, block in self.new.blocks_backwards() if block.ident in fresh), None) if fresh else None
-        return None if found is None else self._run_start(found)
+        return self._repeated_reply_at(idents) if found is None else self._run_start(found)
 
     @property
-    def carries_distinctive_reply(self) -> bool:
-        distinctive = any(block.size >= _DISTINCTIVE_SIZE for block in self.parent.reply.blocks)
-        return distinctive and self.reply_at is not None
+    def lacks_reply(self) -> bool:
+        """The log has the parent's reply, and the child does not."""
+        return bool(self.reply) and self.reply_at is None
 
     @cached_property
     def new_turn(self) -> int:
@@ -111,7 +131,7 @@ class Pair:
         """What became of the parent's messages. Blocks added after them are no change."""
         changes = [] if self.same_history else align_history(self.old, self.new, self.new_turn)
         is_displaced = bool(changes) and self.reply_at is not None and self.reply_at < self.new_turn
-        reply = {block.ident for block in self.parent.reply.blocks} if is_displaced else ()
+        reply = {block.ident for block in self.reply} if is_displaced else ()
         return [
             change
             for change in changes
@@ -131,6 +151,15 @@ class Pair:
             found = islice(leaves(self.old.blocks[change.old].value, self.new.blocks[change.new].value), _MAX_LEAVES)
             self._differences[key] = [(leaf, difference) for leaf in found for difference in leaf.differences()]
         return self._differences[key]
+
+    def _repeated_reply_at(self, reply: set[int]) -> int | None:
+        """It is the parent's all the same if it answers the parent's last block, and that was said only once."""
+        old, new, start = self.old, self.new, self.new.newest_turn
+        while start > new.history_start and new.blocks[start - 1].role == "assistant":
+            start -= 1
+        if start == new.history_start or new.blocks[start].ident not in reply or not old.keys:
+            return None
+        return start if new.keys[start - 1] == old.keys[-1] and old.keys.count(old.keys[-1]) == 1 else None
 
     def _past_displaced(self, start: int) -> int:
         """Where the newest exchange has moved ahead of older ones, those are still the parent's."""

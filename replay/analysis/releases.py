@@ -34,7 +34,7 @@ def _first_change(earlier: list[Node], later: list[Node]) -> str | None:
         pair = Pair(before[agent], after[agent])
         if changed_model(pair.parent, pair.child):
             return "model"
-        for change in pair.head_changes:
+        for change in () if pair.is_opaque else pair.head_changes:
             if not is_accidental(pair, change):
                 return change.path(pair.old, pair.new)
             accident = accident or change.path(pair.old, pair.new)

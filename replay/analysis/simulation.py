@@ -4,8 +4,9 @@ A call's own cached count never enters its prediction. It only teaches later cal
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, combinations, pairwise
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -19,6 +20,7 @@ from replay.analysis.causes.suspects import suspects
 from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
+from replay.dialects import marks
 from replay.dialects.blocks import TTL_SECONDS, Block
 from replay.dialects.jsontext import dumps
 from replay.dialects.prompt import Prompt
@@ -65,7 +67,8 @@ def lifetimes_offered(node: Node) -> tuple[str, ...]:
 
 def simulate(recorded: Sequence[Node], sent: Sequence[Node] | None = None, ttl: str | None = None) -> list[Played]:
     """From an empty cache. `sent` has a rewritten version of each recorded call, and `ttl` replaces its lifetimes."""
-    cache = _Cache(ttl)
+    keys = {node.masked_with for node in recorded}
+    cache = _Cache(ttl, keyless=any(marks.other_keys(*pair) for pair in combinations(keys, 2)))
     return [cache.play(*versions) for versions in zip(recorded, recorded if sent is None else sent, strict=True)]
 
 
@@ -80,8 +83,10 @@ def _input_tokens(recorded: Node, sent: Node) -> int:
 
 
 class _Cache:
-    def __init__(self, ttl: str | None) -> None:
+    def __init__(self, ttl: str | None, *, keyless: bool) -> None:
+        """`keyless` is for calls that were masked under different keys, whose placeholders cannot be compared."""
         self._ttl = ttl
+        self._prompt_of: Callable[[Node], Prompt] = attrgetter("keyless_prompt" if keyless else "prompt")
         self._marked: dict[int, list[_Stored]] = {}
         """By the hash of the prefix that ends at a marker."""
         self._passed: dict[int, _Stored] = {}
@@ -99,9 +104,9 @@ class _Cache:
 
     def _chain(self, node: Node) -> list[int]:
         """The running hash after each number of blocks. What the parent shares is not hashed again."""
-        keys, chain = node.prompt.keys, [hash(node.call.dialect.name)]
+        keys, chain = self._prompt_of(node).keys, [hash(node.call.dialect.name)]
         if node.parent in self._chains and node.parent.call.dialect is node.call.dialect:
-            chain = self._chains[node.parent][: common_prefix(node.parent.prompt.keys, keys) + 1]
+            chain = self._chains[node.parent][: common_prefix(self._prompt_of(node.parent).keys, keys) + 1]
         chain[-1:] = accumulate(keys[len(chain) - 1 :], lambda before, key: hash((before, key)), initial=chain[-1])
         self._chains[node] = chain
         if len(self._chains) > _CHAINS_KEPT:

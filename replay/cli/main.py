@@ -90,7 +90,11 @@ def main() -> None:
             raise
         from replay.cli.terminal import complain
 
-        expected = isinstance(error, (ReplayError, OSError))
-        complain("error", str(error) if expected else f"{error!r}\nThis is a bug in replay. Add --debug to see where.")
+        if isinstance(error, ReplayError):
+            complain("error", *error.args)
+        elif isinstance(error, OSError):
+            complain("error", str(error))
+        else:
+            complain("error", repr(error), "This is a bug in replay. Add --debug to see where.")
         status = 2
     sys.exit(status or 0)

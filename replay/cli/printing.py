@@ -1,6 +1,6 @@
 """Prints the results that more than one command gives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,7 @@ from replay.cli import options, terminal
 
 if TYPE_CHECKING:
     from replay.analysis.alerts import Alert
+    from replay.analysis.node import Node
     from replay.analysis.results import CallReport
     from replay.loading import Opened
     from replay.store.targets import Target
@@ -29,12 +30,23 @@ def print_diagnosis(opened: "Opened", *, as_json: bool = False, show_all: bool =
     terminal.show(lines, page=page)
 
 
-def print_alerts(alerts: Sequence["Alert"], reports: Mapping[str, "CallReport"], target: "Target", form: str) -> None:
+def print_alerts(
+    alerts: Sequence["Alert"],
+    reports: Mapping[str, "CallReport"],
+    node_of: Callable[["CallReport"], "Node | None"],
+    target: "Target",
+    form: str,
+) -> None:
     from msgspec.structs import asdict
 
     from replay.analysis.results import SCHEMA
     from replay.report.alert_text import alert_lines, annotation
 
+    if alerts and form != "json":
+        from replay.report.scrubbing import scrubbed
+
+        examples = (reports[name] for name in {alert.finding.example for alert in alerts})
+        reports = {**reports, **{call.id: scrubbed(call, node_of(call)) for call in examples}}
     diff_command = partial(options.diff_command, target)
     if form == "text":
         terminal.show(alert_lines(alerts, reports, diff_command, terminal.prose_width()), page=False)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import click
 
 from replay.dialects.jsontext import dumps
-from replay.report.lines import Line, as_text, visible
+from replay.report.lines import Line, Span, as_text, visible
 
 _MAX_PROSE_WIDTH = 120
 
@@ -45,7 +45,7 @@ def show(lines: Iterable[Line], *, page: bool = True) -> None:
 
 
 def show_json(value: object) -> None:
-    write(dumps(value) + b"\n")
+    write(dumps(value).replace(b"##[", b"#\\u0023[") + b"\n")  # GitHub Actions obeys this anywhere in a line.
 
 
 def write(data: bytes) -> None:
@@ -57,13 +57,13 @@ def write(data: bytes) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def complain(kind: str, message: str) -> None:
-    tell(f"{kind}: {message}")
+def complain(kind: str, message: str, *more_lines: str) -> None:
+    tell(f"{kind}: {message}", *more_lines)
 
 
-def tell(message: str) -> None:
-    """Progress, warnings and hints go to standard error."""
-    click.echo("\n".join(map(visible, message.split("\n"))), err=True)
+def tell(*lines: str) -> None:
+    """Progress, warnings and hints go to standard error. A name cannot start a line of its own."""
+    click.echo(as_text([Span(visible(line))] for line in lines), err=True, nl=False)
 
 
 def _option(name: str) -> object:

@@ -17,7 +17,7 @@ from replay.errors import ReplayError
 from replay.loading import Filters, new_engine
 from replay.store.call import Call
 from replay.store.follow import Follower
-from replay.store.places import capture_folder
+from replay.store.places import capture_folder, is_rerun
 from replay.store.targets import Target, resolve
 
 if TYPE_CHECKING:
@@ -52,10 +52,13 @@ class Watcher:
             self._monitor.forget(session)
         if intake.problems:
             yield News([], [], intake.warnings())
-        ready = self._settled([call for call in intake.calls if self._session in (None, call.session)])
+        ready = self._settled([call for call in intake.calls if self._is_watched(call.session)])
         for start in range(0, len(ready), _BATCH):
             calls = list(filter(self._filters.admit, map(self._monitor.diagnose, ready[start : start + _BATCH])))
             yield News(calls, self._monitor.judge(calls), [])
+
+    def _is_watched(self, session: str) -> bool:
+        return not is_rerun(session) if self._session is None else session == self._session
 
     def _settled(self, fresh: list[Call]) -> list[Call]:
         """A call waits for one poll, since its parent may have ended in a file that this poll had already passed."""
@@ -95,7 +98,7 @@ def watch(target: Target, filters: Filters, policy: Policy, form: str, port: int
                 terminal.complain("warning", warning)
             if metrics:
                 metrics.add(news.calls, monitor.recent, monitor.active)
-            print_alerts(news.alerts, monitor.reports, target, form)
+            print_alerts(news.alerts, monitor.reports, monitor.node, target, form)
         # Looking through a large folder must not keep a core busy.
         time.sleep(min(max(_POLL_S, (time.monotonic() - began) * 2), 10))
 

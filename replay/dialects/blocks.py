@@ -7,13 +7,14 @@ from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from replay.dialects.jsontext import Json, JsonObject, as_dict, as_text, dumps, loads
-from replay.dialects.marks import true_size
+from replay.dialects.marks import masked_with, true_size
 
 Kind = Literal["tool", "text", "call", "result", "thinking", "media", "compaction", "other"]
 
 DEFAULT_TTL = -1  # A marker that leaves its lifetime to the provider.
 TTL_SECONDS = {"5m": 300, "30m": 1800, "1h": 3600, "12h": 43200}
 MEDIA_SIZE = 4000  # An image costs about as many tokens as this much text, whatever its bytes.
+STOCK_SIZE = 200  # A sentence or two, which any two conversations may have in common.
 
 ANTHROPIC_MARKER, OPENAI_MARKER, CONVERSE_MARKER = "cache_control", "prompt_cache_breakpoint", "cachePoint"
 MARKER_KEYS = (ANTHROPIC_MARKER, OPENAI_MARKER)
@@ -57,6 +58,7 @@ class Part(Struct, gc=False):
     keys: list[int]
     marks: list[tuple[int, int]]
     """For each marker, how many of these blocks it covers, and its lifetime."""
+    masked_with: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, blocks: list[Block]) -> "Part":
@@ -87,6 +89,7 @@ class PartCache(dict[bytes, Part]):
             blocks = [block("", "other", "", piece.decode(errors="replace"))]
         self.size += len(piece) + 256
         part = self[piece] = Part.of(blocks)
+        part.masked_with = masked_with(piece)
         return part
 
 

@@ -3,10 +3,15 @@
 import re
 from functools import cache
 
+from replay.dialects.jsontext import Json, dumps
+
 # Ours. `redacted` stands for a secret; `hidden` for a whole text of known length, in hashes-only captures.
 REDACTED = r"\[redacted:(?P<kind>[a-z-]+):(?P<key>[0-9a-f]{4}):(?P<digest>[0-9a-f]{12})\]"
 HIDDEN = r"\[hidden:(?P<length>\d{1,12}):(?P<key>[0-9a-f]{4}):(?P<digest>[0-9a-f]{12}):(?P<steady>[0-9a-f]{8})\]"
 HIDDEN_START = b"[hidden:"
+ALL_HIDDEN = "hidden"
+_HIDDEN_FIELD = r'"k[0-9a-f]{10}"'
+_NOT_MASKED: frozenset[str] = frozenset()
 LOST_TEXT = "[lost with a damaged line of the capture]"
 # Other tools'. A cut states how long the text was, or how much went.
 CUT = (
@@ -32,6 +37,41 @@ def pattern(source: str) -> re.Pattern[str]:
 def hidden_in(text: str) -> re.Match[str] | None:
     """The placeholder that stands for this text. A few words that the analysis needs may lead it."""
     return pattern(HIDDEN).search(text) if len(text) < 128 and "[hidden:" in text else None
+
+
+def masked_with(encoded: bytes) -> frozenset[str]:
+    """The names of the keys behind its placeholders, and ALL_HIDDEN if it comes from a capture of hashes."""
+    if b"[redacted:" not in encoded and HIDDEN_START not in encoded:
+        return _NOT_MASKED
+    text = encoded.decode("latin-1")
+    hidden = {found["key"] for found in pattern(HIDDEN).finditer(text)}
+    return frozenset(
+        {*(found["key"] for found in pattern(REDACTED).finditer(text)), *hidden, *(hidden and [ALL_HIDDEN])}
+    )
+
+
+def other_keys(first: frozenset[str], second: frozenset[str]) -> bool:
+    """For two results of `masked_with`: whether equal values would have unequal placeholders."""
+    return bool(first and second) and first & second <= {ALL_HIDDEN}
+
+
+def keyless(encoded: bytes) -> bytes:
+    """With all that depends on the key blanked. Each placeholder keeps its kind or its size."""
+    if not (keys := masked_with(encoded)):
+        return encoded
+    text = pattern(REDACTED).sub(rf"[redacted:\g<kind>:0000:{0:012}]", encoded.decode("latin-1"))
+    if ALL_HIDDEN in keys:
+        text = pattern(HIDDEN).sub(rf"[hidden:\g<length>:0000:{0:012}:{0:08}]", text)
+        text = pattern(_HIDDEN_FIELD).sub(f'"k{0:010}"', text)
+    return text.encode("latin-1")
+
+
+def may_be_equal(before: Json, after: Json) -> bool:
+    """Placeholders that were made under different keys are no evidence of a change."""
+    if before == after:
+        return True
+    old, new = dumps(before), dumps(after)
+    return other_keys(masked_with(old), masked_with(new)) and keyless(old) == keyless(new)
 
 
 def true_size(encoded: bytes) -> int:

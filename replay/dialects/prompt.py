@@ -12,6 +12,7 @@ from replay.dialects.base import Dialect, Section
 from replay.dialects.blocks import Block, ItemReader, Part, PartCache
 from replay.dialects.body import Body, Items
 from replay.dialects.jsontext import dig
+from replay.dialects.marks import keyless
 from replay.dialects.runs import Run, RunningTotal
 
 _MAX_CACHED_BYTES = 48 * 2**20
@@ -76,6 +77,25 @@ class Prompt:
             if not found or found[-1].end != end:
                 found.append(Marker(end, ttl))
         return found
+
+    @cached_property
+    def newest_turn(self) -> int:
+        """Where the blocks start that follow the assistant's last words. Words that end the prompt do not count."""
+        passed_a_turn = False
+        for index, block in self.blocks_backwards():
+            if block.role == "assistant" and passed_a_turn:
+                return index + 1
+            passed_a_turn |= block.role != "assistant"
+        return self.history_start
+
+    @property
+    def is_opening(self) -> bool:
+        """The assistant has not spoken yet."""
+        return self.newest_turn == self.history_start
+
+    def masked_with(self) -> frozenset[str]:
+        """As `marks.masked_with`."""
+        return frozenset().union(*(run.masked_with for run, _ in self._runs))
 
     def head(self) -> list[int]:
         """The keys of the tools and the system prompt."""
@@ -191,6 +211,13 @@ class PromptBuilder:
         if cache is None or cache.size > _MAX_CACHED_BYTES:
             cache = self._caches[read] = PartCache(read)
         return list(map(cache.__getitem__, pieces))
+
+
+class KeylessBuilder(PromptBuilder):
+    """Builds prompts that can be compared although each host masked under a key of its own."""
+
+    def _parts(self, read: ItemReader, pieces: list[bytes]) -> list[Part]:
+        return super()._parts(read, list(map(keyless, pieces)))
 
 
 def _whole(parts: list[Part]) -> list[tuple[Run, int]]:

@@ -5,13 +5,13 @@ from operator import attrgetter
 
 from replay.dialects.blocks import Block, Part
 
-_KEYS, _BLOCKS, _MARKS, _SIZE = map(attrgetter, ("keys", "blocks", "marks", "size"))
+_KEYS, _BLOCKS, _MARKS, _SIZE, _MASKED_WITH = map(attrgetter, ("keys", "blocks", "marks", "size", "masked_with"))
 
 
 class Run:
     """It only grows, so a prompt can use its first parts while later prompts add more."""
 
-    __slots__ = ("blocks", "keys", "marked", "offsets", "parts", "starts")
+    __slots__ = ("blocks", "keys", "marked", "masked_with", "offsets", "parts", "starts")
 
     def __init__(self, parts: list[Part]) -> None:
         self.parts: list[Part] = []
@@ -22,11 +22,13 @@ class Run:
         self.offsets = [0]
         """The size of the first n blocks."""
         self.marked: list[int] = []
+        self.masked_with: set[str] = set()
         self.extend(parts)
 
     def extend(self, parts: list[Part]) -> None:
         blocks = list(chain.from_iterable(map(_BLOCKS, parts)))
         self.marked += compress(count(len(self.parts)), map(_MARKS, parts))
+        self.masked_with.update(*filter(None, map(_MASKED_WITH, parts)))
         self.parts += parts
         self.blocks += blocks
         self.keys += chain.from_iterable(map(_KEYS, parts))

@@ -35,6 +35,7 @@ _UNSEEN = (
     "[\x00-\x1f\x7f-\xa0\xad\u034f\u061c\u115f\u1160\u180e\u2000-\u200f\u2028-\u202f\u205f-\u206f\u3164"
     "\ud800-\udfff\ufe00-\ufe0f\ufeff\uffa0\ufff9-\ufffb\U000e0000-\U000e01ef]"
 )
+_CI_COMMAND = r"(?m)^ *:(?=:)|#(?=#(?:vso|teamcity)?\[)"  # What GitHub Actions, Azure and TeamCity obey in a log.
 _SYMBOLS = {"\t": "→", "\n": "↵", "\x7f": "␡"}
 _ANSI: dict[Style, str] = {
     "dim": "2",
@@ -161,7 +162,12 @@ def as_text(lines: Iterable[Line], *, colour: bool = False) -> str:
     def drawn(span: Span) -> str:
         return f"\x1b[{_ANSI[span.style]}m{span.text}\x1b[0m" if colour and span.style and span.text else span.text
 
-    return "".join("".join(map(drawn, line)).rstrip(" ") + "\n" for line in lines)
+    text = "".join("".join(map(drawn, line)).rstrip(" ") + "\n" for line in lines)
+    return marks.pattern(_CI_COMMAND).sub(_disarmed, text) if "::" in text or "##" in text else text
+
+
+def _disarmed(found: re.Match[str]) -> str:
+    return f"{found[0][:-1]}‹U+{ord(found[0][-1]):04X}›"
 
 
 def _symbol(found: re.Match[str]) -> str:

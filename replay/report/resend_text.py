@@ -18,7 +18,7 @@ def plan_text(
     key_env: str | None,
     undone: Sequence[Remedy],
     left: Sequence[Remedy],
-) -> str:
+) -> list[str]:
     urls = list(dict.fromkeys(request.url for request in requests))
     key = f"the key in ${key_env}" if key_env else "no key"
     lines = [f"Resending {counted(len(requests), 'call')} to {listed(urls)}, with {key}."]
@@ -54,10 +54,10 @@ def plan_text(
         lines.append(
             f"timing: calls go one by one without their pauses, so {listed(plan.timed_causes)} will not recur."
         )
-    return "\n".join([*lines, *as_text(remedy_lines(undone, left, None)).splitlines()])
+    return [*lines, *as_text(remedy_lines(undone, left, None)).splitlines()]
 
 
 def spent_text(budget: Budget, sessions: Sequence[str]) -> str:
     amounts = [figures.usd(budget.spent_usd)] * bool(budget.spent_usd or not budget.spent_tokens)
     amounts += [f"{budget.spent_tokens:,} tokens"] * bool(budget.spent_tokens)
-    return f"Recorded as {listed(sessions)}, with {listed(amounts)} counted against the limit.\n"
+    return f"Recorded as {listed(sessions)}, with {listed(amounts)} counted against the limit."

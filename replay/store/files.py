@@ -28,7 +28,7 @@ _STAMP = rb"\d{4}-\d\d-\d\dT[\d:.+Z-]+ (?:[^\s{]+ )?(?=\{)"
 class UnknownFormatError(ReplayError):
     def __init__(self, path: Path, looks: str) -> None:
         titles = dict.fromkeys([*(each.title for each in LINE_READERS), *(each.title for each in DOCUMENT_READERS)])
-        super().__init__(f"{path} is in no format that replay reads: {looks}.\nIt reads {', '.join(titles)}.")
+        super().__init__(f"{path} is in no format that replay reads: {looks}.", f"It reads {', '.join(titles)}.")
         self.looks = looks
 
 

@@ -1,6 +1,7 @@
 """Where captures, configuration and caches live."""
 
 import os
+import re
 from pathlib import Path
 from urllib.parse import quote
 
@@ -20,6 +21,11 @@ def config_folder() -> Path:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "replay")
+
+
+def is_rerun(session: str) -> bool:
+    """Whether `run --replies` recorded it, so that no provider was called."""
+    return re.search(r"-rerun-\d{6}-[0-9a-f]{4}$", session) is not None
 
 
 def session_folder(folder: Path, session: str) -> Path:

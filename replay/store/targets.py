@@ -3,16 +3,21 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from heapq import nsmallest
 from pathlib import Path
 
 from msgspec import Struct
 
 from replay.errors import NewerFormatError, ReplayError
+from replay.store.call import Call
+from replay.store.disk import background
 from replay.store.files import LogFile, UnknownFormatError
 from replay.store.intake import Intake, Problem
 from replay.store.places import SAMPLES, capture_folder, session_folder
 
 _LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".har", ".yaml", ".yml", ".log", ".gz")
+_NEIGHBOURS, _NEIGHBOURS_BYTES = 200, 4 * 2**20
 
 
 class Target(Struct, frozen=True):
@@ -24,14 +29,19 @@ class Target(Struct, frozen=True):
     within: Path | None = None
     """Where the name was looked up."""
 
+    @property
+    def is_session_folder(self) -> bool:
+        return self.within is not None and self.path != self.within
+
 
 def resolve(text: str | None, within: Path | None = None) -> Target:
+    background.flush()  # This process may have recorded the calls just now.
     folder = within or capture_folder()
     if within and not within.exists():
         raise ReplayError(f"--in {within}: no such file or folder")
     if not text:
         if not folder.exists():
-            raise ReplayError(_nothing_recorded(folder))
+            raise _nothing_recorded(folder)
         return Target(folder)
     if text == "-":
         return Target(Path("/dev/stdin"))
@@ -78,10 +88,33 @@ def _is_log(name: str) -> bool:
 
 def read(path: Path) -> Intake:
     """Everything in a file or a folder. In a folder, a file that cannot be read is only a warning."""
+    background.flush()
     intake = Intake()
     for found in log_files(path):
         read_file(LogFile(found, intake), intake, lenient=found != path)
     return intake
+
+
+def read_neighbours(session: Path) -> list[Call]:
+    """The calls of the sessions that began nearest in time to this one, since it may continue or rely on any of them.
+
+    That is all of a small capture folder. What is wrong with their files is for their own diagnosis to tell.
+    """
+    began, others = session.stat().st_mtime, []
+    with os.scandir(session.parent) as entries:
+        for entry in entries:
+            with suppress(OSError):  # Pruned since it was listed.
+                if entry.is_dir() and entry.name not in (session.name, SAMPLES) and not entry.name.startswith("."):
+                    others.append((abs(entry.stat().st_mtime - began), entry.path))
+    intake, room = Intake(), _NEIGHBOURS_BYTES
+    for _, other in nsmallest(_NEIGHBOURS, others):
+        for file in log_files(Path(other)):
+            with suppress(OSError):
+                room -= file.stat().st_size
+            read_file(LogFile(file, intake), intake, lenient=True)
+        if room < 0:
+            break
+    return intake.calls
 
 
 def read_start(path: Path, most_calls: int) -> Intake:
@@ -103,19 +136,21 @@ def read_file(log: LogFile, intake: Intake, *, lenient: bool, growing: bool = Fa
         if isinstance(error, NewerFormatError):
             intake.too_new = error
         if not isinstance(error.__cause__, FileNotFoundError):  # Pruned since it was listed.
-            cause = f"no known format ({error.looks})" if isinstance(error, UnknownFormatError) else str(error)
+            cause = (
+                f"no known format ({error.looks})" if isinstance(error, UnknownFormatError) else " ".join(error.args)
+            )
             intake.problems.append(Problem(str(log.path), None, cause.removeprefix(f"{log.path} ").rstrip(".")))
 
 
 def no_calls(path: Path, intake: Intake) -> ReplayError:
     if path.is_dir() and not intake.problems and not intake.other_entries:
-        return ReplayError(_nothing_recorded(path))
+        return _nothing_recorded(path)
     advice = 'A plain log has one {"request": BODY, "response": BODY} a line. `replay demo` records an example.'
-    return ReplayError("\n".join([f"{path} holds no calls to a model.", *intake.warnings(), advice]))
+    return ReplayError(f"{path} holds no calls to a model.", *intake.warnings(), advice)
 
 
-def _nothing_recorded(folder: Path) -> str:
-    return (
-        f"no calls are recorded in {folder}.\n"
-        "Add `import replay; replay.capture()` to your program, name a log file, or try `replay demo`."
+def _nothing_recorded(folder: Path) -> ReplayError:
+    return ReplayError(
+        f"no calls are recorded in {folder}.",
+        "Add `import replay; replay.capture()` to your program, name a log file, or try `replay demo`.",
     )

@@ -11,7 +11,7 @@ from replay.analysis.case import Case
 from replay.analysis.results import CallReport, Finding, SessionSummary, Totals
 from replay.errors import ReplayError
 from replay.garbage import no_collection
-from replay.loading import new_engine, open_target
+from replay.loading import apart_from_reruns, new_engine, open_target
 from replay.report.why_text import is_worth_telling
 from replay.store.call import Call
 from replay.store.follow import Follower
@@ -102,6 +102,6 @@ class Source:
         case = self.case
         sessions = {name: list(calls) for name, calls in case.sessions.items() if self._session in (None, name)}
         calls = [call for call in case.reports.values() if call.session in sessions]
-        diagnosis = case.diagnosis(case.chosen(calls))
+        diagnosis = case.diagnosis(apart_from_reruns(case.chosen(calls))[0])
         findings = list(filter(is_worth_telling, diagnosis.findings))
         return Snapshot(dict(case.reports), sessions, case.summaries(calls), findings, diagnosis.totals, case.warnings)

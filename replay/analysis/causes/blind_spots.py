@@ -11,11 +11,20 @@ SORTED_BY_LOGGER = "the logger sorted the keys, so a change in their order canno
 DAMAGED = "part of the request was lost with a damaged line, so a change there cannot be seen"
 PARTIAL = "the history starts on the server, in a call that was not logged, so a change in it cannot be seen"
 LOGGED_TWICE = "the log holds this call twice"
+OTHER_KEYS = (
+    "the two calls were masked under different keys; with one REPLAY_KEY on every host, a change of {} would show"
+)
 NO_TIMES = "the log has no times, so expiry and concurrency cannot be seen"
 
 _DENSEST_BYTES_PER_TOKEN, _SPARSEST_BYTES_PER_TOKEN = 2, 6
 _STORED_PROMPTS = ("cachedContent", "prompt")
 _ELLIPSIS = r"(?i)[^a-z]{0,12}(?:\.\.\.|…|truncated)[^\n]{0,60}\n?"
+
+
+def other_keys_note(pair: Pair) -> str:
+    return OTHER_KEYS.format(
+        "any text, tool or API key" if pair.is_opaque else "a masked value or API key" if pair.other_keys else "API key"
+    )
 
 
 def cut_by_logger(pair: Pair, changes: list[Change]) -> list[Change]:

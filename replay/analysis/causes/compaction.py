@@ -1,9 +1,8 @@
 """Telling a history that was summarised from one that was edited, cut or begun anew."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from replay.analysis.diffing.alignment import likeness
-from replay.analysis.node import Node
 from replay.analysis.pair import Pair
 from replay.dialects import marks
 from replay.dialects.blocks import Block
@@ -18,8 +17,11 @@ def compaction_item(pair: Pair) -> int | None:
     return next((i for i, block in come if block.kind == "compaction" and block.key not in pair.old_keys), None)
 
 
-def find_summary(pair: Pair, recent: Iterable[Node]) -> int | None:
-    """The block that stands for the history that left, if there is one."""
+def find_summary(pair: Pair, replies: Iterable[Block], are_tied: Callable[[], bool]) -> int | None:
+    """The block that stands for the history that left, if there is one.
+
+    A summary quotes one of the recent `replies`, says what it is, or precedes turns that tie it to the parent.
+    """
     if (item := compaction_item(pair)) is not None:
         return item
     if sum(change.op in ("removed", "edited") for change in pair.history_changes) < 2:
@@ -31,7 +33,7 @@ def find_summary(pair: Pair, recent: Iterable[Node]) -> int | None:
     ]
     if len(gone) < 2 or all(block.role != "assistant" for block in gone):
         return None
-    spoken = {block.ident for block in (*old.blocks, *pair.parent.reply.blocks) if block.role == "assistant"}
+    spoken = {block.ident for block in (*old.blocks, *pair.reply) if block.role == "assistant"}
     survivor = next((i for i, block in new.blocks_from(pair.common) if block.ident in spoken), None)
     come = [
         (i, new.blocks[i])
@@ -40,7 +42,7 @@ def find_summary(pair: Pair, recent: Iterable[Node]) -> int | None:
     ]
     if len(come) >= len(gone):
         return None
-    quotes = [quote for node in recent for quote in _quotes(node)]
+    quotes = _quotes(replies)
     for index, block in come:
         if type(block.value) is not str:
             continue
@@ -49,7 +51,7 @@ def find_summary(pair: Pair, recent: Iterable[Node]) -> int | None:
             if any(quote in block.value and quote not in before for quote in quotes):
                 return index
         elif _reads_as_summary(block, quotes) or (
-            survivor is not None and all(likeness(earlier, block) < 0.5 for earlier in gone[:50])
+            survivor is not None and all(likeness(earlier, block) < 0.5 for earlier in gone[:50]) and are_tied()
         ):
             return index
     return None
@@ -59,9 +61,9 @@ def _reads_as_summary(block: Block, quotes: list[str]) -> bool:
     return any(quote in block.value for quote in quotes) or bool(marks.pattern(_SAYS_SO).search(block.value[:400]))
 
 
-def _quotes(node: Node) -> list[str]:
-    """Samples of a reply. Clients often keep only a part of the summariser's answer."""
-    texts = [block.value for block in node.reply.blocks if type(block.value) is str and len(block.value) >= _QUOTE]
+def _quotes(replies: Iterable[Block]) -> list[str]:
+    """Samples of each reply. Clients often keep only a part of the summariser's answer."""
+    texts = [block.value for block in replies if type(block.value) is str and len(block.value) >= _QUOTE]
     return [
         text[at : at + _QUOTE] for text in texts for at in {0, (len(text) - _QUOTE) // 2, (len(text) - _QUOTE) * 4 // 5}
     ]

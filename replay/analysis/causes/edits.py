@@ -20,6 +20,8 @@ _MAX_ALIKE = 5
 
 def edit_causes(pair: Pair, end: int, notes: list[str]) -> list[Cause]:
     """Every change to the parent's first `end` blocks, in render order. What cannot be seen goes to `notes`."""
+    if pair.is_opaque:
+        return []
     changes = list(pair.head_changes)
     if pair.old.partial != pair.new.partial and not pair.same_history:
         notes.append(PARTIAL)

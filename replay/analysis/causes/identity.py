@@ -8,7 +8,8 @@ from replay.analysis.node import Node
 from replay.analysis.pair import Pair
 from replay.analysis.results import Cause, Evidence, Excerpt
 from replay.analysis.wording import brief
-from replay.dialects.jsontext import Json
+from replay.dialects import marks
+from replay.dialects.jsontext import Json, dumps
 from replay.store.headers import CREDENTIAL_HEADERS, credential
 
 _ACCOUNT_HEADERS = {
@@ -32,7 +33,7 @@ def identity_causes(pair: Pair) -> Iterator[Cause]:
     if changed_model(old, new):
         return
     for what, path, before, after, evidence in _identities(old, new):
-        if before != after and (path or (before and after)):
+        if not marks.may_be_equal(before, after) and (path or (before and after)):
             told = f"{what} changed" if path else f"it went to another {what}"
             scope = "the whole conversation" if pair.continues else "all conversations that share this prefix"
             secret = what == "API key"
@@ -50,6 +51,12 @@ def identity_causes(pair: Pair) -> Iterator[Cause]:
                 place=what,
             )
             return
+
+
+def has_other_keys(pair: Pair) -> bool:
+    """Whether a secret that is the same in both calls, even just the API key, would look different."""
+    old, new = (marks.masked_with(dumps(_accounts(node))) for node in (pair.parent, pair.child))
+    return pair.other_keys or marks.other_keys(old, new)
 
 
 def _identities(old: Node, new: Node) -> Iterator[tuple[str, str, Json, Json, Evidence]]:

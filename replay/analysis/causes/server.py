@@ -112,7 +112,7 @@ def _is_user_text(block: Block) -> bool:
 
 def altered_reply(pair: Pair) -> Cause | None:
     """The first block of the parent's reply that came back in another form."""
-    said = [block for block in pair.parent.reply.blocks if block.kind != "thinking"]
+    said = [block for block in pair.reply if block.kind != "thinking" and not pair.is_opaque]
     sent = []
     for index, block in pair.new.blocks_from(pair.new_turn):
         if block.role != "assistant":

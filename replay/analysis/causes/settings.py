@@ -11,6 +11,7 @@ from replay.analysis.node import Node
 from replay.analysis.pair import Pair
 from replay.analysis.results import Cause, Excerpt
 from replay.analysis.wording import brief
+from replay.dialects import marks
 from replay.dialects.base import Setting
 from replay.dialects.jsontext import Json, as_list, dumps
 
@@ -59,7 +60,7 @@ def setting_causes(pair: Pair, end: int) -> Iterator[Cause]:
 
 def changed_model(old: Node, new: Node) -> tuple[str, str] | None:
     """The two models, if they differ. An alias and its dated name are one model."""
-    if (old.model, old.reply.model) == (new.model, new.reply.model):
+    if marks.may_be_equal((old.model, old.reply.model), (new.model, new.reply.model)):
         return None
     served = old.reply.model and new.reply.model
     both_dated = all(_undated(node.reply.model) != node.reply.model.rpartition("/")[2] for node in (old, new))
@@ -111,7 +112,9 @@ def _value(node: Node, setting: Setting) -> Json:
 def _differs(change: SettingChange) -> bool:
     # A schema is rendered, so the order of its keys counts.
     ordered = "format" in change.path.lower() or "schema" in change.path.lower()
-    return change.before != change.after or (ordered and _schema_text(change.before) != _schema_text(change.after))
+    if change.before != change.after:
+        return not marks.may_be_equal(change.before, change.after)
+    return ordered and _schema_text(change.before) != _schema_text(change.after)
 
 
 def _schema_text(value: Json) -> list[bytes]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from replay.analysis.causes.blind_spots import NO_TIMES, SORTED_BY_LOGGER, holds_less_than_was_sent, is_sorted
+from replay.analysis.causes.identity import has_other_keys
 from replay.analysis.causes.places import position
 from replay.analysis.diffing.texts import CUT_BY_LOGGER, text_differences
 from replay.analysis.pair import Pair
@@ -33,7 +34,7 @@ def suspects(pair: Pair, end: int) -> Iterator[Cause]:
 def reshaped_block(pair: Pair, end: int) -> Cause | None:
     """A block that the parent sent in another form, such as a string for a list of one text."""
     old, new = pair.old, pair.new
-    for index in range(min(end, pair.common)):
+    for index in range(0 if pair.is_opaque else min(end, pair.common)):
         before, after = old.blocks[index], new.blocks[index]
         if before is not after and (before.path, before.wrapped_text) != (after.path, after.wrapped_text):
             if old.part_of(index) == new.part_of(index) and before.text_path and after.text_path:
@@ -62,6 +63,8 @@ def unexplained(pair: Pair, notes: list[str], *, ever_read: bool) -> Cause:
     if child.breakpoints and child.usage and not child.usage.read and not child.usage.write:
         summary = "the request has markers, but the provider neither read nor wrote anything"
         fix = "check that your gateway passes the markers on, and that this model supports caching"
+    elif pair.other_keys or (child.breakpoints and has_other_keys(pair)):
+        fix = "set one REPLAY_KEY on every host, so that the next such miss can be explained"
     elif CUT_BY_LOGGER in notes or (SORTED_BY_LOGGER in notes and child.breakpoints):
         fix = "record the requests as they are sent, with replay.capture() or `replay run`"
     elif child.breakpoints:
@@ -78,7 +81,7 @@ def unexplained(pair: Pair, notes: list[str], *, ever_read: bool) -> Cause:
 
 def _billing_header(pair: Pair) -> Iterator[Cause]:
     old, new = pair.old.unhashed, pair.new.unhashed
-    if old and new and old.key != new.key and pair.child.host != "api.anthropic.com":
+    if old and new and old.key != new.key and not pair.is_opaque and pair.child.host != "api.anthropic.com":
         difference = text_differences(as_text(old.value), as_text(new.value))[0]
         yield Cause(
             "volatile-value",

@@ -8,6 +8,7 @@ from replay.analysis.diffing.sequences import common_ends, common_prefix
 from replay.analysis.diffing.texts import excerpt_of
 from replay.analysis.node import Node
 from replay.analysis.results import Cause
+from replay.dialects import marks
 
 _MOST_VARYING = 600  # Characters.
 _LEAST_SHARED_TOKENS = 1024
@@ -35,6 +36,8 @@ class VaryingStarts:
 
 
 def _behind_varying_text(old: Node, new: Node) -> Cause | None:
+    if marks.other_keys(old.masked_with, new.masked_with):
+        return None
     before, after = old.prompt, new.prompt
     index = common_prefix(before.keys, after.keys)
     if index >= min(len(before.keys), len(after.keys)):

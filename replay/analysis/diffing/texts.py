@@ -1,5 +1,7 @@
 """How two versions of a text differ."""
 
+import re
+from itertools import zip_longest
 from typing import Literal
 
 from msgspec import Struct
@@ -12,7 +14,7 @@ from replay.dialects.jsontext import dumps, parse_or_none
 
 Nature = Literal["volatile", "key-order", "shuffled", "spelling", "edit", "unseen"]
 
-OTHER_KEYS = "masked values were hashed under different keys and cannot be compared; set one REPLAY_KEY on every host"
+MASKED_OTHERWISE = "a value is masked in only one call, or under another key, so a change in it cannot be seen"
 CUT_BY_LOGGER = "the logger cut or masked text, so a change inside those parts cannot be seen"
 
 _CONTEXT = 40
@@ -177,19 +179,41 @@ def _behind_marks(before: str, after: str) -> Difference | None:
     """A difference in what a logger or our redaction left is no evidence of one in what was sent."""
     if (old := marks.hidden_in(before)) and (new := marks.hidden_in(after)):
         if old["key"] != new["key"]:
-            return Difference("unseen", OTHER_KEYS)
+            return Difference("unseen", MASKED_OTHERWISE)
         return Difference("volatile", "value") if old["steady"] == new["steady"] else Difference("edit")
     start = common_prefix(before, after)
     near = before[max(start - 40, 0) : start + 80] + after[max(start - 40, 0) : start + 80]
     if "[redacted:" in near:
-        ours = marks.pattern(marks.REDACTED)
-        if ours.sub("", before) == ours.sub("", after):
-            pairs = zip(ours.finditer(before), ours.finditer(after), strict=False)
-            if all(old["key"] != new["key"] or old[0] == new[0] for old, new in pairs):
-                return Difference("unseen", OTHER_KEYS)
+        if _may_stand_for(before, after) or _may_stand_for(after, before):
+            return Difference("unseen", MASKED_OTHERWISE)
     elif any(hint in near.lower() for hint in marks.FOREIGN_HINTS) and _equal_around(before, after):
         return Difference("unseen", CUT_BY_LOGGER)
     return None
+
+
+def _may_stand_for(masked: str, other: str) -> bool:
+    """Whether each placeholder could hide what the other text has there. One under the same key can be compared."""
+    ours, done, at = marks.pattern(marks.REDACTED), 0, 0
+    found = list(ours.finditer(masked))
+    for mark, following in zip_longest(found, found[1:]):
+        if not other.startswith(masked[done : mark.start()], at):
+            return False
+        at, done = at + mark.start() - done, mark.end()
+        if theirs := ours.match(other, at):
+            if theirs["key"] == mark["key"] and theirs[0] != mark[0]:
+                return False
+            at = theirs.end()
+        elif following is None:
+            return other.endswith(masked[done:]) and _is_one_value(other[at : len(other) - len(masked) + done], mark)
+        elif (end := other.find(masked[done : following.start()], at + 1)) >= 0 and _is_one_value(other[at:end], mark):
+            at = end
+        else:
+            return False
+    return masked[done:] == other[at:]
+
+
+def _is_one_value(text: str, mark: re.Match[str]) -> bool:
+    return bool(text) and ("\n" not in text or mark["kind"] == "private-key")
 
 
 def _equal_around(before: str, after: str) -> bool:

@@ -1,16 +1,15 @@
-"""Finds, in one session, the earlier call that a call continues or branches from."""
+"""Finds the earlier call that a call continues or branches from."""
 
 from collections import deque
-from itertools import islice
 
 from replay.analysis.causes.compaction import find_summary
 from replay.analysis.diffing.alignment import likeness
-from replay.analysis.diffing.texts import text_differences
+from replay.analysis.lineage.histories import STILL_WAITING_S, Histories
+from replay.analysis.lineage.sources import Sources
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.dialects.blocks import Block
+from replay.dialects.blocks import STOCK_SIZE, Block
 
-_TAIL = 96  # How many of a history's last blocks are indexed and looked up.
 _RECENT = 4
 _ENOUGH_SHARE = 0.2
 _ENOUGH_SIZE = 4000  # About the least that a provider caches.
@@ -18,10 +17,13 @@ _NEARLY_EQUAL = 0.6
 
 
 class Lineage:
-    def __init__(self) -> None:
-        self._holders: dict[int, Node] = {}
-        """For a block, the latest call that brought it, in its newest turns or its reply."""
-        self._by_opening: dict[int, Node] = {}
+    """For one session, which may hold many conversations. `histories` is shared by all sessions."""
+
+    def __init__(self, histories: Histories) -> None:
+        self._histories = histories
+        self._sources = Sources()
+        self._by_head: dict[int, Node] = {}
+        self._by_first_message: dict[int, Node] = {}
         self._by_name: dict[str, Node] = {}
         self._recent: deque[Node] = deque(maxlen=_RECENT)
 
@@ -30,20 +32,12 @@ class Lineage:
         return self._by_name.get(name)
 
     def remember(self, node: Node, pair: Pair | None) -> None:
-        prompt = node.prompt
-        start = pair.new_turn if pair and pair.continues else prompt.history_start
-        start = max(min(start, len(prompt.keys) - 1), len(prompt.keys) - _TAIL, prompt.history_start)
-        # The parent keeps its own reply, so that a sibling finds it.
-        brought = [
-            block
-            for _, block in prompt.blocks_from(start)
-            if not (pair and self._holders.get(block.ident) is pair.parent and block.role == "assistant")
-        ]
-        for block in (*brought, *node.reply.blocks):
-            self._holders[block.ident] = node
-        for opening in _openings(node):
-            self._by_opening[opening] = node
+        self._histories.remember(node)
+        self._sources.remember(node, pair)
+        self._by_head[node.head_hash] = self._by_first_message[_first_message(node)] = node
         self._recent.append(node)
+        if pair and pair.continues and pair.new_turn < pair.new.newest_turn:
+            pair.parent.successor = node
         if node.reply.id:
             self._by_name[node.reply.id] = node
         held = node.call.dialect.held_history(node.call.request.outline())
@@ -51,84 +45,157 @@ class Lineage:
             self._by_name[held[1]] = node
 
     def find(self, node: Node) -> Pair | None:
+        """An edit is looked for only if no call's history is there unchanged."""
         if node.held_from:
             return Pair(node.held_from, node)
-        tenant = node.call.envelope.tenant
-        holders = [holder for holder in self._tail_holders(node) if holder.call.envelope.tenant == tenant]
-        same_start, same_first_message = map(self._by_opening.get, _openings(node))
-        if holders and _plainly_continues(pair := Pair(holders[0], node), holders, same_start):
-            return self._settled(pair)
-        known = filter(None, (same_start, same_first_message, *self._recent))
-        others = (other for other in known if other.call.envelope.tenant == tenant)
-        scored = [(_shared(pair), pair) for pair in _of_this_run([Pair(other, node) for other in {*holders, *others}])]
-        if not scored:
-            return None
-        shared, pair = max(
-            scored, key=lambda entry: (entry[0], _same_cache(entry[1]), entry[1].intact, entry[1].parent.order)
-        )
-        if shared < min(node.prompt.offsets[-1] * _ENOUGH_SHARE, _ENOUGH_SIZE) and not pair.carries_distinctive_reply:
-            return None
-        pair.continues = _continues(pair)
-        return self._settled(pair)
+        extended = self._histories.extended_by(node, self._recent)
+        if extended and extended.parent.call.session == node.call.session and not extended.lacks_reply:
+            return self._nearest_kin(extended)
+        same_start = (self._by_head.get(node.head_hash), self._by_first_message.get(_first_message(node)))
+        nearby = [*self._sources.holders(node), *filter(None, same_start), *self._recent]
+        if extended:  # Where many sessions open alike, the index may have let go of this one's own call.
+            extended = self._histories.extended_by(node, nearby)
+        if extended and not _may_be_coincidence(extended):
+            return self._nearest_kin(extended)
+        closest = self._closest(node, nearby)
+        if extended is None or (closest and closest.continues and (closest.same_history or not closest.lacks_reply)):
+            return closest
+        return self._nearest_kin(extended)
 
-    def _settled(self, pair: Pair) -> Pair:
+    def _nearest_kin(self, extended: Pair) -> Pair:
+        """The extended call, unless a retry, a fork of the same turn or an earlier agent's call shares more."""
+        parent, node = extended.parent, extended.child
+        others = {*parent.heirs[-_RECENT:], *self._histories.repeated_by(node)[-_RECENT:]}
+        if not extended.same_head:  # The conversation may be back with an agent that had it before.
+            others |= {self._by_head.get(node.head_hash, parent)} - {parent}
+        pairs = (Pair(other, node) for other in others if other.call.session == node.call.session)
+        if not (kin := [pair for pair in pairs if _is_nearer_kin(pair, extended)]):
+            return extended
+        pair = max([extended, *kin], key=self._rank)
+        pair.continues = extended.continues and pair.same_history
+        return pair
+
+    def _closest(self, node: Node, nearby: list[Node]) -> Pair | None:
+        """The call of this session that shares the most, wherever in the prompt that sits."""
+        if nearby and self._plainly_continues(pair := Pair(nearby[0], node)):
+            return self._with_summary(pair)
+        pairs = [Pair(other, node) for other in {*nearby, *self._histories.repeated_by(node)[-_RECENT:]}]
+        pairs = [pair for pair in pairs if pair.same_tenant and pair.parent.call.session == node.call.session]
+        if not pairs:
+            return None
+        pair = max(_of_this_run(pairs), key=self._rank)
+        if pair.same_history and pair.new_turn == len(pair.new.keys) and pair.new.is_opening:
+            pair = self._repeated_opening(pair)
+        else:
+            pair.continues = self._continues(pair)
+        is_carried = pair.continues and pair.reply_at is not None
+        if not is_carried and self._shared(pair) < min(node.prompt.offsets[-1] * _ENOUGH_SHARE, _ENOUGH_SIZE):
+            return None
+        return self._with_summary(pair)
+
+    def _plainly_continues(self, pair: Pair) -> bool:
+        """The usual turn of an agent that edits its history, settled without scoring: nothing else can share more."""
+        may_be_back = not pair.same_head and pair.child.head_hash in self._by_head
+        return pair.same_tenant and not (pair.parent.heirs or may_be_back) and self._sources.has_particular_reply(pair)
+
+    def _repeated_opening(self, pair: Pair) -> Pair:
+        """The same first words are one request sent again, or two customers who both say "hi"."""
+        node, new = pair.child, pair.new
+        is_short = new.offsets[-1] - new.offsets[new.history_start] < STOCK_SIZE
+        if is_short and (pair.overlaps or (pair.gap or 0) > STILL_WAITING_S) and not pair.is_copy:
+            latest = Pair(self._by_head.get(node.head_hash, pair.parent), node, continues=False)
+            if latest.same_tenant and (latest.parent is not pair.parent or pair.overlaps):
+                return latest  # Only the head has to be in the cache.
+        if not pair.same_head_but_for_times:
+            repeats = self._histories.repeated_by(node)
+            had_one_head = len({other.head_hash for other in repeats if other.call.session == node.call.session}) == 1
+            may_be_greeting = is_short and (len(self._by_first_message) > 1 or pair.parent.successor is not None)
+            pair.continues = had_one_head and not may_be_greeting and not _is_side_call(pair)
+        return pair
+
+    def _continues(self, pair: Pair) -> bool:
+        if pair.intact:
+            return True
+        if pair.new.is_opening or not self._sources.ties(pair):
+            return False
+        if pair.reply_at is not None or pair.same_history:
+            return True
+        # No reply shows it, so the parent's newest turn must: it has been answered since, or is being asked again.
+        old, new = pair.old, pair.new
+        asked = {block.ident for block in old.blocks[old.newest_turn :]}
+        if any(block.ident in asked for block in new.blocks[: new.newest_turn]):
+            return True
+        is_asked_again = asked <= {block.ident for block in new.blocks[new.newest_turn :]}
+        return is_asked_again and any(block.role == "assistant" for block in self._sources.particular(pair))
+
+    def _with_summary(self, pair: Pair) -> Pair:
         if not pair.same_history:
-            pair.summary = find_summary(pair, {*self._recent, pair.parent})
+            replies = (block for node in {*self._recent, pair.parent} for block in node.reply.blocks)
+            particular = (block for block in replies if block.ident not in self._sources.stock)
+            pair.summary = find_summary(pair, particular, lambda: self._sources.ties_firmly(pair))
             pair.continues |= pair.summary is not None
         return pair
 
-    def _tail_holders(self, node: Node) -> list[Node]:
-        """The calls that brought this one's last known blocks, from the end backwards."""
-        found: list[Node] = []
-        for _, block in islice(node.prompt.blocks_backwards(), _TAIL):
-            if (holder := self._holders.get(block.ident)) and holder not in found:
-                found.append(holder)
-                if len(found) == 3:
-                    break
-        return found
+    def _rank(self, pair: Pair) -> tuple[float, bool, bool, int]:
+        same_cache = pair.parent.model == pair.child.model and pair.parent.host == pair.child.host
+        return self._shared(pair), same_cache, pair.intact, pair.parent.order
+
+    def _shared(self, pair: Pair) -> float:
+        """The size of what the child has of the parent's prompt and reply. Past the first change, stock is left out."""
+        stock = () if pair.same_history else self._sources.stock
+        known, rest = (
+            {block.key: block for block in blocks if block.ident not in stock}
+            for blocks in ((*pair.old.blocks[pair.common :], *pair.reply), pair.new.blocks[pair.common :])
+        )
+        equal = sum(rest[key].size for key in known.keys() & rest.keys())
+        gone, come = [known[key] for key in known.keys() - rest], [rest[key] for key in rest.keys() - known]
+        return pair.new.offsets[pair.common] + equal + _nearly_shared(gone, come)
 
 
-def _openings(node: Node) -> tuple[int, int]:
-    """Hashes of what a call starts with: its model and head, and its first message."""
+def _first_message(node: Node) -> int:
     prompt = node.prompt
-    first = prompt.keys[prompt.history_start : prompt.history_start + 1]
-    return hash((node.model, *prompt.head())), hash(tuple(first))
+    return hash(tuple(prompt.keys[prompt.history_start : prompt.history_start + 1]))
+
+
+def _may_be_coincidence(extended: Pair) -> bool:
+    """It got another reply. Or it is of another session, and has gone on already or matches only in its sizes."""
+    is_elsewhere = extended.parent.call.session != extended.child.call.session
+    return extended.lacks_reply or (is_elsewhere and (extended.parent.successor is not None or extended.is_opaque))
+
+
+def _is_nearer_kin(pair: Pair, extended: Pair) -> bool:
+    if not pair.same_tenant or pair.parent is extended.parent:
+        return False
+    if pair.new_turn < len(pair.new.keys) and pair.same_history:
+        return pair.same_head
+    if pair.parent.order < extended.parent.order or (pair.overlaps and not pair.is_copy):
+        return False
+    if pair.same_history:
+        return pair.parent.parent is extended.parent or pair.same_head
+    new = pair.new
+    return new.offsets[pair.common] - new.offsets[new.newest_turn] >= STOCK_SIZE
+
+
+def _is_side_call(pair: Pair) -> bool:
+    """A title generator or a classifier gets the user's words under a prompt of its own."""
+    old, new = pair.old, pair.new
+    if pair.parent.model == pair.child.model and old.offsets[-1] - old.offsets[old.history_start] >= _ENOUGH_SIZE:
+        return False
+    gone, come = old.blocks[: old.history_start], new.blocks[: new.history_start]
+    equal = sum(block.size for block in come if block.key in pair.old_keys)
+    near = _nearly_shared(
+        [b for b in gone if b.key not in pair.new_keys], [b for b in come if b.key not in pair.old_keys]
+    )
+    smaller = min(old.offsets[old.history_start], new.offsets[new.history_start])
+    return (equal + near) * 2 < smaller or bool(gone) != bool(come)
 
 
 def _of_this_run(pairs: list[Pair]) -> list[Pair]:
     """When a task runs twice, the first run shares the user's words. Only the replies tell the two runs apart."""
-    backwards = pairs[0].new.blocks_backwards() if pairs else ()
-    last = next((block for _, block in backwards if block.role == "assistant"), None)
-    if last is None or not any(
-        pair.same_history
-        and pair.carries_distinctive_reply
-        and last.ident in {b.ident for b in pair.parent.reply.blocks}
-        for pair in pairs
-    ):
+    last = next((block for _, block in pairs[0].new.blocks_backwards() if block.role == "assistant"), None)
+    if last is None or not any(last.ident in {block.ident for block in pair.reply} for pair in pairs):
         return pairs
     return [pair for pair in pairs if pair.reply_at is not None or any(b.ident == last.ident for b in pair.old.blocks)]
-
-
-def _plainly_continues(pair: Pair, holders: list[Node], same_start: Node | None) -> bool:
-    """The usual turn, settled without scoring: nothing else can share more."""
-    if pair.parent.heirs or any(other.order > pair.parent.order for other in holders):
-        return False
-    if same_start and not pair.same_head:  # The conversation may be back with an agent that had it before.
-        return False
-    return (pair.intact and _same_cache(pair)) or pair.carries_distinctive_reply
-
-
-def _same_cache(pair: Pair) -> bool:
-    return pair.parent.model == pair.child.model and pair.parent.host == pair.child.host
-
-
-def _shared(pair: Pair) -> float:
-    """The size of what the child has of the parent's prompt and reply, wherever it sits."""
-    known = {block.key: block for block in (*pair.old.blocks[pair.common :], *pair.parent.reply.blocks)}
-    rest = {block.key: block for block in pair.new.blocks[pair.common :]}
-    equal = sum(rest[key].size for key in known.keys() & rest.keys())
-    gone, come = [known[key] for key in known.keys() - rest.keys()], [rest[key] for key in rest.keys() - known.keys()]
-    return pair.new.offsets[pair.common] + equal + _nearly_shared(gone, come)
 
 
 def _nearly_shared(gone: list[Block], come: list[Block]) -> float:
@@ -142,48 +209,3 @@ def _nearly_shared(gone: list[Block], come: list[Block]) -> float:
         alike = max((likeness(other, block) for other in old_texts if other.role == block.role), default=0.0)
         total += 0.99 * alike * block.size if alike >= _NEARLY_EQUAL else 0
     return total
-
-
-def _continues(pair: Pair) -> bool:
-    old = pair.old
-    if pair.reply_at is not None or pair.intact:
-        return True
-    history = old.blocks[old.history_start :]
-    if not history or _is_side_call(pair, history):
-        return False
-    return pair.same_history or _repeats_newest_turn(pair, history)
-
-
-def _is_side_call(pair: Pair, history: list[Block]) -> bool:
-    """A title generator or a classifier gets the user's words under a prompt of its own."""
-    if any(block.role == "assistant" for block in history):
-        return False
-    if pair.parent.model == pair.child.model and sum(block.size for block in history) >= _ENOUGH_SIZE:
-        return False
-    gone, come = pair.old.blocks[: pair.old.history_start], pair.new.blocks[: pair.new.history_start]
-    equal = sum(block.size for block in come if block.key in pair.old_keys)
-    near = _nearly_shared(
-        [b for b in gone if b.key not in pair.new_keys], [b for b in come if b.key not in pair.old_keys]
-    )
-    return (equal + near) * 2 < min(sum(block.size for block in gone), sum(block.size for block in come)) or (
-        bool(gone) != bool(come)
-    )
-
-
-def _repeats_newest_turn(pair: Pair, history: list[Block]) -> bool:
-    start = max((i + 1 for i, block in enumerate(history) if block.role == "assistant"), default=0)
-    turn = history[start:] or history[-1:]
-    idents = {block.ident for block in pair.new.blocks}
-    missing = [block for block in turn if block.ident not in idents]
-    if len(missing) == len(turn):
-        return False
-    if not pair.parent.reply.blocks and pair.new_turn < len(pair.new.keys):
-        return True  # The log has no replies, and the history has grown by one.
-    come = [block for block in pair.new.blocks[pair.new.history_start :] if block.key not in pair.old_keys][:8]
-    return turn[-1] not in missing and all(any(_only_volatile(gone, other) for other in come) for gone in missing[:8])
-
-
-def _only_volatile(old: Block, new: Block) -> bool:
-    if type(old.value) is not str or type(new.value) is not str or old.value == new.value:
-        return False
-    return all(found.nature in ("volatile", "unseen") for found in text_differences(old.value, new.value))

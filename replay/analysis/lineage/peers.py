@@ -6,6 +6,8 @@ from replay.analysis.cache_model import lifetime
 from replay.analysis.causes.edits import is_accidental
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
+from replay.dialects import marks
+from replay.dialects.jsontext import utf8
 
 _RECENT = 12
 _VOLATILE_BYTES, _VOLATILE_SHARE = 200, 0.02  # Heads whose sizes differ by more are not worth aligning.
@@ -42,22 +44,26 @@ class Peers:
             if other is None or other.call.session == node.call.session:
                 continue
             pair = Pair(other, node, continues=False)
-            if (pair.gap or 0) <= (lifetime(other, pair.old.history_start) or _UNSTATED_LIFETIME) and _same_agent(pair):
+            is_alive = (pair.gap or 0) <= (lifetime(other, pair.old.history_start) or _UNSTATED_LIFETIME)
+            if is_alive and pair.same_tenant and _same_agent(pair):
                 return pair
         return None
 
 
 def _hashes(node: Node) -> tuple[int, int]:
     prompt, envelope = node.prompt, node.call.envelope
-    kin = hash((envelope.agent, envelope.tenant, node.model, node.host, prompt.tools_end, prompt.history_start))
-    return kin, hash((kin, *prompt.head()))
+    names = marks.keyless(utf8(f"{envelope.agent}\0{envelope.tenant}\0{node.model}\0{node.host}"))
+    kin = hash((names, prompt.tools_end, prompt.history_start))
+    return kin, hash((kin, node.head_hash))
 
 
 def _same_agent(pair: Pair) -> bool:
     """Equal tools and system prompt, volatile values and order aside."""
+    if not marks.may_be_equal(pair.parent.call.envelope.agent, pair.child.call.envelope.agent):
+        return False
     if pair.same_head:
         return True
     old_size, new_size = pair.old.offsets[pair.old.history_start], pair.new.offsets[pair.new.history_start]
     if abs(old_size - new_size) > _VOLATILE_BYTES + old_size * _VOLATILE_SHARE:
         return False
-    return all(is_accidental(pair, change) for change in pair.head_changes)
+    return pair.is_opaque or all(is_accidental(pair, change) for change in pair.head_changes)

@@ -92,11 +92,15 @@ def _check(opened: "Opened", policy: "Policy", form: str) -> int:
     if opened.too_new:  # CI must not stay green while the calls of upgraded workers go unread.
         raise opened.too_new
     alerts, totals = alerts_of(opened.calls, opened.case.reports, policy), totals_of(opened.calls)
+    nodes = opened.case.nodes
     if not alerts and totals.errors == totals.calls:
-        raise ReplayError(f"no call succeeded, so there is nothing to check. The last: {opened.calls[-1].error}")
+        from replay.report.scrubbing import scrubbed
+
+        last = scrubbed(opened.calls[-1], nodes.get(opened.calls[-1].id))
+        raise ReplayError(f"no call succeeded, so there is nothing to check. The last: {last.error}")
     if form == "json":
         terminal.show_json({"schema": SCHEMA, "alerts": alerts, "totals": totals, "warnings": opened.case.warnings})
     else:
         terminal.show([verdict_line(alerts, totals)], page=False)
-        print_alerts(alerts, opened.case.reports, opened.target, form)
+        print_alerts(alerts, opened.case.reports, lambda call: nodes.get(call.id), opened.target, form)
     return 1 if alerts else 0

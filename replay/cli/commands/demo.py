@@ -13,8 +13,9 @@ def command() -> None:
 
     record_demo(capture_folder())
     terminal.tell(
-        f"Recorded a scripted agent to {capture_folder()}, as the session {SESSION}.\n"
-        "The provider is simulated: nothing was sent, and nothing was spent.\n"
+        f"Recorded a scripted agent to {capture_folder()}, as the session {SESSION}.",
+        "The provider is simulated: nothing was sent, and nothing was spent.",
+        "",
     )
     opened = options.open_and_warn(SESSION, None)
     print_diagnosis(opened, page=False)

@@ -17,7 +17,7 @@ def command(
     from replay.report.listings import session_table, turn_table
 
     opened = options.open_and_warn(target, within, since, until, agent)
-    summaries = opened.case.summaries(opened.calls)
+    summaries = opened.case.summaries([*opened.calls, *opened.reruns])
     one_session = opened.session is not None or (len(opened.case.sessions) == 1 and not opened.target.path.is_dir())
     if as_json:
         terminal.show_json({"schema": SCHEMA, "sessions": summaries} | ({"calls": opened.calls} if one_session else {}))

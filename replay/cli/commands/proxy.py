@@ -35,8 +35,8 @@ def command(url: str, port: int, host: str) -> None:
         lambda message: terminal.complain("warning", message),
     )
     terminal.tell(
-        f"Listening on {url_of(listener)} and forwarding to {upstream.url}\n"
-        f"Calls are recorded to {capture_folder()}; `replay why` diagnoses them. Ctrl+C stops."
+        f"Listening on {url_of(listener)} and forwarding to {upstream.url}",
+        f"Calls are recorded to {capture_folder()}; `replay why` diagnoses them. Ctrl+C stops.",
     )
     if not is_loopback(address):
         terminal.complain("warning", "anyone who can reach this port can use it, and their keys travel unencrypted")

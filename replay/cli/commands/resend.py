@@ -95,7 +95,7 @@ def command(
     destination = checked_destination(to, allow_http=allow_http)
     key = read_key(key_env, destination)
     requests = addressed(plan, opened.case, destination)
-    terminal.tell(plan_text(plan, requests, budget, key_env, *remedies(opened.case, calls, codes or ())))
+    terminal.tell(*plan_text(plan, requests, budget, key_env, *remedies(opened.case, calls, codes or ())))
     budget.check(calls[0].id, requests[0].worst, requests[0].rates)
     if not yes:
         if not sys.stdin.isatty():
@@ -106,7 +106,7 @@ def command(
         sender.send_all(requests)
     finally:  # What was paid for is diagnosed, whatever stopped the rest.
         if resent := _open_sessions(capture_folder(), [request.names.session for request in requests]):
-            terminal.tell(spent_text(budget, list(resent.case.sessions)))
+            terminal.tell(spent_text(budget, list(resent.case.sessions)), "")
             print_diagnosis(resent, as_json=as_json, page=False)
     if resent is None or all(call.verdict == "error" for call in resent.calls):
         raise ReplayError("no call was both answered and recorded")
@@ -116,8 +116,10 @@ def _open_sessions(folder: "Path", names: list[str]) -> "Opened | None":
     from replay.analysis.case import Case
     from replay.loading import new_engine, select
     from replay.store import targets
+    from replay.store.disk import background
     from replay.store.places import session_folder
 
+    background.flush()
     case = Case(new_engine())
     places = (session_folder(folder, name) for name in dict.fromkeys(names))
     case.add(call for place in places if place.is_dir() for call in targets.read(place).calls)

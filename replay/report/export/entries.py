@@ -54,7 +54,7 @@ class EntryMaker:
                     hunk.before, hunk.after = self._censor.again(hunk.before), self._censor.again(hunk.after)
             entry.report.notes += dict.fromkeys(_masked_changes(whole, entry.report.causes))
             entry.comparison = trimmed(whole, entry.report.causes, self._censor.hidden)
-            entry.comparison.before, entry.comparison.after = entry.report.parent, entry.report.id
+            entry.comparison.before, entry.comparison.after = whole.before and entry.report.parent, entry.report.id
         if node := self._case.nodes.get(call.id):
             entry.sections = self._sections(node)
             headers = node.call.headers
@@ -98,7 +98,9 @@ class EntryMaker:
         return error[:end] + self._censor.hidden(error[end:])
 
     def _comparison(self, call: CallReport) -> Comparison | None:
-        if call.id in self._twins and (call.parent is None or call.parent in self._twins):
+        if call.id in self._twins and (
+            call.parent is None or call.parent in self._twins or call.id not in self._case.entries
+        ):
             twin, parent = self._twins[call.id], self._twins.get(call.parent or "")
             found, twin.parent = twin.parent, parent
             comparison = compare(parent, twin)

@@ -104,7 +104,10 @@ class Extract:
         return islice(ranked, min(_CALLS_PER_FINDING * max(len(self.findings), 1), _MAX_FURTHER_CALLS))
 
     def _with_parent(self, name: str) -> list[str]:
-        return [*filter(None, [self.case.reports[name].parent]), name]
+        """Another session may be another customer's, so its call is taken along only to show a cause."""
+        call = self.case.reports[name]
+        parent = call.parent and self.case.reports[call.parent]
+        return [parent.id, name] if parent and (call.causes or parent.session == call.session) else [name]
 
     def _fit(self, needed: list[str], wanted: list[str]) -> None:
         room = BYTES_PER_FINDING * max(len(self.findings), 1)

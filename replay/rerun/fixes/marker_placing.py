@@ -76,7 +76,7 @@ def _shared_starts(nodes: Sequence[Node], codes: Collection[str]) -> SharedStart
         end = min(claim.shared_blocks or 0, pair.common)
         texts = [prompt.blocks[end].value for prompt in (pair.old, pair.new) if end < len(prompt.keys)]
         text = _common_text(*texts) if [type(text) for text in texts] == [str, str] else ""
-        known, prefix = starts.setdefault(end, {}), hash(tuple(pair.new.keys[:end]))
+        known, prefix = starts.setdefault(end, {}), hash(tuple(node.prompt.keys[:end]))
         known[prefix] = _common_text(known[prefix] + ".", text + ",") if known.get(prefix, text) != text else text
     return starts
 

@@ -1,6 +1,6 @@
 """Binds, from a conversation's first turn, every tool that it ever uses."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from replay.analysis.node import Node
 from replay.dialects.blocks import ItemReader
@@ -17,15 +17,15 @@ def tool_parts(prompt: Prompt) -> int:
     return next((span.first_part for span in prompt.spans if span.path not in paths), len(prompt.parts))
 
 
-def all_tools(nodes: Sequence[Node]) -> dict[Node, Pieces]:
-    """The tools for each call of a conversation whose tools changed, and for those that share its tools."""
+def all_tools(nodes: Sequence[Node], strangers: Collection[Node]) -> dict[Node, Pieces]:
+    """The tools for each call of a conversation whose tools changed."""
     if not any(map(_is_blamed, nodes)):
         return {}
     families: dict[Node, list[Node]] = {}
     for node in nodes:
         parent = node.parent
-        akin = parent in families and parent.call.dialect is node.call.dialect
-        if parent and akin and (node.report.relation == "continues" or _names(parent) == _names(node)):
+        akin = parent in families and parent.call.dialect is node.call.dialect and node not in strangers
+        if parent and akin and (node.report.relation == "continues" or tool_names(parent) == tool_names(node)):
             families[node] = families[parent]
         families.setdefault(node, []).append(node)
     bound: dict[Node, Pieces] = {}
@@ -39,7 +39,7 @@ def _is_blamed(node: Node) -> bool:
     return any(cause.code == "tools-changed" for cause in node.report.causes)
 
 
-def _names(node: Node) -> set[str]:
+def tool_names(node: Node) -> set[str]:
     return {block.name for block in node.prompt.blocks[: node.prompt.tools_end]}
 
 

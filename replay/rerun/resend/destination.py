@@ -54,8 +54,8 @@ def checked_destination(text: str, *, allow_http: bool = False, resolver: Resolv
     is_local = host == "localhost" if named else addresses[0].is_loopback
     if url.scheme == "http" and not is_local and not allow_http and not any(map(_is_off_limits, addresses)):
         raise ReplayError(
-            f"plain http would show the key and the prompts to the network on the way to {host}.\n"
-            "Use https, or add --allow-http if you trust that network."
+            f"plain http would show the key and the prompts to the network on the way to {host}.",
+            "Use https, or add --allow-http if you trust that network.",
         )
     try:
         addresses = addresses or [_address(found) for found in resolver(host)]
@@ -78,8 +78,8 @@ def read_key(variable: str | None, destination: httpx2.URL) -> str:
         raise ReplayError(f"--key-env: the value of {variable} has characters that no key has")
     if destination.host.endswith(".amazonaws.com") and (not key or key.startswith(("AKIA", "ASIA"))):
         raise ReplayError(
-            "replay does not sign requests with AWS access keys.\n"
-            "Make a Bedrock API key and name it: --key-env AWS_BEARER_TOKEN_BEDROCK"
+            "replay does not sign requests with AWS access keys.",
+            "Make a Bedrock API key and name it: --key-env AWS_BEARER_TOKEN_BEDROCK",
         )
     return key
 

@@ -1,0 +1,1 @@
+"""Which earlier call each call is compared with."""

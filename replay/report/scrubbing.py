@@ -1,0 +1,70 @@
+"""Keeps secrets and personal data out of alerts, which end up in CI logs that many people can read."""
+
+from msgspec.structs import replace
+
+from replay.analysis.node import Node
+from replay.analysis.results import CallReport, Excerpt
+from replay.dialects.body import Body
+from replay.store.config import load_config
+from replay.store.headers import known_secrets
+from replay.store.masking.keys import Key
+from replay.store.masking.masker import Masker
+from replay.store.masking.personal import PERSONAL, user_patterns
+from replay.store.masking.secrets import CREDENTIALS
+
+_TELLING_CHARACTERS = 6
+
+
+class _Finder(Masker):
+    """Notes what it would mask."""
+
+    def __init__(self) -> None:
+        super().__init__(Key.throwaway(), (*CREDENTIALS, *PERSONAL, *user_patterns(load_config().mask)))
+        self.values: set[str] = set()
+
+    def placeholder(self, kind: str, value: str) -> str:
+        self.values.add(value)
+        return "***"
+
+
+def scrubbed(call: CallReport, node: Node | None) -> CallReport:
+    """An excerpt may hold only the middle of a secret, so secrets are looked for in the texts that it was cut from.
+
+    `node` is None if the call's payload is no longer at hand.
+    """
+    if node is None:
+        return replace(call, error=call.error and "it failed", causes=[replace(c, excerpt=None) for c in call.causes])
+    finder, known = _Finder(), known_secrets(node.call.envelope.headers)
+    own, parents = _pieces(node.call.request), _pieces(node.parent.call.request) if node.parent else set()
+    for piece in own ^ parents:
+        finder.body(piece, known)
+    causes = [replace(cause, excerpt=cause.excerpt and _starred(cause.excerpt, finder.values)) for cause in call.causes]
+    return replace(call, error=call.error and finder.text(call.error, known), causes=causes)
+
+
+def _pieces(body: Body) -> set[bytes]:
+    return {body.frame}.union(*(items.pieces() for items in body.holes.values()))
+
+
+def _starred(excerpt: Excerpt, secrets: set[str]) -> Excerpt:
+    lead, trail, changed = excerpt.lead, excerpt.trail, []
+    for middle in (excerpt.removed, excerpt.added):
+        line = _with_stars(excerpt.lead + middle + excerpt.trail, secrets)
+        start, end = len(lead), len(line) - len(trail)
+        changed.append(line[start:end])
+        lead, trail = _stars_of_both(lead, line[:start]), _stars_of_both(trail, line[end:])
+    return Excerpt(lead, changed[0], changed[1], trail)
+
+
+def _with_stars(text: str, secrets: set[str]) -> str:
+    characters = list(text)
+    for secret in secrets:
+        size = min(len(secret), _TELLING_CHARACTERS)
+        for start in range(len(text) - size + 1):
+            if text[start : start + size] in secret:
+                characters[start : start + size] = "*" * size
+    return "".join(characters)
+
+
+def _stars_of_both(first: str, second: str) -> str:
+    return "".join(one if one == other else "*" for one, other in zip(first, second, strict=True))
