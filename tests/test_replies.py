@@ -14,7 +14,7 @@ from replay.loading import open_target
 from replay.record.naming import Names
 from replay.rerun.offline.replies import NoReplyError, Replies
 from tests.support import llama
-from tests.support.agent import APIS, QUESTIONS
+from tests.support.agent import APIS
 from tests.support.conversations import Claude
 from tests.support.node import node
 from tests.support.proxying import REQUEST, python, recorded, run_program, script
@@ -57,9 +57,9 @@ def test_a_mended_agent_shows_no_miss_with_the_server_stopped(tiny_model, api, s
     assert "tools do run" in mended.stderr.splitlines()[0]
     assert "before, 3 cache misses (" in mended.stderr
     assert "after, no cache misses predicted. Used 4 of 4 recorded replies." in mended.stderr
-    calls = replay.why().calls
-    assert len(replay.why("s").calls) == len(QUESTIONS)
-    new = [call for call in calls if call.session != "s"]
+    assert replay.why().totals == replay.why("s").totals
+    assert "Left out: 1 offline rerun" in replay.why().notes[-1]
+    new = replay.why(mended.stderr.split()[-1]).calls
     assert [(call.verdict, call.evidence, call.agent, call.read_tokens) for call in new] == [
         (verdict, "predicted", "support", None) for verdict in ("cold", "hit", "hit", "hit")
     ]
@@ -260,6 +260,15 @@ def test_a_program_that_stops_early_is_compared_only_as_far_as_it_came(server):
     program = python(f"import httpx2; httpx2.post('{server.url}/v1/messages', json={REQUEST})")
     told = run_program(server.url, *program, replies=str(chat.save())).stderr
     assert "before, no cache misses; after, no cache misses predicted. Used 1 of 2" in told
+
+
+def test_a_miss_that_came_of_idle_time_does_not_pass_for_mended(server):
+    request = REQUEST | {"system": "Be brief. " * 2000, "cache_control": {"type": "ephemeral"}}
+    entries = [entry("", request, response=message(write=5000), ts=1.8e9 + idle) for idle in (0, 3600)]
+    program = python(f"import httpx2\nfor _ in 'ab': httpx2.post('{server.url}/v1/messages', json={request})")
+    told = rerun(server, *program, entries=entries).stderr
+    assert "before, no cache misses; after, no cache misses predicted. Used 2 of 2" in told
+    assert "Not tested: 1 recorded miss that only a live run can show (expired)." in told
 
 
 def test_unnamed_lanes_are_told_apart_and_one_call_too_many_takes_no_others_reply():

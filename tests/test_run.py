@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import pty
@@ -7,9 +8,13 @@ import subprocess
 import venv
 from pathlib import Path
 
+import httpx2
 import pytest
 
 import replay
+from replay.record.proxy.forwarding import forward
+from replay.record.proxy.serving import Server
+from replay.record.recorder import Recorder
 from replay.record.run.routes import Routes
 from tests.support.commands import REPLAY, run
 from tests.support.node import node
@@ -68,6 +73,12 @@ def test_each_call_of_each_descendant_is_recorded_once(server, options):
     assert done.stdout.split() == [server.url] * 3
     assert len(recorded()) == len(server.received) == len(follow(done)["calls"]) == 5
     assert "recorded 5 calls in 4 sessions" in done.stderr
+
+
+def test_a_pool_can_still_be_handed_os_system(server):
+    program = f"import multiprocessing, os; multiprocessing.get_context('fork').Pool(1).map(os.system, [{CURL!r}])"
+    run_program(server.url, *python(program))
+    assert len(recorded()) == 1
 
 
 def test_a_proxy_url_that_is_handed_to_python_is_recorded_once(server):
@@ -139,7 +150,12 @@ def test_a_default_never_hides_the_users_older_variable(monkeypatch, server):
     routes = Routes()
     for listener in routes.listeners:
         listener.close()
-    assert routes.swapped.keys() == {"ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "OPENAI_API_BASE"}
+    assert routes.swapped.keys() == {
+        "ANTHROPIC_BASE_URL",
+        "ENABLE_TOOL_SEARCH",
+        "GOOGLE_GEMINI_BASE_URL",
+        "OPENAI_API_BASE",
+    }
     assert routes.swapped["OPENAI_API_BASE"][1].endswith("/v1?api-version=1")
     assert {upstream.url for upstream in routes.upstreams.values()} >= {"https://api.anthropic.com", server.url}
 
@@ -148,6 +164,47 @@ def test_a_base_url_in_a_dotenv_file_is_not_outranked(tmp_path, server):
     (tmp_path / ".env").write_text(f"export OPENAI_BASE_URL={server.url}/v1\n")
     done = run("run", "--", "sh", "-c", "echo ${OPENAI_BASE_URL-unset}")
     assert done.stdout == "unset\n" and "a .env file sets OPENAI_BASE_URL" in done.stderr
+
+
+def test_a_key_for_another_server_is_not_sent_to_the_provider_that_we_assumed(server):
+    routes, recorder, told = Routes({"OPENAI_BASE_URL": server.url}), Recorder(Path("captures")), []
+    proxy = Server(lambda each: forward(each, routes.upstream_for(each), recorder), routes.listeners, told.append)
+    url = f"{routes.swapped['OPENAI_BASE_URL'][1]}/chat/completions"
+    with proxy.in_background():
+        headers = [{"authorization": "Bearer sk-gateway-dummy"}, {}, {"authorization": "Bearer sk-proj-dummy"}]
+        assert [httpx2.post(url, json=REQUEST, headers=each).status_code for each in headers] == [400, 400, 200]
+    assert len(server.received) == 1 and "Export OPENAI_BASE_URL" in told[0]
+
+
+@pytest.mark.parametrize(
+    ("env", "seen"),
+    [({}, "true"), ({"ENABLE_TOOL_SEARCH": "false"}, "false"), ({"ANTHROPIC_BASE_URL": "http://127.0.0.1:9"}, "")],
+)
+def test_claude_code_keeps_the_tool_search_that_it_would_have_had(env, seen):
+    assert run("run", "--", "sh", "-c", "echo $ENABLE_TOOL_SEARCH", env=env).stdout == f"{seen}\n"
+
+
+def test_requests_and_urllib_are_recorded_however_they_read(server):
+    zipped = Answer(gzip.compress(json.dumps(message("Two")).encode()), headers={"content-encoding": "gzip"})
+    streams = [Answer(iter(message_events(*text))) for text in ("Three", "Four")]
+    server.answers += [Answer(message("One")), zipped, *streams, Answer(iter([*message_events("Cut")[:3], None]))]
+    program = python(f"""
+        import contextlib, json, os, requests, urllib.request
+        url, request, session = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", {REQUEST}, requests.Session()
+        body = json.dumps(request).encode()
+        print(json.load(urllib.request.urlopen(url, body))["content"][0]["text"])
+        print(session.post(url, json=request).json()["content"][0]["text"])
+        print(sum(line.startswith(b"data") for line in session.post(url, body, stream=True).iter_lines(7)))
+        print(sum(line.startswith(b"data") for line in urllib.request.urlopen(url, body)))
+        with contextlib.suppress(requests.RequestException):
+            session.post(url, body)
+        session.post(url.replace("v1", "tool"), body)
+    """)
+    assert run_program(server.url, *program).stdout.split() == ["One", "Two", "10", "9"]
+    calls = recorded()
+    assert [call.reply.value()["content"][0]["text"] for call in calls] == ["One", "Two", "Three", "Four", "Cut"]
+    assert [bool(call.outcome.error) for call in calls] == [False] * 4 + [True]
+    assert all(call.request.value() == REQUEST and call.envelope.url == f"{server.url}/v1/messages" for call in calls)
 
 
 def test_input_output_and_status_pass_through(server):

@@ -6,22 +6,23 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from replay.dialects.jsontext import as_dict, as_text, parse_or_none
 from replay.errors import ReplayError
-from replay.record import privacy
 from replay.record.active import recorders
 from replay.record.adapters.patching import Patcher
 from replay.record.adapters.registry import ADAPTERS
+from replay.record.privacy import Privacy
 from replay.record.recorder import Recorder, end_abandoned, log
-from replay.store.masking.keys import Key
-from replay.store.masking.masker import Masker
-from replay.store.masking.secrets import CREDENTIALS
+from replay.store.disk import background
 from replay.store.places import capture_folder
 
 if TYPE_CHECKING:
     from replay.record.prefixes import PrefixChange
+    from replay.record.run.wishes import Wishes
 
 _patcher = Patcher(ADAPTERS, lambda error: log.warning("replay: cannot hook a library (%r)", error))
 _lock = threading.Lock()
@@ -44,12 +45,14 @@ class Capture:
                 _patcher.install()
 
     def stop(self) -> None:
+        """Also waits for what a slow disk has yet to write."""
         end_abandoned()
         with _lock:
             if self._recorder in recorders:
                 recorders.remove(self._recorder)
                 if not recorders:
                     _patcher.uninstall()
+        background.flush()
 
     def __enter__(self) -> Self:
         return self
@@ -73,37 +76,37 @@ def capture(
     `sample` is the share of sessions to record. `mask` replaces personal data, and whatever matches its regular
     expressions if it is a list of them. `hashes_only` stores no text of prompts and replies. `on_change` is called
     just before a request is sent whose prefix has changed.
-    `REPLAY_CAPTURE=0` makes this do nothing.
+    `REPLAY_CAPTURE=0` makes this record nothing. Under `replay run`, `mask` and `hashes_only` hold for the whole run
+    from here on, even then.
     """
     if not isinstance(sample, (int, float)) or not 0 <= sample <= 1:
         raise ReplayError(f"sample is {sample!r}, and must be a share from 0 to 1, such as 0.1")
     path = (capture_folder() if folder is None else Path(folder).expanduser()).absolute()
-    privacy.asked.update(mask=mask if isinstance(mask, (bool, str)) else list(mask), hashes_only=hashes_only)
+    if wishes := wishes_of_the_run():
+        wishes.note(Privacy.asked(mask, hashes_only))
     if os.environ.get("REPLAY_CAPTURE", "").strip().lower() in ("0", "false", "no", "off"):
         return Capture(path, None)
-    masker, notice = masker_for(mask, hashes_only), None
+    masker, notice = Privacy.asked(mask, hashes_only).masker(), None
     if on_change is not None:
         from replay.record.prefixes import PrefixWatch
 
         notice = PrefixWatch(masker, on_change).notice
     _announce(path)
+    if wishes:
+        from replay.record.run.wishes import RunRecorder
+
+        return Capture(path, RunRecorder(path, wishes, release, sample=sample, notice=notice))
     return Capture(path, Recorder(path, release, masker, sample=sample, notice=notice, quotes_errors=not hashes_only))
 
 
-def masker_for(mask: bool | Sequence[str], hashes_only: bool = False) -> Masker:
-    if mask is False and not hashes_only:
-        return Masker(Key.of_user())
-    from replay.store.config import load_config
-    from replay.store.masking.personal import PERSONAL, user_patterns
+@cache
+def wishes_of_the_run() -> "Wishes | None":
+    """None outside `replay run`. It is remembered, since a program may clear its environment."""
+    if not (path := as_text(as_dict(parse_or_none(os.environ.get("REPLAY_RUN", ""))).get("wishes"))):
+        return None
+    from replay.record.run.wishes import Wishes
 
-    own = () if isinstance(mask, bool) else [mask] if isinstance(mask, str) else mask
-    patterns = (*CREDENTIALS, *PERSONAL, *user_patterns([*load_config().mask, *own]))
-    if not hashes_only:
-        return Masker(Key.of_user(), patterns)
-    from replay.analysis.diffing.volatile import steady
-    from replay.store.masking.hiding import Hider
-
-    return Hider(Key.of_user(), steady, patterns)
+    return Wishes(path)
 
 
 def _announce(folder: Path) -> None:

@@ -1,6 +1,44 @@
-"""What this process has asked to keep off the disk. An offline rerun records for it, and must do the same."""
+"""What a program asks to keep off the disk, beyond credentials."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
-asked: dict[str, Any] = {}
-"""The `mask` and `hashes_only` of the latest `capture()`."""
+from replay.store.masking.keys import Key
+from replay.store.masking.masker import Masker
+from replay.store.masking.secrets import CREDENTIALS
+
+
+class Privacy(NamedTuple):
+    masks: bool = False
+    hashes_only: bool = False
+    patterns: tuple[str, ...] = ()
+
+    @classmethod
+    def asked(cls, mask: bool | Sequence[str], hashes_only: bool = False) -> "Privacy":
+        """With the patterns of this process's settings, which one in another folder would not find."""
+        if mask is False and not hashes_only:
+            return cls()
+        from replay.store.config import load_config
+        from replay.store.masking.personal import user_patterns
+
+        own = () if isinstance(mask, bool) else [mask] if isinstance(mask, str) else mask
+        compiled = user_patterns([*load_config().mask, *own])  # A bad one fails here, and not in another process.
+        return cls(True, bool(hashes_only), tuple(pattern.regex.pattern for pattern in compiled))
+
+    def joined(self, other: "Privacy") -> "Privacy":
+        """As strict as both."""
+        patterns = tuple(dict.fromkeys((*self.patterns, *other.patterns)))
+        return Privacy(self.masks or other.masks, self.hashes_only or other.hashes_only, patterns)
+
+    def masker(self) -> Masker:
+        if not self.masks:
+            return Masker(Key.of_user())
+        from replay.store.masking.personal import PERSONAL, user_patterns
+
+        patterns = (*CREDENTIALS, *PERSONAL, *user_patterns(self.patterns))
+        if not self.hashes_only:
+            return Masker(Key.of_user(), patterns)
+        from replay.analysis.diffing.volatile import steady
+        from replay.store.masking.hiding import Hider
+
+        return Hider(Key.of_user(), steady, patterns)

@@ -1,6 +1,8 @@
 """What `replay run` says when its program has ended."""
 
-from replay.analysis.results import Diagnosis
+from collections.abc import Mapping, Sequence
+
+from replay.analysis.results import CallReport, Diagnosis
 from replay.analysis.wording import brief, counted
 from replay.report import figures
 
@@ -9,7 +11,6 @@ replay: no calls to a model were recorded. It may be that the program
   - made none, used WebSockets, or left them out with capture(sample=...);
   - could not write to the capture folder, in which case a warning stands above;
   - is not Python, and has a base URL of its own: put `replay proxy --to URL` there;
-  - is Python, and uses requests or urllib, which the hook does not see;
   - handed its work to a server or a container that it did not start."""
 
 NOTHING_ANSWERED = """\
@@ -17,18 +18,42 @@ replay: no call reached the recorded replies. It may be that the program made no
   or handed its work to a server or a container that it did not start."""
 
 
+def opening_line(replaced: Sequence[str]) -> str:
+    names = f" ({', '.join(replaced)})" if replaced else ""
+    return (
+        f"replay: model calls are answered from the recording, and providers' keys are replaced by dummies{names}. "
+        "The program's tools do run, for real."
+    )
+
+
+def placeholder_warning(by_call: Mapping[str, object]) -> str:
+    (call, placeholder), *others = by_call.items()
+    more = f", and placeholders in {counted(len(others), 'more reply', 'more replies')}" if others else ""
+    return f"the program got {placeholder} in the reply of {call}{more}. Check any file that it wrote from a reply."
+
+
 def verdict_line(diagnosis: Diagnosis) -> str:
     return f"replay: recorded {diagnosis.totals.scope}: {_misses(diagnosis)}."
 
 
-def comparison_line(before: Diagnosis, after: Diagnosis, recorded: int) -> str:
-    if not before.calls:
+def comparison_line(before: Diagnosis, after: Diagnosis, used: Sequence[CallReport], recorded: int) -> str:
+    """`before` is of the `used` calls that have no `cause_beyond_reruns`."""
+    if not used:
         return verdict_line(after)
-    waits = " Idle time is not replayed." if any(each.code == "expired" for each in before.findings) else ""
-    return (
-        f"replay: before, {_misses(before)}; after, {_misses(after)}. "
-        f"Used {before.totals.calls:,} of {counted(recorded, 'recorded reply', 'recorded replies')}.{waits}"
+    line = (
+        f"replay: before, {_misses(before) if before.calls else 'no cache misses'}; after, {_misses(after)}. "
+        f"Used {len(used):,} of {counted(recorded, 'recorded reply', 'recorded replies')}."
     )
+    if codes := [code for call in used if (code := cause_beyond_reruns(call))]:
+        left_out = counted(len(codes), "recorded miss", "recorded misses")
+        line += f" Not tested: {left_out} that only a live run can show ({', '.join(dict.fromkeys(codes))})."
+    return line
+
+
+def cause_beyond_reruns(call: CallReport) -> str:
+    """A miss that came of timing or of the provider is gone from any rerun, mended or not."""
+    codes = (cause.code for cause in call.causes if cause.role == "counted" and call.missed)
+    return next((code for code in codes if code in ("expired", "concurrent", "server-edit", "unexplained")), "")
 
 
 def _misses(diagnosis: Diagnosis) -> str:

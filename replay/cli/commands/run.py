@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from replay.analysis.results import Diagnosis
+    from replay.record.run.wishes import Wishes
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -22,53 +23,73 @@ def command(program: tuple[str, ...], target: str | None, within: str | None) ->
       replay run -- python agent.py
       replay run --replies checkout -- python agent.py
 
-    Exits with the program's own status.
+    Exits with the program's own status, or with 2 in place of 0 if a rerun had to be stopped.
     """
     import os
     import tempfile
 
+    from replay.record.hook import wishes_of_the_run
     from replay.record.run.journal import keep_journal
-    from replay.record.run.launcher import launch
-    from replay.store.places import capture_folder
+    from replay.record.run.wishes import Wishes
 
-    folder = capture_folder().absolute()
+    if within and target is None:
+        raise click.UsageError("--in says where to look for the session of --replies, which is missing")
     with tempfile.TemporaryDirectory(prefix="replay-run-") as scratch:
         journal = os.path.join(scratch, "files")
         keep_journal(journal)
-        if target is None:
-            if within:
-                raise click.UsageError("--in says where to look for the session of --replies, which is missing")
-            from replay.record.run.recording import recording
-            from replay.report.run_text import NOTHING_RECORDED as nothing
-            from replay.report.run_text import verdict_line
+        wishes = Wishes.begun_at(os.path.join(scratch, "wishes"), wishes_of_the_run())
+        return _record(program, journal, wishes) if target is None else _rerun(program, target, within, journal, wishes)
 
-            surroundings, line = recording(folder, journal, _warn), verdict_line
-        else:
-            from replay.report.run_text import NOTHING_ANSWERED as nothing
-            from replay.report.run_text import comparison_line
-            from replay.rerun.offline.replies import Replies
-            from replay.rerun.offline.surroundings import answering
 
-            opened = options.open_and_warn(target, within)
-            nodes = opened.case.sent(opened.calls)
-            replies = Replies(nodes)
-            surroundings = answering(replies, [node.call for node in nodes], folder, journal, _warn)
-            terminal.tell("replay: model calls are answered from the recording. The program's tools do run, for real.")
+def _record(program: tuple[str, ...], journal: str, wishes: "Wishes") -> int:
+    from replay.record.run.recording import recording
+    from replay.report.run_text import NOTHING_RECORDED, verdict_line
+    from replay.store.places import capture_folder
 
-            def line(diagnosis: "Diagnosis") -> str:
-                # A program that stopped early has not mended the misses that it never came to.
-                used = sorted(replies.used, key=lambda node: node.order)
-                before = opened.case.diagnosis([node.report for node in used])
-                return comparison_line(before, diagnosis, len(replies.paired()))
-
-        with surroundings as plan:
-            try:
-                status = launch(program, plan.applied_to(os.environ))
-            except OSError as error:
-                terminal.complain("error", f"cannot run {program[0]}: {error.strerror}")
-                return 127 if isinstance(error, FileNotFoundError) else 126
-        _close(journal, line, nothing)
+    with recording(capture_folder().absolute(), journal, wishes, _warn) as environment:
+        status = _launch(program, environment)
+    _close(journal, verdict_line, NOTHING_RECORDED)
     return status
+
+
+def _rerun(program: tuple[str, ...], target: str, within: str | None, journal: str, wishes: "Wishes") -> int:
+    from contextlib import suppress
+
+    from replay.report import run_text
+    from replay.rerun.offline.surroundings import Rerun
+    from replay.store.places import capture_folder
+
+    opened = options.open_and_warn(target, within)
+    rerun = Rerun(opened.case.sent(opened.calls), capture_folder().absolute(), wishes)
+
+    def line(diagnosis: "Diagnosis") -> str:
+        # A program that stopped early has not mended the misses that it never came to.
+        used = [node.report for node in sorted(rerun.replies.used, key=lambda node: node.order)]
+        before = opened.case.diagnosis([call for call in used if not run_text.cause_beyond_reruns(call)])
+        return run_text.comparison_line(before, diagnosis, used, len(rerun.replies.paired()))
+
+    terminal.tell(run_text.opening_line(rerun.keys.names()))
+    with rerun.answering(journal, _warn) as environment:
+        status = _launch(program, environment)
+    stopped, inexact = rerun.answerer.stopped, rerun.answerer.inexact
+    if not stopped:
+        _close(journal, line, run_text.NOTHING_ANSWERED)
+    with suppress(OSError):  # The terminal may be gone.
+        if inexact:
+            terminal.complain("warning", run_text.placeholder_warning(inexact))
+        if stopped:
+            terminal.complain("error", stopped)
+    return status or (2 if stopped else 0)
+
+
+def _launch(program: tuple[str, ...], environment: dict[str, str]) -> int:
+    from replay.record.run.launcher import launch
+
+    try:
+        return launch(program, environment)
+    except OSError as error:
+        terminal.complain("error", f"cannot run {program[0]}: {error.strerror}")
+        raise click.exceptions.Exit(127 if isinstance(error, FileNotFoundError) else 126) from None
 
 
 def _warn(message: str) -> None:
@@ -82,11 +103,13 @@ def _close(journal: str, line: "Callable[[Diagnosis], str]", nothing: str) -> No
     from replay.cli.run_outcome import diagnose_files
     from replay.errors import ReplayError
     from replay.record.run.journal import files_in
+    from replay.store.disk import background
 
+    background.flush()
     with suppress(OSError):  # The terminal may be gone.
         try:
             found = diagnose_files(files_in(journal))
         except ReplayError as error:
             terminal.complain("warning", f"the calls are recorded, but cannot be diagnosed: {error}")
         else:
-            terminal.tell(f"{line(found[0])}\n  more: {found[1]}" if found else nothing)
+            terminal.tell(*([line(found[0]), f"  more: {found[1]}"] if found else nothing.splitlines()))

@@ -1,8 +1,10 @@
 """The one server that a proxy forwards to."""
 
 import re
+from contextlib import suppress
 from functools import cached_property
-from urllib.parse import unquote, urlsplit
+from ipaddress import ip_address, ip_network
+from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
@@ -40,16 +42,28 @@ class Upstream:
     def transport(self) -> httpx2.AsyncHTTPTransport:
         """Not a client, which would add headers, keep cookies and decode bodies."""
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=30)
-        return httpx2.AsyncHTTPTransport(limits=limits, proxy=outer_proxy(self._parts.scheme, self._parts.hostname))
+        return httpx2.AsyncHTTPTransport(limits=limits, proxy=outer_proxy(self._parts))
 
 
-def outer_proxy(scheme: str, host: str | None) -> str | None:
-    """The proxy through which this machine reaches a host, if it needs one."""
-    proxies = getproxies()
-    found = proxies.get(scheme) or proxies.get("all")
+def outer_proxy(url: SplitResult, also_exempt: str = "") -> str | None:
+    """The proxy through which this machine reaches a URL, if it needs one. `also_exempt` adds to NO_PROXY."""
+    proxies, host = getproxies(), url.hostname
+    found = proxies.get(url.scheme) or proxies.get("all")
     if not found or not host or is_loopback(host) or proxy_bypass(host):
         return None
+    port = url.port or (443 if url.scheme == "https" else 80)
+    entries = re.findall(r"[^,\s]+", f"{proxies.get('no', '')},{also_exempt}".lower())
+    if any(_exempts(entry, host, port) for entry in entries):
+        return None
     return found if "://" in found else f"http://{found}"
+
+
+def _exempts(entry: str, host: str, port: int) -> bool:
+    """In any form that a common client takes: a domain, a wildcard, a port or a range of addresses."""
+    name = entry.rpartition("://")[2].removesuffix(f":{port}").strip("[]")
+    with suppress(ValueError):
+        return ip_address(host) in ip_network(name, strict=False)
+    return name == "*" or f".{host}".endswith(f".{name.lstrip('*.')}")
 
 
 def is_loopback(host: str) -> bool:

@@ -2,14 +2,22 @@
 
 from pathlib import Path
 
-from replay.record.hook import Capture
-from replay.record.recorder import Recorder
+from replay.record.adapters.patching import Patcher
+from replay.record.hook import Capture, wishes_of_the_run
+from replay.record.run import http_client
+from replay.record.run.children import prepare_children
 from replay.record.run.journal import keep_journal
 from replay.record.run.plan import Plan
+from replay.record.run.wishes import RunRecorder
 
 
 def start(plan: Plan) -> None:
-    folder = Path(plan.folder)
-    Capture(folder, Recorder(folder))
+    folder, wishes = Path(plan.folder), wishes_of_the_run()
+    assert wishes is not None
+    recorder = RunRecorder(folder, wishes)
+    Capture(folder, recorder)
+    Patcher({"http.client": http_client.adapt}, recorder.warn).install()
     keep_journal(plan.journal)
     plan.restore_variables()
+    # An environment with another plan comes from a `replay run` inside this one.
+    prepare_children(lambda environment: (Plan.found_in(environment) or plan).applied_to(environment))

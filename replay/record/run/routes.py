@@ -4,13 +4,15 @@ import os
 import re
 import socket
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
+from replay.dialects.registry import dialect_at
 from replay.errors import ReplayError
+from replay.record.proxy.asgi import Exchange, RefusedError
 from replay.record.proxy.serving import LOOPBACK, listen
 from replay.record.proxy.upstream import ANTHROPIC, Upstream
+from replay.record.run.dotenv import dotenv_assignments
+from replay.store.headers import CREDENTIAL_HEADERS
 
 BASE_URLS: dict[str, str | None] = {
     "ANTHROPIC_BASE_URL": ANTHROPIC,
@@ -23,6 +25,11 @@ BASE_URLS: dict[str, str | None] = {
 """Each variable, and where its clients go when it is not set."""
 
 _OUTRANKS = {"ANTHROPIC_BASE_URL": "ANTHROPIC_API_URL", "OPENAI_BASE_URL": "OPENAI_API_BASE"}
+_KEY_SHAPES = {
+    "ANTHROPIC_BASE_URL": r"sk-ant-",
+    "OPENAI_BASE_URL": r"sk-(?:proj|svcacct|admin)-|T3BlbkFJ",
+    "GOOGLE_GEMINI_BASE_URL": r"AIza|\bAQ\.|\bya29\.",
+}
 
 
 class Routes:
@@ -32,14 +39,20 @@ class Routes:
         self.swapped: dict[str, tuple[str | None, str]] = {}
         self.left_alone: list[str] = []
         """Variables that only a `.env` file sets."""
+        self._assumed: dict[int, str] = {}
+        """By port, the variables that were not set."""
+        in_dotenv = {assignment.name for assignment in dotenv_assignments()}
         for name, default in defaults.items():
             # Our default would win over the user's own value, and send their key to another server.
             hidden = bool(os.environ.get(_OUTRANKS.get(name, "")))
-            if default and not os.environ.get(name) and _in_dotenv(name, _OUTRANKS.get(name, name)):
+            if default and not os.environ.get(name) and in_dotenv & {name, _OUTRANKS.get(name)}:
                 hidden = True
                 self.left_alone.append(name)
             if url := os.environ.get(name, "").strip() or (None if hidden else default):
                 self._take_over(name, url)
+        if "ANTHROPIC_BASE_URL" in self._assumed.values() and "ENABLE_TOOL_SEARCH" not in os.environ:
+            # Behind a base URL Claude Code turns this off, and so would send another prompt than without us.
+            self.swapped["ENABLE_TOOL_SEARCH"] = (None, "true")
 
     def bypass_outer_proxy(self) -> None:
         """A company's proxy cannot reach our ports."""
@@ -47,6 +60,20 @@ class Routes:
             hosts = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
             ours = hosts if hosts == "*" else f"{hosts},{LOOPBACK}" if hosts else LOOPBACK
             self.swapped |= {name: (os.environ.get(name), ours) for name in ("no_proxy", "NO_PROXY")}
+
+    def upstream_for(self, exchange: Exchange) -> Upstream:
+        """Our variable outranks a URL that the program loads from elsewhere, whose key the provider must not get."""
+        upstream, name = self.upstreams[exchange.port], self._assumed.get(exchange.port)
+        keys = [exchange.header[each] for each in CREDENTIAL_HEADERS if each in exchange.header]
+        keys += parse_qs(exchange.target.partition("?")[2]).get("key", [])
+        is_private = keys or dialect_at(upstream.url_for(exchange.target))
+        if name and is_private and not re.search(_KEY_SHAPES[name], " ".join(keys)):
+            raise RefusedError(
+                400,
+                f"a request was not sent to {upstream.url}, since it has no key of that provider. "
+                f"Export {name} with the URL that the program is meant to call.",
+            )
+        return upstream
 
     def _take_over(self, name: str, url: str) -> None:
         """Only the host changes, so a client builds the same paths as before."""
@@ -59,14 +86,7 @@ class Routes:
         self.listeners.append(listen())
         port = self.listeners[-1].getsockname()[1]
         self.upstreams[port] = upstream
+        if not os.environ.get(name, "").strip():
+            self._assumed[port] = name
         ours = parts._replace(scheme="http", netloc=f"{user}{at}{LOOPBACK}:{port}").geturl()
         self.swapped[name] = (os.environ.get(name), ours)
-
-
-def _in_dotenv(*names: str) -> bool:
-    assignment = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?\s*(?:export\s+)?(?:%b)\s*[=:]" % "|".join(names).encode())
-    for file in (file for folder in (Path.cwd(), *Path.cwd().parents) for file in folder.glob(".env*")):
-        with suppress(OSError):
-            if file.is_file() and file.suffix not in (".example", ".sample") and assignment.search(file.read_bytes()):
-                return True
-    return False

@@ -2,21 +2,22 @@
 
 import os
 import time
-from pathlib import Path
 
 from replay.analysis.node import Node
 from replay.dialects import marks
+from replay.dialects.base import Dialect
 from replay.dialects.body import Body
 from replay.dialects.jsontext import JsonObject, as_dict, as_text, dumps, parse_or_none
 from replay.dialects.registry import asks_a_model, dialect_at, dialect_of
 from replay.dialects.streams import restream, wants_stream
-from replay.record.hook import masker_for
 from replay.record.naming import UNNAMED_PREFIX, Names
 from replay.record.proxy.asgi import Exchange, RefusedError
 from replay.record.proxy.client_names import client_names
 from replay.record.proxy.upstream import Upstream
-from replay.record.recorder import Recorder, Recording
+from replay.record.recorder import Recording
+from replay.record.run.wishes import RunRecorder
 from replay.rerun.offline.diverting import HEADER
+from replay.rerun.offline.placeholders import Placeholder, placeholder_in, spoiled_tool_call
 from replay.rerun.offline.replies import NoReplyError, Replies
 from replay.store.encodings import Decoder
 
@@ -28,21 +29,20 @@ _VERDICTS = (
 
 
 class Answerer:
-    def __init__(self, replies: Replies, upstreams: dict[int, Upstream], folder: Path, *, masks: bool) -> None:
+    def __init__(self, replies: Replies, upstreams: dict[int, Upstream], recorder: RunRecorder) -> None:
         self._replies = replies
         self._upstreams = upstreams
-        self._folder = folder
-        self._masks = masks
-        self._recorders: dict[bytes, Recorder] = {}
+        self._recorder = recorder
         self._mark = f"rerun-{time.strftime('%H%M%S')}-{os.urandom(2).hex()}"
+        self.stopped = ""
+        """Why no more calls are answered."""
+        self.inexact: dict[str, Placeholder] = {}
+        """By recorded call, a placeholder that the program got outside any tool call."""
 
     async def __call__(self, exchange: Exchange) -> None:
         diverted = as_dict(parse_or_none(exchange.header.get(HEADER, "")))
         url, body = as_text(diverted.get("url")) or self._url(exchange), await _whole_body(exchange)
-        request, recorder = (
-            Body(body),
-            self._recorder(diverted.get("mask") or self._masks, bool(diverted.get("hashes_only"))),
-        )
+        request, recorder = Body(body), self._recorder.in_force()
         is_call = exchange.method == "POST" and dialect_at(url) and asks_a_model(url, body)
         if not is_call or (dialect := dialect_of(url, request)) is None:
             place = recorder.folder.masker.text(url.partition("?")[0])
@@ -54,13 +54,11 @@ class Answerer:
         headers = [pair for pair in exchange.headers if pair[0] != "content-encoding"]
         recording = recorder.begin(url, headers, body, names.set_apart(self._mark))
         try:
-            node = self._replies.take(names, dialect, request)
-            status, reply = _reply_of(node)
-        except NoReplyError as error:
-            caller = recorder.folder.masker.text(session)
-            refusal = RefusedError(400, f"a call of {caller} has no recorded reply: {error}")
+            node, reply = self._next_reply(names, dialect, request)
+        except RefusedError as refusal:
             _finish(recording, refusal.status, {}, refusal.body())
-            raise refusal from None
+            raise
+        status = node.call.outcome.status or 200
         _finish(recording, status, node.call.outcome.headers, dumps(_without_usage(reply)))
         if status >= 300 or not wants_stream(request.outline(), url):
             await exchange.answer(status, dumps(reply))
@@ -69,11 +67,22 @@ class Answerer:
         await exchange.begin(status, [(b"content-type", kind.encode())])
         await exchange.write(b"".join(chunks), last=True)
 
-    def _recorder(self, mask: bool | list[str], hashes_only: bool) -> Recorder:
-        if (key := dumps((mask, hashes_only))) not in self._recorders:
-            masker = masker_for(mask, hashes_only)
-            self._recorders[key] = Recorder(self._folder, masker=masker, quotes_errors=not hashes_only)
-        return self._recorders[key]
+    def _next_reply(self, names: Names, dialect: Dialect, request: Body) -> tuple[Node, JsonObject]:
+        if self.stopped:
+            raise RefusedError(400, self.stopped)
+        try:
+            node = self._replies.take(names, dialect, request)
+            reply = _reply_of(node)
+        except NoReplyError as error:
+            caller = self._recorder.in_force().folder.masker.text(names.session)
+            raise RefusedError(400, f"a call of {caller} has no recorded reply: {error}") from None
+        if placeholder := placeholder_in(reply):
+            if harm := _harm_of(reply):
+                self.stopped = f"the rerun stopped at {node.report.id}: {harm}. No later call is answered."
+                raise RefusedError(400, self.stopped)
+            if (node.call.outcome.status or 200) < 300:
+                self.inexact[node.report.id] = placeholder
+        return node, reply
 
     def _url(self, exchange: Exchange) -> str:
         upstream = self._upstreams.get(exchange.port)
@@ -97,14 +106,18 @@ def _finish(recording: Recording | None, status: int, headers: dict[str, str], r
         recording.end()
 
 
-def _reply_of(node: Node) -> tuple[int, JsonObject]:
-    call = node.call
-    raw = call.reply.raw() if call.reply else b""
-    if not (reply := as_dict(parse_or_none(raw))):
+def _reply_of(node: Node) -> JsonObject:
+    if not (reply := as_dict(node.call.reply.value() if node.call.reply else None)):
         raise NoReplyError(f"the nearest is {node.report.id}, which got none ({node.failure or 'it was not logged'})")
-    if marks.pattern(marks.HIDDEN).search(raw.decode(errors="replace")):
-        raise NoReplyError(f"the nearest is {node.report.id}, which was recorded without its text")
-    return call.outcome.status or 200, reply
+    return reply
+
+
+def _harm_of(reply: JsonObject) -> str:
+    """Why the program must not get this reply, if it must not."""
+    if spoiled := spoiled_tool_call(reply):
+        return f"its reply calls the tool {spoiled[0]} with {spoiled[1]}, and the real tool would act on that"
+    is_hidden = marks.pattern(marks.HIDDEN).search(dumps(reply).decode(errors="replace"))
+    return "its reply was recorded without its text" if is_hidden else ""
 
 
 def _without_usage(reply: JsonObject) -> JsonObject:

@@ -9,15 +9,16 @@ import re
 import socket
 import sys
 from collections.abc import Mapping
-from functools import wraps
+from functools import partial, wraps
 from types import ModuleType
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from replay.record import privacy
 from replay.record.adapters.patching import Patcher
 from replay.record.naming import current_names
+from replay.record.run.children import prepare_children
 from replay.record.run.plan import Plan
+from replay.rerun.offline.environment import keep_keys_out, offline_environment
 
 HEADER = "x-replay-call"
 VARIABLE = "REPLAY_REPLIES"
@@ -53,6 +54,8 @@ def start(plan: Plan) -> None:
         {"httpx": _httpx, "httpx2": _httpx, "aiohttp": _aiohttp, "urllib3": _urllib3, "http.client": _stdlib}, _give_up
     ).install()
     plan.restore_variables()
+    keep_keys_out(plan)
+    prepare_children(partial(offline_environment, plan))
 
 
 def _give_up(error: Exception) -> None:
@@ -63,7 +66,7 @@ def _label(method: str, url: str, body: object) -> dict[str, str]:
     """The header that a diverted request gets, or nothing for a request that is left alone."""
     if not _diversion.takes(method, url, body):
         return {}
-    return {HEADER: json.dumps({"url": url, "process": os.getpid(), **current_names()._asdict(), **privacy.asked})}
+    return {HEADER: json.dumps({"url": url, "process": os.getpid(), **current_names()._asdict()})}
 
 
 def _httpx(httpx: ModuleType, patcher: Patcher) -> None:

@@ -4,30 +4,39 @@ import asyncio
 import re
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from replay.record.proxy.asgi import RefusedError
-from replay.record.proxy.upstream import outer_proxy
+from replay.record.proxy.upstream import is_loopback, outer_proxy
+from replay.record.run.dotenv import dotenv_assignments
 from replay.rerun.offline.diverting import Diversion
+from replay.rerun.offline.onward import Link, connect, port_of
 
 _PROVIDERS = (
     r"api\.(anthropic|openai|deepseek|groq|mistral|x|together|fireworks)\.(com|ai|xyz)|openrouter\.ai|chatgpt\.com"
     r"|(generativelanguage|cloudcode-pa|(.+-)?aiplatform)\.googleapis\.com"
     r"|bedrock-(runtime|mantle)\..+|.+\.(openai|services\.ai)\.azure\.com"
 )
-_Address = tuple[str | None, int | None]
+_TUNNEL_OPEN = b"HTTP/1.1 200 OK\r\n\r\n"
 
 
 class Gate:
-    """`hosts` are those that the recording called, as `name:port`. `ours` are the base URLs that we gave out."""
+    """`models` are URLs at which a model is known to be. `ours` are the base URLs that we gave out."""
 
-    def __init__(self, diversion: Diversion, hosts: set[str], ours: set[str], warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, diversion: Diversion, models: Iterable[str], ours: set[str], warn: Callable[[str], None]
+    ) -> None:
         self._diversion = diversion
-        self._hosts = hosts
         self._ours = ours
         self._warn = warn
+        self._schemes: dict[tuple[str, int], str] = {}
+        for url in set(models):
+            with suppress(ValueError):
+                self._schemes[_server(urlsplit(url))] = urlsplit(url).scheme
+        # Our empty NO_PROXY keeps the program from loading these.
+        self._exempt = ",".join(each.value for each in dotenv_assignments() if each.name.lower() == "no_proxy")
 
     @contextmanager
     def in_background(self, listener: socket.socket) -> Iterator[None]:
@@ -51,18 +60,17 @@ class Gate:
             closing(writer),
             suppress(OSError, EOFError, ValueError, asyncio.LimitOverrunError, asyncio.CancelledError),
         ):
-            head = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1")
             try:
+                head = await self._request_head(reader, writer)
                 body = await self._telling_body(head, reader)
-                address, onward = self._route(head, body)
-                their_reader, their_writer = await _connect(address)
+                (their_reader, their_writer), onward = await self._route(head, body)
             except RefusedError as refusal:
                 writer.write(b"HTTP/1.1 %d Refused\r\nconnection: close\r\n\r\n%b" % (refusal.status, refusal.body()))
                 return
             with closing(their_writer):
                 their_writer.write(onward.encode("latin-1") + (body or b""))
                 if not onward:
-                    writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+                    writer.write(_TUNNEL_OPEN)
                 upload = asyncio.create_task(_pipe(reader, their_writer))
                 try:
                     if not head.startswith("CONNECT "):
@@ -70,6 +78,22 @@ class Gate:
                     await _pipe(their_reader, writer)
                 finally:
                     upload.cancel()
+
+    async def _request_head(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> str:
+        """Some clients tunnel plain HTTP too. If that leads to a model, it is the request inside that counts."""
+        head = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1")
+        method, target, _ = head.split(" ", 2)
+        if method != "CONNECT":
+            return head
+        server = _server(urlsplit(f"https://{target}"))
+        if self._schemes.get(server) == "http":
+            writer.write(_TUNNEL_OPEN)
+            return (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").replace(" /", f" http://{target}/", 1)
+        if server in self._schemes or re.fullmatch(_PROVIDERS, server[0]):
+            message = f"a connection to {target} was refused. Let the program take its base URL from the environment."
+            self._warn(message)
+            raise RefusedError(403, message)
+        return head
 
     async def _telling_body(self, head: str, reader: asyncio.StreamReader) -> bytes | None:
         """The body, where the path alone does not tell whether this is for a model."""
@@ -79,31 +103,25 @@ class Gate:
             return await reader.readexactly(int(length[1]))
         return None
 
-    def _route(self, head: str, body: bytes | None) -> tuple[_Address, str]:
-        """Where to connect, and the head to send there. A tunnel of our own has none."""
+    async def _route(self, head: str, body: bytes | None) -> tuple[Link, str]:
+        """The connection onward, and the head to send there. A tunnel of our own has none."""
         method, target, rest = head.split(" ", 2)
         tunnel = method == "CONNECT"
-        parts = urlsplit(f"https://{target}" if tunnel else target)
-        host = parts.hostname or ""
-        if tunnel and (f"{host}:{parts.port}" in self._hosts or re.fullmatch(_PROVIDERS, host)):
-            message = f"a connection to {target} was refused. Let the program take its base URL from the environment."
-            self._warn(message)
-            raise RefusedError(403, message)
+        url = urlsplit(f"https://{target}" if tunnel else target)
         head = head if tunnel else _closing(head)
-        is_ours = f"{parts.scheme}://{parts.netloc}" in self._ours
-        if not is_ours and self._diversion.takes(method, target, body):
-            return _address(self._diversion.server), head
-        if outer := outer_proxy(parts.scheme, host):
-            return _address(outer), head
-        if tunnel:
-            return (host, parts.port), ""
+        if f"{url.scheme}://{url.netloc}" not in self._ours and self._diversion.takes(method, target, body):
+            return await connect(urlsplit(self._diversion.server), secure=False), head
+        outer = urlsplit(found) if (found := outer_proxy(url, self._exempt)) else None
+        if outer and not outer.scheme.startswith("socks"):
+            return await connect(outer, secure=outer.scheme == "https"), head
+        link = await connect(url, secure=url.scheme == "https" and not tunnel, socks=outer)
         path = "/" + target.partition("://")[2].partition("/")[2]
-        return _address(target), re.sub(r"(?im)^proxy-.*\n", "", _closing(f"{method} {path} {rest}"))
+        return link, "" if tunnel else re.sub(r"(?im)^proxy-.*\n", "", _closing(f"{method} {path} {rest}"))
 
 
-def _address(url: str) -> _Address:
-    parts = urlsplit(url)
-    return parts.hostname, parts.port or 80
+def _server(url: SplitResult) -> tuple[str, int]:
+    host = (url.hostname or "").rstrip(".")
+    return "localhost" if is_loopback(host) else host, port_of(url)
 
 
 def _closing(head: str) -> str:
@@ -119,16 +137,10 @@ async def _reply_head(source: asyncio.StreamReader, client: asyncio.StreamWriter
     return _closing(head.decode("latin-1")).encode("latin-1")
 
 
-async def _connect(address: _Address) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-    try:
-        return await asyncio.open_connection(*address)
-    except OSError as error:
-        raise RefusedError(502, f"cannot reach {address[0]}: {error}") from error
-
-
 async def _pipe(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
     with suppress(OSError):
         while data := await source.read(2**16):
             sink.write(data)
             await sink.drain()
-        sink.write_eof()
+        if sink.can_write_eof():  # TLS cannot.
+            sink.write_eof()

@@ -2,19 +2,23 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import urlsplit
 from urllib.request import getproxies
 
+from replay.analysis.node import Node
 from replay.dialects.registry import DIALECTS, TELLING_KEYS, TELLING_URLS
+from replay.record.privacy import Privacy
 from replay.record.proxy.serving import Server, listen, url_of
 from replay.record.run.plan import Plan
 from replay.record.run.routes import BASE_URLS, Routes
-from replay.rerun.offline import diverting
+from replay.record.run.wishes import RunRecorder, Wishes
+from replay.rerun.offline import diverting, dummies
 from replay.rerun.offline.answering import Answerer
+from replay.rerun.offline.environment import offline_environment
 from replay.rerun.offline.gate import Gate
+from replay.rerun.offline.provider_keys import ProviderKeys
 from replay.rerun.offline.replies import Replies
 from replay.store.call import Call
 from replay.store.masking.personal import PERSONAL
@@ -27,33 +31,45 @@ _OTHER_PATHS = (
 _ENDPOINTS = "|".join(dialect.endpoint.replace("(?:", "(").replace(":", "(:|%3A)") for dialect in DIALECTS)
 
 
-@contextmanager
-def answering(
-    replies: Replies, recorded: Sequence[Call], folder: Path, journal: str, warn: Callable[[str], None]
-) -> Iterator[Plan]:
-    urls, masks_personal_data = (call.envelope.url for call in recorded), _was_masked(recorded)
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
-    bedrock = f"https://bedrock-runtime.{region}.amazonaws.com"  # Signatures do not matter here, as they do to a proxy.
-    routes = Routes(
-        BASE_URLS | dict.fromkeys(("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"), bedrock)
-    )
-    front, door = listen(), listen()
-    diversion = diverting.Diversion(
-        server=url_of(front),
-        path=f"(?:{_ENDPOINTS}|{_OTHER_PATHS})/*$",
-        telling_url="|".join(TELLING_URLS),
-        telling_body=b"|".join(TELLING_KEYS).decode(),
-    )
-    forced = {
-        diverting.VARIABLE: json.dumps(diversion._asdict()),
-        "REPLAY_CAPTURE": "0",  # The program's own capture would add the old usage to the old session.
-        **_proxy_variables(url_of(door)),
-    }
-    preload = json.dumps(str(Path(diverting.__file__).with_suffix(".cjs")), ensure_ascii=False)
-    answerer = Answerer(replies, routes.upstreams, folder, masks=masks_personal_data)
-    gate = Gate(diversion, _secure_hosts(urls), set(map(url_of, routes.listeners)), warn)
-    with Server(answerer, [front, *routes.listeners], warn).in_background(), gate.in_background(door):
-        yield Plan(diverting.__name__, str(folder), journal, routes.swapped, [], forced, f"--require {preload}")
+class Rerun:
+    def __init__(self, nodes: Sequence[Node], folder: Path, wishes: Wishes) -> None:
+        self._recorded = [node.call for node in nodes]
+        self._folder = folder
+        self._wishes = wishes
+        wishes.note(Privacy.asked(mask=_was_masked(self._recorded)))
+        self.replies = Replies(nodes)
+        self.keys = ProviderKeys(self._recorded)
+        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+        bedrock = f"https://bedrock-runtime.{region}.amazonaws.com"  # Signatures do not matter here, as to a proxy.
+        self._routes = Routes(
+            BASE_URLS | dict.fromkeys(("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"), bedrock)
+        )
+        self.answerer = Answerer(self.replies, self._routes.upstreams, RunRecorder(folder, wishes))
+
+    @contextmanager
+    def answering(self, journal: str, warn: Callable[[str], None]) -> Iterator[dict[str, str]]:
+        """Yields the program's environment."""
+        routes, front, door = self._routes, listen(), listen()
+        diversion = diverting.Diversion(
+            server=url_of(front),
+            path=f"(?:{_ENDPOINTS}|{_OTHER_PATHS})/*$",
+            telling_url="|".join(TELLING_URLS),
+            telling_body=b"|".join(TELLING_KEYS).decode(),
+        )
+        forced = {
+            diverting.VARIABLE: json.dumps(diversion._asdict()),
+            dummies.VARIABLE: json.dumps(self.keys.dummies._asdict()),
+            "REPLAY_CAPTURE": "0",  # The program's own capture would add the old usage to the old session.
+            **_proxy_variables(url_of(door)),
+        }
+        preload = "--require " + json.dumps(str(Path(diverting.__file__).with_suffix(".cjs")), ensure_ascii=False)
+        plan = Plan(
+            diverting.__name__, str(self._folder), journal, self._wishes.path, routes.swapped, [], forced, preload
+        )
+        models = [*(each.url for each in routes.upstreams.values()), *(call.envelope.url for call in self._recorded)]
+        gate = Gate(diversion, models, set(map(url_of, routes.listeners)), warn)
+        with Server(self.answerer, [front, *routes.listeners], warn).in_background(), gate.in_background(door):
+            yield offline_environment(plan, os.environ)
 
 
 def _was_masked(recorded: Sequence[Call]) -> bool:
@@ -66,16 +82,7 @@ def _was_masked(recorded: Sequence[Call]) -> bool:
 def _proxy_variables(gate: str) -> dict[str, str]:
     """A client goes on sending its password for the user's own proxy, which the gate chains to."""
     theirs, variables = getproxies(), {}
-    for scheme in ("http", "https"):
+    for scheme in {"http", "https"} | ({"all"} & theirs.keys()):
         user, at, _ = theirs.get(scheme, theirs.get("all", "")).rpartition("://")[2].rpartition("@")
         variables[f"{scheme}_proxy"] = variables[f"{scheme.upper()}_PROXY"] = gate.replace("://", f"://{user}{at}")
     return variables
-
-
-def _secure_hosts(urls: Iterable[str]) -> set[str]:
-    hosts = set()
-    for url in set(urls):
-        with suppress(ValueError):
-            if (parts := urlsplit(url)).scheme == "https":
-                hosts.add(f"{parts.hostname}:{parts.port or 443}")
-    return hosts

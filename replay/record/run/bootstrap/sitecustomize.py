@@ -24,13 +24,14 @@ def _join_the_run() -> None:
 
 
 def _load_replay() -> None:
+    """The copy that started the run. Another version in the program's environment might not keep its promises."""
     program = sys.argv[0]
     first_on_path = os.curdir if program in ("", "-", "-c", "-m") else os.path.dirname(os.path.realpath(program))
     specs = (PathFinder.find_spec("replay", [first_on_path]), find_spec("replay"))
     installed = next((spec.origin for spec in specs if spec and spec.origin), None)
     if installed and not os.path.exists(os.path.join(os.path.dirname(installed), "record", "run", "plan.py")):
         raise ImportError("the program has a module of its own by this name")
-    spec = spec_from_file_location("replay", installed or os.path.join(_PACKAGE, "__init__.py"))
+    spec = spec_from_file_location("replay", os.path.join(_PACKAGE, "__init__.py"))
     if spec and spec.loader and "replay" not in sys.modules:
         sys.modules["replay"] = module_from_spec(spec)
         spec.loader.exec_module(sys.modules["replay"])

@@ -1,0 +1,58 @@
+"""Finds where a recorded reply lacks what the model really wrote."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from replay.dialects import marks
+from replay.dialects.jsontext import Json, JsonObject, as_text, dig, dumps
+
+_CAUSES = {
+    marks.REDACTED: "a value that was masked in the recording",
+    marks.HIDDEN: "text that was recorded only as a hash",
+    marks.CUT: "text that the logger cut off",
+    re.escape(marks.LOST_TEXT): "text that was lost from the recording",
+}
+_CALL_FIELDS = frozenset({"tool_calls", "function_call", "functionCall", "toolUse"})
+_CALL_TYPES = ("tool_use", "_call", "_approval_request")
+# The provider has run these already. A kind that is not listed counts as the program's to run.
+_HOSTED = re.compile(
+    r"(server|mcp)_tool_use|(web_search|file_search|code_interpreter|image_generation|mcp)_call"
+    r"|(google_search|google_maps|url_context|code_execution|mcp_server_tool)_call"
+)
+
+
+class Placeholder(NamedTuple):
+    text: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.text} in place of {self.cause}"
+
+
+def placeholder_in(value: Json) -> Placeholder | None:
+    text = dumps(value).decode(errors="replace")
+    found = ((marks.pattern(source).search(text), cause) for source, cause in _CAUSES.items())
+    return next((Placeholder(match[0], cause) for match, cause in found if match), None)
+
+
+def spoiled_tool_call(reply: JsonObject) -> tuple[str, Placeholder] | None:
+    """The tool's name and what it would get. Every choice and candidate counts, whatever the wire format."""
+    for call in _tool_calls(reply):
+        if placeholder := placeholder_in(call):
+            names = (as_text(dig(call, path)) for path in ("name", "function.name", "custom.name", "type"))
+            return next(filter(None, names), "with no name"), placeholder
+    return None
+
+
+def _tool_calls(node: Json, field: str = "") -> Iterator[JsonObject]:
+    if type(node) is list:
+        for item in node:
+            yield from _tool_calls(item, field)
+    elif type(node) is dict:
+        kind = as_text(node.get("type"))
+        if field not in _CALL_FIELDS and not kind.endswith(_CALL_TYPES):
+            for name, value in node.items():
+                yield from _tool_calls(value, name)
+        elif not _HOSTED.fullmatch(kind):
+            yield node
