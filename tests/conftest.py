@@ -5,6 +5,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from replay.store import disk
 from tests.support import llama
 from tests.support.server import LoopbackServer
 
@@ -40,6 +41,13 @@ def _no_outside_credentials(tmp_path_factory):
 def _own_folder(tmp_path, monkeypatch):
     """Each test runs in an empty folder, so the capture folder is `tmp_path / "captures"`."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _healthy_disk(monkeypatch):
+    """A busy test machine must not pass for a slow disk."""
+    monkeypatch.setattr(disk, "NAP_S", 1)
+    monkeypatch.setattr(disk.background, "_slow_since", None)
 
 
 @pytest.fixture

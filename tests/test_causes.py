@@ -164,12 +164,14 @@ def test_a_change_that_the_provider_read_past_is_not_the_one_that_counted():
     assert {c.code: c.role for c in last(chat).causes} == {"tools-reordered": "hidden", "history-edited": "counted"}
 
 
-def test_an_edit_is_only_suspected_when_it_cannot_account_for_the_miss():
+def test_a_late_edit_does_not_bear_a_miss_that_began_before_it():
     chat = Gpt().turns(12)
     chat.messages[-3]["content"] = "[cleared]"
     chat.turn(read=0)
-    assert last(chat).evidence == "suspected"
-    assert "another reason" in last(chat).notes[0]
+    assert [(cause.code, cause.role) for cause in last(chat).causes] == [
+        ("unexplained", "counted"),
+        ("history-edited", "hidden"),
+    ]
 
 
 def test_an_image_is_described_and_never_printed():

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import httpx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,6 +16,7 @@ from replay.rerun.fixes.remedies import CODES, fixed
 from tests.support.commands import run
 from tests.support.conversations import Claude, Gpt, Provider, prose
 from tests.support.customers import ANSWERS, QUESTIONS, customers
+from tests.support.hooked import MOCK, URL
 
 KINDS = st.sampled_from([Claude, Gpt])
 CHANCE = st.randoms(use_true_random=False)
@@ -182,3 +184,15 @@ def test_an_export_of_one_session_holds_no_other_customers_call():
     run("export", "bob", "--full", "-o", "bob.jsonl")
     assert ["I am bob" in (text := Path("bob.jsonl").read_text()), "I am alice" in text] == [True, False]
     assert [call.verdict for call in replay.why("bob.jsonl").calls] == ["hit", "hit"]
+
+
+@given(st.booleans(), CHANCE)
+def test_on_change_is_not_told_of_conversations_of_stock_phrases(tmp_path_factory, greets, chance):
+    people, changes = customers(12), []
+    for customer in people if greets else ():
+        customer.hears("Welcome to the outdoor shop!")
+    with replay.capture(tmp_path_factory.mktemp("captures"), on_change=changes.append):
+        for customer in chance.choices(people, k=40):
+            request = customer.says(chance.choice(QUESTIONS), chance.choice(ANSWERS))["request"]
+            httpx.Client(transport=MOCK).post(URL, json=request)
+    assert changes == []

@@ -25,7 +25,13 @@ from tests.support.commands import PROJECT
 from tests.support.hooked import URL, ask, asked, question, recorded
 from tests.support.server import Answer, message, message_events
 
-PRELUDE = "import os, replay, httpx\nfrom tests.support.hooked import *\nreplay.capture()\n"
+PRELUDE = """
+import os, replay, httpx
+from replay.store import disk
+from tests.support.hooked import *
+disk.NAP_S = 1  # As in conftest.py.
+replay.capture()
+"""
 
 
 def program(source, **options):

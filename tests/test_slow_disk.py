@@ -11,6 +11,7 @@ import pytest
 
 import replay
 from replay.store import capture_files, disk
+from replay.store.disk import NAP_S
 from tests.support.hooked import MOCK, URL, ask, asked, question, recorded
 from tests.test_faults import answered, program, warnings
 
@@ -38,8 +39,7 @@ class StoppedDisk:
 
 @pytest.fixture
 def stopped(monkeypatch):
-    disk.background.flush()
-    disk.background._slow_since = None
+    monkeypatch.setattr(disk, "NAP_S", NAP_S)
     stopped = StoppedDisk(monkeypatch)
     yield stopped
     stopped.resume()
@@ -101,6 +101,7 @@ def test_a_write_that_fails_after_its_call_returned_is_reported(stopped, caplog)
 
 SLOW = """
 import time
+disk.NAP_S = {nap}
 write = os.write
 os.write = lambda descriptor, data: (time.sleep({seconds}), write(descriptor, data))[1]
 """
@@ -115,22 +116,20 @@ worker.start()
 worker.join()
 ask("last")
 """
-    with program(SLOW.format(seconds=0.2) + source) as process:
+    with program(SLOW.format(nap=NAP_S, seconds=0.2) + source) as process:
         assert process.wait(120) == 0
     assert answered() == ["parent", "worker", "last"]
 
 
 def test_a_hung_disk_does_not_keep_the_program_from_exiting():
-    source = "from replay.store import disk\ndisk._HUNG_S = 0.2\nask()"
-    with program(SLOW.format(seconds=3600) + source, stderr=subprocess.PIPE) as process:
+    source = "disk._HUNG_S = 0.2\nask()"
+    with program(SLOW.format(nap=NAP_S, seconds=3600) + source, stderr=subprocess.PIPE) as process:
         complaints = process.communicate(timeout=120)[1]
     assert (process.returncode, "the disk does not answer" in complaints) == (0, True)
 
 
 def test_on_a_healthy_disk_a_call_that_has_returned_survives_kill_9():
     source = """
-from replay.store import disk
-disk.NAP_S = 1  # A busy test machine must not pass for a slow disk.
 for number in range(30):
     with replay.session(number % 7):
         ask(str(number))

@@ -97,10 +97,16 @@ def choose_counted(pair: Pair, entry: Entry, read: int, causes: list[Cause], not
     """The earliest cause that the provider did not read past bears the loss."""
     fitting = [cause for cause in causes if cause.code not in EDIT_CODES or not _reads_past(pair, cause, read)]
     counted = min(fitting or causes, key=lambda cause: (cause.evidence != "confirmed", cause.position))
-    counted.role = "counted"
     if counted.code in EDIT_CODES and _falls_short(pair, counted, read):
-        counted.evidence = "suspected"
-        notes.append("the provider read less than this change accounts for, so part of the miss has another reason")
+        # A gateway may render a setting anywhere, and some self-hosted models start afresh after any edit.
+        if counted.code == "setting-changed" or pair.child.reply.self_hosted:
+            counted.evidence = "suspected"
+            notes.append("the provider read less than the usual rules leave readable after this change")
+        else:
+            counted = suspects.unexplained(pair, notes, ever_read=True)
+            counted.summary = "the provider stopped reading well before the first change that we can see"
+            causes.insert(0, counted)
+    counted.role = "counted"
 
 
 def readable_before(pair: Pair, cause: Cause) -> int:

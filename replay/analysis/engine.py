@@ -8,7 +8,7 @@ from replay.analysis.causes.blind_spots import other_keys_note
 from replay.analysis.causes.identity import has_other_keys
 from replay.analysis.causes.lookups import LookupAudit
 from replay.analysis.causes.varying_start import VaryingStarts
-from replay.analysis.lineage.histories import Histories, history_hash
+from replay.analysis.lineage.histories import Histories
 from replay.analysis.lineage.parents import Lineage
 from replay.analysis.lineage.peers import Peers
 from replay.analysis.node import Node, Prompts
@@ -140,7 +140,7 @@ def _fingerprint(node: Node) -> None:
     if masked_with := prompt.masked_with() | marks.masked_with(reply.frame if reply else b""):
         node.masked_with = masked_with
     node.head_hash = hash((node.model, *prompt.head()))
-    node.history_hash = history_hash(node.keyless_prompt, len(prompt.keys))
+    node.history_hash = node.keyless_prompt.history_hash(len(prompt.keys))
 
 
 def _describe(node: Node) -> None:

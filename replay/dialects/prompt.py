@@ -93,6 +93,15 @@ class Prompt:
         """The assistant has not spoken yet."""
         return self.newest_turn == self.history_start
 
+    def history_hash(self, end: int) -> int:
+        """Of the history up to block `end`, without any words of the assistant's that close it."""
+        for index, block in self.blocks_backwards():
+            if index < end:
+                if block.role != "assistant":
+                    break
+                end = index
+        return hash(tuple(self.keys[self.history_start : end]))
+
     def masked_with(self) -> frozenset[str]:
         """As `marks.masked_with`."""
         return frozenset().union(*(run.masked_with for run, _ in self._runs))

@@ -47,8 +47,10 @@ class _Prefix(Struct, gc=False):
     history: list[int]
     cached: int
     """How many blocks of the history it asks to have cached. What follows the last marker may change freely."""
-    answered: bool
-    """Its history holds a reply, so it is not the first call of a conversation."""
+    answered: int
+    """How many blocks of the history lead up to the assistant's last words. 0 in the first call of a conversation."""
+    is_unedited: bool = False
+    """Its history was sent before, or only adds a turn to one that was, if perhaps by another customer."""
 
 
 class PrefixWatch:
@@ -62,6 +64,7 @@ class PrefixWatch:
         self._warned = False
         self._builder = _HashingBuilder()
         self._lanes: OrderedDict[tuple[Names, bool], list[_Prefix]] = OrderedDict()
+        self._histories: OrderedDict[int, None] = OrderedDict()
 
     def notice(self, names: Names, url: str, data: bytes) -> None:
         """Never raises."""
@@ -81,6 +84,11 @@ class PrefixWatch:
         if prompt.partial and dialect.inherits_head:
             return None
         new, agent = _prefix_of(prompt, dialect.model(body.outline(), url)), (names, prompt.partial)
+        own, extended = (hash((names, prompt.history_hash(end))) for end in (len(prompt.keys), prompt.newest_turn))
+        new.is_unedited = own in self._histories or extended in self._histories
+        self._histories[own] = None
+        if len(self._histories) > _PARTS_REMEMBERED:
+            self._histories.popitem(last=False)
         lanes = self._lanes.pop(agent, [])
         # Unnamed sub-agents often share a system prompt, and differ in their tools or their model.
         tests = (_extends, _goes_on, _same_head, _starts_alike, *([_same_system] if names.agent else []))
@@ -92,7 +100,7 @@ class PrefixWatch:
         return self._change(names, old, new, goes_on) if old else None
 
     def _change(self, names: Names, old: _Prefix, new: _Prefix, goes_on: bool) -> PrefixChange | None:
-        kept = old.cached if goes_on else 0
+        kept = old.cached if goes_on and not new.is_unedited else 0
         parts: tuple[tuple[Literal["model", "tools", "system", "history"], object, object], ...] = (
             ("model", old.model, new.model),
             ("tools", old.tools, new.tools),
@@ -121,7 +129,7 @@ def _goes_on(old: _Prefix, new: _Prefix) -> bool:
     if not new.answered:  # A title generator is sent the user's first words too, under a prompt of its own.
         shares_head = (old.tools and old.tools == new.tools) or (old.system and old.system == new.system)
         return bool(shares_head and old.history and old.history == new.history)
-    return not set(newest).isdisjoint(new.history)
+    return not set(newest).isdisjoint(new.history[: new.answered]) or old.history[-2:] == new.history[-2:]
 
 
 def _starts_alike(old: _Prefix, new: _Prefix) -> bool:
@@ -140,7 +148,7 @@ def _prefix_of(prompt: Prompt, model: str) -> _Prefix:
     system = slice(min(prompt.tools_end, start), start)
     history = [] if prompt.partial else prompt.keys[start:]
     cached = max(prompt.markers[-1].end - start, 0) if prompt.markers else len(history)
-    answered = any(block.role == "assistant" for _, block in prompt.blocks_backwards())
+    answered = prompt.newest_turn - prompt.history_start
     size = sum(block.size for block in prompt.blocks[system])
     return _Prefix(model, prompt.keys[: system.start], prompt.keys[system], size, history, cached, answered)
 

@@ -17,6 +17,7 @@ MAX_BACKLOG_BYTES = 64 * 2**20
 NAP_S = 0.001
 NAPS_PER_CALL = 30
 _NAPS_PER_LINE = 20
+_NAPS_PER_LOOP = 12
 _TRY_WAITING_AGAIN_S = 1
 _HUNG_S = 5
 _MOST_THREADS = 32  # A slow volume is slow for each file, and not for all of them together.
@@ -78,7 +79,7 @@ class BackgroundDisk(Disk):
         self._backlog = self._threads = self._idle_threads = 0
         self._moved = 0.0
         self._slow_since: float | None = None
-        self._loop_naps = _NAPS_PER_LINE
+        self._loop_naps = _NAPS_PER_LOOP
         self._finisher: threading.Thread | None = None
 
     def require_room(self) -> None:
@@ -112,7 +113,7 @@ class BackgroundDisk(Disk):
     def flush(self) -> None:
         """Wait until all is written, or until the disk has done nothing for a while."""
         while self._unwritten and time.monotonic() - self._moved < _HUNG_S:
-            time.sleep(NAP_S * 5)
+            time.sleep(0.005)
 
     def close(self) -> None:
         self.flush()
@@ -125,7 +126,7 @@ class BackgroundDisk(Disk):
             return True
         is_caught_up = self._backlog <= len(line.data) + _LINE_OVERHEAD_BYTES
         if is_caught_up and time.monotonic() - since > _TRY_WAITING_AGAIN_S:
-            self._slow_since, self._loop_naps = None, _NAPS_PER_LINE
+            self._slow_since, self._loop_naps = None, _NAPS_PER_LOOP
         return self._slow_since is None
 
     def _nap_until_written(self, line: Line, naps: int) -> bool:
@@ -172,7 +173,7 @@ class BackgroundDisk(Disk):
         with self._lock:
             self._moved = time.monotonic()
             if self._moved - began < NAP_S:
-                self._slow_since, self._loop_naps = None, min(self._loop_naps + 1, _NAPS_PER_LINE)
+                self._slow_since, self._loop_naps = None, min(self._loop_naps + 1, _NAPS_PER_LOOP)
             del file.lines[: len(lines)]
             if file.lines:
                 self._ready.put(file)

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 import msgspec
 from xxhash import xxh3_64_intdigest
 
 from replay.dialects.blocks import MARKER_KEYS
-from replay.dialects.jsontext import dumps
+from replay.dialects.jsontext import dumps, loads
 from replay.store.call import Envelope, Origin, Outcome
 from replay.store.headers import known_secrets
 from replay.store.layout import Layout, checksum
@@ -37,37 +38,25 @@ class LineWriter:
         self.is_whole = False
         split = self._splitter.split(body)
         described = self._splitter.number(dumps(envelope))
-        new = self._new_pieces(known_secrets(envelope.headers), split, (described, envelope))
+        new = self._new_pieces(known_secrets(envelope.headers), described)
         return self._line(RequestRecord(uid, started, described, self._sealed(split), new))
 
     def reply(self, uid: str, envelope: Envelope, outcome: Outcome, body: bytes | None) -> bytes:
         self.is_whole = False
         known = known_secrets(envelope.headers)
         split = None if body is None else self._splitter.split(body, reply=True)
-        new = self._new_pieces(known, split)
-        outcome = msgspec.structs.replace(
-            outcome, error=self._masker.text(outcome.error, known), headers=self._masker.headers(outcome.headers, known)
-        )
+        new = self._new_pieces(known)
+        error = outcome.error and self._masker.text(outcome.error, known)
+        outcome = msgspec.structs.replace(outcome, error=error, headers=self._masker.headers(outcome.headers, known))
         return self._line(ReplyRecord(uid, outcome, split.layout if split else None, new))
 
-    def _new_pieces(
-        self, known: Sequence[str], split: Split | None, envelope: tuple[int, Envelope] | None = None
-    ) -> Pieces:
+    def _new_pieces(self, known: Sequence[str], envelope: int | None = None) -> Pieces:
         first, pieces = self._splitter.take_new()
         for index, piece in enumerate(pieces):
-            if envelope and first + index == envelope[0]:
-                pieces[index] = dumps(self._safe_envelope(envelope[1], known))
-            else:
-                pieces[index] = self._masker.body(piece, known)
+            is_envelope = first + index == envelope
+            pieces[index] = _masked_envelope(self._masker, piece) if is_envelope else self._masker.body(piece, known)
         texts = [self._stored(first + index, piece) for index, piece in enumerate(pieces)]
         return Pieces(first, texts, pieces_checksum(first, pieces))
-
-    def _safe_envelope(self, envelope: Envelope, known: Sequence[str]) -> Envelope:
-        mask = self._masker
-        headers = self._masker.headers(envelope.headers, known)
-        return Envelope(
-            mask.text(mask.url(envelope.url), known), headers, mask.text(envelope.agent), mask.text(envelope.tenant)
-        )
 
     def _stored(self, number: int, piece: bytes) -> str | Derived:
         digest = xxh3_64_intdigest(piece)
@@ -85,15 +74,23 @@ class LineWriter:
             return Derived(base64=piece)
 
     def _sealed(self, split: Split) -> Layout:
-        stored = self._stored_hashes.__getitem__
-        holes = ((separator, list(map(stored, numbers))) for separator, numbers in split.pieces)
-        split.layout.checksum = checksum(stored(split.layout.frame), holes)
+        hashes = self._stored_hashes
+        holes = ((separator, [hashes[number] for number in numbers]) for separator, numbers in split.pieces)
+        split.layout.checksum = checksum(hashes[split.layout.frame], holes)
         return split.layout
 
     def _line(self, record: RequestRecord | ReplyRecord) -> bytes:
         line = b"%b%b\n" % (b"" if self.size else self._header, dumps(record))
         self.size, self.is_whole = self.size + len(line), True
         return line
+
+
+@lru_cache(maxsize=64)  # Each new session of a service starts with one of a few.
+def _masked_envelope(masker: Masker, piece: bytes) -> bytes:
+    envelope = msgspec.convert(loads(piece), Envelope)
+    known = known_secrets(envelope.headers)
+    url, headers = masker.text(masker.url(envelope.url), known), masker.headers(envelope.headers, known)
+    return dumps(Envelope(url, headers, masker.text(envelope.agent), masker.text(envelope.tenant)))
 
 
 def _marker_cuts(piece: bytes) -> list[tuple[int, int]]:

@@ -44,7 +44,7 @@ class LookupAudit:
         key = self._builder.build(call.dialect, call.request)
         found = [*self._shared_entry(call, facts), *self._near_miss(call, facts, key)]
         if answer:
-            tools, name = answer.prompt.keys[: answer.prompt.tools_end], hash(tuple(key.keys))
+            tools, name = answer.keyless_prompt.keys[: answer.prompt.tools_end], hash(tuple(key.keys))
             if sorted(self._tools_sent.get(name, tools)) != sorted(tools):
                 found.append(_tools_cause("calls that sent different tools have one key in the response cache"))
             _remember(self._tools_sent, name, tools)

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.dialects.prompt import Prompt
 
 _ALIKE_KEPT = 64  # Many conversations open with the same words, and only the latest of them are still going.
 STILL_WAITING_S = 240  # Less than any cache's lifetime, so that preferring an older call never makes it look expired.
@@ -34,7 +33,7 @@ class Histories:
         prompt = node.keyless_prompt
         if prompt.is_opening:
             return None
-        wanted = history_hash(prompt, prompt.newest_turn)
+        wanted = prompt.history_hash(prompt.newest_turn)
         found = {*self._calls.get(wanted, ()), *(other for other in nearby if other.history_hash == wanted)}
         changed, other_reply = [], None
         for other in sorted(found, key=lambda other: _preference(other, node), reverse=True):
@@ -53,16 +52,6 @@ class Histories:
         own = [pair for pair in changed if pair.parent.call.session == node.call.session] or changed
         own[0].continues = len({pair.parent.head_hash for pair in own}) == 1
         return own[0]
-
-
-def history_hash(prompt: Prompt, end: int) -> int:
-    """Of the history up to block `end`, without any words of the assistant's that close it."""
-    for index, block in prompt.blocks_backwards():
-        if index < end:
-            if block.role != "assistant":
-                break
-            end = index
-    return hash(tuple(prompt.keys[prompt.history_start : end]))
 
 
 def _preference(other: Node, node: Node) -> tuple[bool, bool, bool, int]:

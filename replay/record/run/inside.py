@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from replay.record.adapters.patching import Patcher
 from replay.record.hook import Capture, wishes_of_the_run
-from replay.record.run import http_client
 from replay.record.run.children import prepare_children
 from replay.record.run.journal import keep_journal
 from replay.record.run.plan import Plan
@@ -14,9 +12,7 @@ from replay.record.run.wishes import RunRecorder
 def start(plan: Plan) -> None:
     folder, wishes = Path(plan.folder), wishes_of_the_run()
     assert wishes is not None
-    recorder = RunRecorder(folder, wishes)
-    Capture(folder, recorder)
-    Patcher({"http.client": http_client.adapt}, recorder.warn).install()
+    Capture(folder, RunRecorder(folder, wishes))
     keep_journal(plan.journal)
     plan.restore_variables()
     # An environment with another plan comes from a `replay run` inside this one.

@@ -1,4 +1,4 @@
-"""http.client, and so requests, urllib3 and urllib. Under `replay run` they would otherwise pass hook and proxy."""
+"""http.client, and so requests, urllib3 and urllib."""
 
 import io
 from contextlib import suppress
