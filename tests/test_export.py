@@ -242,3 +242,16 @@ def test_a_gateways_path_and_a_user_id_in_long_metadata_are_masked():
     chat.settings = {"metadata": {"user_id": "customer-weber", "trace": prose(900, "trace")}}
     bundle = rendered(chat.turns(2).save(), "bundle", content="full")
     assert "acme-prod" not in bundle and "weber" not in bundle and "/v1/messages" in bundle
+
+
+def test_a_random_run_is_masked_but_not_the_calls_own_ids():
+    run_, request_id = planted.drawn(30), planted.drawn(32, "0123456789abcdef")
+    chat = Claude()
+    chat.fields = {"headers": {"x-request-id": request_id}}
+    chat.turns(2).system = f"Use {run_} today.\n{chat.system}"
+    opened = open_target(chat.turns(1).save())
+    for kind, content in EVERY_OUTPUT:
+        data, told = render(opened.case, opened.calls, kind, content=content)
+        assert leaks(data.decode(), run_) == []
+        assert request_id in data.decode()
+        assert content == "none" or "1 random-looking value" in told

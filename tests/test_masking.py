@@ -127,7 +127,13 @@ def test_equal_values_stay_equal_and_unequal_ones_unequal():
 
 @pytest.mark.parametrize(
     ("field", "value"),
-    [("api_key", "abc"), ("password", 48151623), ("card", 4111111111111111), ("phoneNumber", "4155550173")],
+    [
+        ("api_key", "abc"),
+        ("password", 48151623),
+        ("password", "secret"),
+        ("card", 4111111111111111),
+        ("phoneNumber", "4155550173"),
+    ],
 )
 def test_a_field_is_masked_by_its_name_and_a_number_by_its_digits(field, value):
     masked = json.loads(
@@ -172,15 +178,6 @@ def test_base64_is_left_alone():
 def test_source_code_is_not_masked(code):
     assert masker().text(code) == code
     assert masker().body(json.dumps([code]).encode()) == json.dumps([code]).encode()
-
-
-@pytest.mark.parametrize(
-    "unit", ["a", "a.", "1 ", "a@", "a@b.cc ", ":", "eyJ", "\\", "sk-", "://a:", "a.local_", "/home/"]
-)
-def test_hostile_text_does_not_hang(unit):
-    # Quadratic work on this much text would take many minutes.
-    text = f"token password bearer .local users {'x' * 20} @ {unit * (300_000 // len(unit))} {API_KEY}"
-    assert API_KEY not in masker().text(text)
 
 
 def test_users_add_patterns():

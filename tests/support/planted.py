@@ -1,5 +1,8 @@
 """Made-up secrets, each with the words around it. They are joined here so that no scanner takes them for real."""
 
+import random
+import string
+
 _BODY = "Qz7Lk2Wm9Xc4Vb8Nn3Rt6Yp1Hs5Jd0Fg"
 
 CREDENTIALS = {
@@ -14,6 +17,9 @@ CREDENTIALS = {
     "url-password": ("postgres://app:{}@localhost/db", "Hunter2Tr0ub4dor"),
     "assigned-password": ('password = "{}"', "correcthorsebattery"),
     "assigned-key": ("SERVICE_API_KEY={}", "9c1e7b3a5d2f8046aa31"),
+    "named-key": ("AZURE_OPENAI_KEY={}", "5be07c1d9a34" + "f8e26b70c4d1a9f3"),
+    "flag": ("tool --api-key {} --quiet", "Wd4Hq8Zk" + "1Xv6Jm3Pb9Ls"),
+    "told-password": ("my password is {}, thanks", "Marzipan" + "2291"),
     "private-key": (
         "-----BEGIN RSA " + "PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
         "MIIEow" + "Jb5Uy2Gh8Ke4Ma7Sx1Cv9Dz3",
@@ -25,6 +31,8 @@ PERSONAL = {
     "us-phone": ("call {}", "(415) 555-0173"),
     "card": ("card {} ", "4111 1111 1111 1111"),
     "amex": ("{}", "378282246310005"),
+    "iban": ("pay {} now", "GB82 WEST 1234 5698 7654 32"),
+    "ssn": ("it is {}.", "078-05-1120"),
     "ipv4": ("from {}:8080", "203.0.113.77"),
     "ipv6": ("from [{}]", "2001:db8:85a3::8a2e:370:7334"),
     "host": ("https://{}/api", "ledger7.payments.internal"),
@@ -34,6 +42,11 @@ PERSONAL = {
     "windows-home": ("C:\\Users\\{}\\AppData", "Priyanka Raghunathan"),
 }
 SECRETS = CREDENTIALS | PERSONAL
+
+
+def drawn(size, alphabet=string.ascii_letters + string.digits):
+    """Random characters, the same in every run."""
+    return "".join(random.Random(f"{size} {alphabet}").choices(alphabet, k=size))
 
 
 def sentence(kind):

@@ -129,7 +129,7 @@ class _WatchedCache(_Wrapper, BaseCache):
             if (known := self._personal.get(key := xxh3_64_intdigest(content))) is None:
                 finder = Masker(Key(b""), _ABOUT_PEOPLE)
                 finder.json(content)
-                known = self._personal[key] = tuple(finder.masked.keys() - {"key"})
+                known = self._personal[key] = tuple(finder.masked)
             kinds.update(known)
         return sorted(kinds)
 

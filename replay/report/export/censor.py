@@ -12,12 +12,12 @@ from replay.dialects import marks, response_cache
 from replay.dialects.body import Body, Items
 from replay.dialects.jsontext import as_text
 from replay.store.call import Call, Envelope, Origin
-from replay.store.headers import known_secrets
+from replay.store.headers import REQUEST_ID_HEADERS, known_secrets
+from replay.store.masking.exported import EXPORTED, RANDOM_RUNS
 from replay.store.masking.hiding import Hider
 from replay.store.masking.keys import Key
 from replay.store.masking.masker import Masker
-from replay.store.masking.personal import PERSONAL
-from replay.store.masking.secrets import CREDENTIALS, Pattern
+from replay.store.masking.pattern import Pattern
 from replay.store.masking.vocabulary import FIELDS
 
 _PUBLIC_HOST = re.compile(
@@ -29,16 +29,6 @@ _AZURE = re.compile(r"\.(?:openai|services\.ai|cognitiveservices)\.azure\.com$")
 _ACCOUNT_HEADERS = re.compile(r"-(?:organization|workspace|project)(?:-id)?$")
 _USER_FIELDS = ("user", "safety_identifier", "metadata.user_id", "cache_salt")
 _ROLES = ("user", "assistant", "developer", "model")
-# An account's name inside a model's name or a URL.
-_ACCOUNTS = tuple(
-    Pattern("tenant", re.compile(expression), (hint,))
-    for hint, expression in {
-        b"arn:aws": r"arn:aws[\w-]{0,10}:[\w-]{1,40}:[\w-]{0,30}:(?P<value>\d{12})",
-        b"arn%3a": r"(?i)arn%3Aaws[\w-]{0,10}%3A[\w-]{1,40}%3A[\w-]{0,30}%3A(?P<value>\d{12})",
-        b"ft:": r"\bft:[\w.-]{1,60}:(?P<value>[\w-]{1,60}):",
-        b"/locations/": r"\bprojects/(?P<value>[\w.-]{1,60})/locations/",
-    }.items()
-)
 _OWN_STEP = re.compile(
     r"/(?:(?P<api>models?/.*|(?:v\d[\w:]*|api|openai|anthropic|google|deployments|projects|locations|publishers|messages"
     r"|chat|completions|responses|compact|interactions)(?=/|$))|(?P<own>[^/]+))"
@@ -53,8 +43,10 @@ class Censor:
     def __init__(self, calls: Sequence[Call], patterns: Sequence[Pattern], *, hides: bool) -> None:
         self.hides = hides
         self.key = Key.throwaway()
-        every = (*_named_in(calls), *CREDENTIALS, *PERSONAL, *_ACCOUNTS, *patterns)
+        every = (*_named_in(calls), *EXPORTED, *patterns)
         self._masker, self._hider = Masker(self.key, every), Hider(self.key, steady, every)
+        self._request_ids = {name for call in calls for name in _request_ids(call)}
+        self._id_masker = Masker(self.key, [each for each in every if each is not RANDOM_RUNS])
         self._pieces: dict[bytes, bytes] = {}
         self._names: dict[str, str] = {}
 
@@ -72,7 +64,8 @@ class Censor:
     def name(self, name: str) -> str:
         """Short, and still unlike any other."""
         if name not in self._names:
-            masked = self.text(name)
+            # The provider needs these to find the call, whatever they look like.
+            masked = self._id_masker.text(self._rekeyed(name)) if name in self._request_ids else self.text(name)
             self._names[name] = masked if len(masked) <= 160 else f"{masked[:140]}…{self.key.digest(name)}"
         return self._names[name]
 
@@ -135,7 +128,8 @@ class Censor:
         return Body(self.piece(body.frame), holes, damaged=body.damaged)
 
     def _headers(self, headers: dict[str, str]) -> dict[str, str]:
-        return self._masker.headers({name: self._rekeyed(value) for name, value in headers.items()})
+        masked = self._masker.headers({name: self._rekeyed(value) for name, value in headers.items()})
+        return masked | {name: self.name(headers[name]) for name in REQUEST_ID_HEADERS if name in headers}
 
     def _rekeyed(self, text: str) -> str:
         """A capture's own placeholders would link one export to the next."""
@@ -167,8 +161,15 @@ def _named_in(calls: Sequence[Call]) -> Iterator[Pattern]:
         if telling := [value for value in telling if "[redacted:" not in value and "[hidden:" not in value]:
             choice = "|".join(map(re.escape, sorted(telling, key=len, reverse=True)))
             bounded = rf"(?:(?<!{edge})|(?<=\\[nrt]))(?:{choice})(?!{edge})" if edge else choice
-            hints = tuple(value.lower().encode() for value in telling) if all(map(str.isascii, telling)) else ()
+            hints = (
+                tuple(re.escape(value.lower()).encode() for value in telling) if all(map(str.isascii, telling)) else ()
+            )
             yield Pattern(kind, re.compile(bounded, re.IGNORECASE), hints)
+
+
+def _request_ids(call: Call) -> Iterable[str]:
+    in_reply = (as_text(call.reply.get(path)) for path in ("id", "responseId", "response.responseId") if call.reply)
+    return (*in_reply, *(call.headers.get(name, "") for name in REQUEST_ID_HEADERS))
 
 
 def _tenants(call: Call) -> Iterable[str]:

@@ -13,8 +13,9 @@ from replay.dialects.gemini import SIGNATURES, plain_signature
 from replay.dialects.jsontext import utf8
 from replay.dialects.marks import SUMMARY_HEADING
 from replay.store.masking import vocabulary
+from replay.store.masking.fields import unescaped
 from replay.store.masking.keys import Key
-from replay.store.masking.masker import Masker, unescaped
+from replay.store.masking.masker import Masker
 from replay.store.masking.secrets import CREDENTIALS, Pattern
 
 _TOKEN = re.compile(

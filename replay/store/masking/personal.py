@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable
 
 from replay.errors import ReplayError
-from replay.store.masking.secrets import WORD_START, Pattern
+from replay.store.masking.identity_numbers import IDENTITY_NUMBERS
+from replay.store.masking.pattern import SIX_DIGITS, WORD_START, Pattern
 
 _AFTER_BACKSLASH = r"(?<=\\[nrt])|(?<=\\)(?![nrt\\]|u[0-9a-f]{4})"
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
@@ -62,6 +63,7 @@ def _is_private(found: re.Match[str]) -> bool:
 
 
 PERSONAL = (
+    *IDENTITY_NUMBERS,
     Pattern(
         "email",
         re.compile(
@@ -71,8 +73,13 @@ PERSONAL = (
         (b"@", b"%40", b"u0040", b"&#64;"),
         _is_address,
     ),
-    Pattern("card", re.compile(rf"(?=[2-6]){WORD_START}(?<!\d\.){_CARD}(?![A-Za-z0-9])", re.ASCII), (), _passes_luhn),
-    Pattern("phone", re.compile(_PHONE, re.ASCII), field=re.compile(r"(?i)(?:phone|mobile|^tel|^fax)(?:_?number)?$")),
+    Pattern(
+        "card",
+        re.compile(rf"(?=[2-6]){WORD_START}(?<!\d\.){_CARD}(?![A-Za-z0-9])", re.ASCII),
+        (SIX_DIGITS,),
+        _passes_luhn,
+    ),
+    Pattern("phone", _PHONE, (SIX_DIGITS,), field=re.compile(r"(?i)(?:phone|mobile|^tel|^fax)(?:_?number)?$")),
     Pattern(
         "phone",
         re.compile(
@@ -84,13 +91,13 @@ PERSONAL = (
     Pattern(
         "ip",
         re.compile(rf"(?=\d){WORD_START}(?<!\d\.)(?:{_OCTET}\.){{3}}{_OCTET}(?![A-Za-z0-9]|\.\d)", re.ASCII),
-        (b".",),
+        (rb"\.\d",),
         _names_a_machine,
     ),
     Pattern(
         "ip",
         re.compile(rf"(?=[0-9a-fA-F]{{0,4}}+:){WORD_START}(?:[0-9a-fA-F]{{0,4}}+:){{2,7}}[0-9a-fA-F]{{0,4}}+(?!\w)"),
-        (b":",),
+        (rb":[0-9a-f]{0,4}+:",),
         _names_a_machine,
     ),
     Pattern(
@@ -99,7 +106,7 @@ PERSONAL = (
             rf"(?:(?<![A-Za-z0-9\\-])(?<![A-Za-z0-9-]\.)|{_AFTER_BACKSLASH})"
             r"(?:[A-Za-z0-9-]++\.(?=[A-Za-z0-9]))++[A-Za-z0-9-]++(?![_(])"
         ),
-        tuple({f".{ending}".encode() for ending in _PRIVATE_ENDINGS} | {b"internal.", b"corp.", b"intra"}),
+        (rf"\.(?:{'|'.join(_PRIVATE_ENDINGS)})".encode(), rb"internal\.", rb"corp\.", b"intra"),
         _is_private,
     ),
     # A name without a dot resolves only inside its own network.
@@ -128,7 +135,6 @@ PERSONAL = (
     ),
     # A shell's prompt.
     Pattern("host", re.compile(rf"{WORD_START}(?P<value>[\w.-]{{1,32}}+@[\w-]{{1,63}}+):[~/]"), (b":~", b":/")),
-    Pattern("password", re.compile(r"(?i:password)=(?P<value>[a-z]{6,200}+)(?![\w.(\[,)])"), (b"password=",)),
     # Coding agents name a project's folder after its path.
     Pattern("user", re.compile(r"/-(?:home|Users)-(?P<value>\w+)"), (b"/-home-", b"/-users-")),
 )

@@ -1,11 +1,13 @@
 """The words of the providers' APIs. In a body without content, every other word is hashed."""
 
+from replay.dialects.gemini import SIGNATURES
 
-def _words(text: str) -> frozenset[str]:
+
+def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-CHOICES = _words(
+CHOICES = word_set(
     """
     role type ttl model modelId modelVersion provider object status stop_reason stopReason finish_reason finishReason
     service_tier speed effort reasoning_effort verbosity tool_choice mode display inference_geo anthropic_version
@@ -16,10 +18,24 @@ CHOICES = _words(
 )
 """Fields, some with the field that holds them, whose value is a word of the API's own."""
 
-COUNTS = _words("usage usageMetadata timings metrics")
+ID_FIELDS = word_set(
+    "id tool_use_id tool_call_id call_id toolUseId responseId previous_response_id previous_interaction_id"
+)
+ID_PREFIXES = word_set(
+    """
+    msg msgbatch req resp rs fc ws ctc cmp mcp call toolu srvtoolu mcptoolu tooluse tool chatcmpl cmpl gen file batch
+    conv thread run step asst vs container cntr
+    """
+)
+"""What the providers' ids start with."""
+
+OPAQUE_FIELDS = word_set("signature encrypted_content redactedContent").union(SIGNATURES)
+"""Fields that hold ciphertext, which the provider wants back unchanged."""
+
+COUNTS = word_set("usage usageMetadata timings metrics")
 """Fields that hold only the provider's figures."""
 
-CONTENT = _words(
+CONTENT = word_set(
     """
     args arguments input input_examples json response result metadata variables labels
     input_schema inputSchema output_schema schema parameters parameters_json_schema parametersJsonSchema
@@ -28,19 +44,19 @@ CONTENT = _words(
 )
 """Fields in whose object the application chooses the names and the numbers too."""
 
-SCHEMA_WORDS = _words(
+SCHEMA_WORDS = word_set(
     """
     type properties required description title items enum default format additionalProperties anyOf oneOf allOf
     $defs $ref $schema definitions json object array string integer number boolean null
     """
 )
-NAMING = _words("properties $defs definitions")
+NAMING = word_set("properties $defs definitions")
 """A schema's fields whose keys are the application's names."""
 
-CARRIERS = CONTENT | _words("content text output data id name message prompt")
+CARRIERS = CONTENT | word_set("content text output data id name message prompt")
 """Fields in which even a bare number is content."""
 
-FIELDS = (CHOICES | COUNTS | CONTENT) | _words(
+FIELDS = (CHOICES | COUNTS | CONTENT) | word_set(
     """
     llm_string
     messages system tools functions instructions contents systemInstruction system_instruction request toolConfig
