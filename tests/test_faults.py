@@ -19,6 +19,7 @@ import pytest
 import replay
 from replay.record.recorder import ABANDONED, CLOSED_EARLY
 from replay.store import capture_files, folder
+from replay.store.masking import masker
 from replay.store.pruning import remove, stored_sessions
 from replay.store.readers.capture import NO_REPLY
 from tests.support.commands import PROJECT
@@ -310,6 +311,7 @@ def test_a_reply_that_cannot_be_decoded_still_reaches_the_program(server):
 
 def test_many_sessions_take_flat_memory_and_no_descriptors(monkeypatch):
     monkeypatch.setattr(folder, "_SESSIONS_REMEMBERED", 16)
+    monkeypatch.setattr(masker, "_SHORT_TEXTS_REMEMBERED", 16)
 
     def held_after(sessions):
         for number in sessions:

@@ -403,3 +403,21 @@ def test_json_stays_valid_and_a_second_pass_changes_nothing(text, other, masker)
     masked = masker.body(json.dumps({"arguments": json.dumps({"a": text, "password": other, "n": 1})}).encode())
     assert list(json.loads(json.loads(masked)["arguments"])) == ["a", "password", "n"]
     assert masker.body(masked) == masked
+
+
+@pytest.mark.parametrize("form", ["ENCRYPTION_SALT={}", 'export SLACK_SIGNING="{}"', "docker run -e WIDGET={} app"])
+@pytest.mark.parametrize("secret", [drawn(32), drawn(32, HEX)])
+def test_a_variable_of_any_name_that_holds_a_random_value(form, secret):
+    assert leaks(CAPTURE.body(json.dumps([form.format(secret)]).encode()).decode(), secret) == []
+
+
+@pytest.mark.parametrize(
+    "text", [f"BUILD_ID={drawn(32)}", f"GIT_HEAD={COMMIT}", f"RUN={UUID}", "MODEL=claude-sonnet-4-5-20250929-v1"]
+)
+def test_a_variable_that_holds_an_id_stays(text):
+    assert CAPTURE.text(text) == text
+
+
+@pytest.mark.parametrize("form", ["htpasswd -b .htpasswd bob {}", "htpasswd -nb bob {}", "echo 'bob:{}' | chpasswd"])
+def test_commands_that_set_a_password(form):
+    assert re.sub(marks.REDACTED, "{}", CAPTURE.text(form.format(CHOSEN[1]))) == form

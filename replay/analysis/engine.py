@@ -140,7 +140,7 @@ def _fingerprint(node: Node) -> None:
     if masked_with := prompt.masked_with() | marks.masked_with(reply.frame if reply else b""):
         node.masked_with = masked_with
     node.head_hash = hash((node.model, *prompt.head()))
-    node.history_hash = node.keyless_prompt.history_hash(len(prompt.keys))
+    node.history_hash = node.keyless_prompt.history_hash(len(prompt.keys), ends_only=True)
 
 
 def _describe(node: Node) -> None:

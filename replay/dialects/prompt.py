@@ -16,6 +16,7 @@ from replay.dialects.marks import keyless
 from replay.dialects.runs import Run, RunningTotal
 
 _MAX_CACHED_BYTES = 48 * 2**20
+_HASHED_BLOCKS = 32
 
 
 class Marker(Struct, frozen=True, gc=False):
@@ -93,14 +94,22 @@ class Prompt:
         """The assistant has not spoken yet."""
         return self.newest_turn == self.history_start
 
-    def history_hash(self, end: int) -> int:
-        """Of the history up to block `end`, without any words of the assistant's that close it."""
+    def history_hash(self, end: int, *, ends_only: bool = False) -> int:
+        """Of the history up to block `end`, without any words of the assistant's that close it.
+
+        `ends_only` leaves out the middle of a long one, for a caller that goes on to compare what it finds.
+        """
         for index, block in self.blocks_backwards():
             if index < end:
                 if block.role != "assistant":
                     break
                 end = index
-        return hash(tuple(self.keys[self.history_start : end]))
+        start = self.history_start
+        if ends_only and end - start > 2 * _HASHED_BLOCKS:
+            return hash(
+                (end - start, *self.keys[start : start + _HASHED_BLOCKS], *self.keys[end - _HASHED_BLOCKS : end])
+            )
+        return hash(tuple(self.keys[start:end]))
 
     def masked_with(self) -> frozenset[str]:
         """As `marks.masked_with`."""

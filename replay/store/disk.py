@@ -1,6 +1,6 @@
 """Appends to capture files on threads of its own, so that a slow or hung disk never holds up a call.
 
-A caller still waits for its line while the disk is quick, which is how a call that has returned survives `kill -9`.
+While the disk is quick a call still waits for its last line, so one that has returned survives `kill -9`.
 """
 
 import atexit
@@ -15,8 +15,7 @@ from queue import Empty, SimpleQueue
 MAX_BACKLOG_BYTES = 64 * 2**20
 # Waiting is counted in naps and not by the clock, so that time spent queueing for the CPU is not held against the disk.
 NAP_S = 0.001
-NAPS_PER_CALL = 30
-_NAPS_PER_LINE = 20
+NAPS_PER_CALL = 20
 _NAPS_PER_LOOP = 12
 _TRY_WAITING_AGAIN_S = 1
 _HUNG_S = 5
@@ -61,8 +60,8 @@ class Disk:
         line.pending.release()
         return line
 
-    def wait(self, line: Line, naps: int, on_lost: Callable[[Exception], None]) -> None:
-        """Raises the error of a write that fails within about so many naps. A later one goes to `on_lost`."""
+    def wait(self, line: Line, on_lost: Callable[[Exception], None] | None) -> None:
+        """Raises the error of a write that fails while its caller waits. A later one goes to `on_lost`."""
         if line.error:
             raise line.error
 
@@ -77,7 +76,7 @@ class BackgroundDisk(Disk):
         self._ready: SimpleQueue[File] = SimpleQueue()
         self._unwritten: set[File] = set()
         self._backlog = self._threads = self._idle_threads = 0
-        self._moved = 0.0
+        self._moved = self._caught_up = 0.0
         self._slow_since: float | None = None
         self._loop_naps = _NAPS_PER_LOOP
         self._finisher: threading.Thread | None = None
@@ -101,14 +100,14 @@ class BackgroundDisk(Disk):
             self._backlog += len(data) + _LINE_OVERHEAD_BYTES
         return line
 
-    def wait(self, line: Line, naps: int, on_lost: Callable[[Exception], None]) -> None:
-        if not (self._is_worth_waiting(line) and self._nap_until_written(line, min(naps, _NAPS_PER_LINE))):
+    def wait(self, line: Line, on_lost: Callable[[Exception], None] | None) -> None:
+        if not (self._is_worth_waiting() and self._nap_until_written(line)):
             with self._lock:
                 if line.pending.locked():
                     line.on_lost = on_lost
                     self._keep_process_alive()
                     return
-        super().wait(line, naps, on_lost)
+        super().wait(line, on_lost)
 
     def flush(self) -> None:
         """Wait until all is written, or until the disk has done nothing for a while."""
@@ -121,21 +120,20 @@ class BackgroundDisk(Disk):
             lost = [line for file in self._unwritten for line in file.lines]
         _report(lost, TimeoutError("the disk does not answer, and the latest calls are lost"))
 
-    def _is_worth_waiting(self, line: Line) -> bool:
+    def _is_worth_waiting(self) -> bool:
         if (since := self._slow_since) is None:
             return True
-        is_caught_up = self._backlog <= len(line.data) + _LINE_OVERHEAD_BYTES
-        if is_caught_up and time.monotonic() - since > _TRY_WAITING_AGAIN_S:
+        if self._caught_up > since and time.monotonic() - since > _TRY_WAITING_AGAIN_S:
             self._slow_since, self._loop_naps = None, _NAPS_PER_LOOP
         return self._slow_since is None
 
-    def _nap_until_written(self, line: Line, naps: int) -> bool:
+    def _nap_until_written(self, line: Line) -> bool:
         while not line.pending.acquire(timeout=NAP_S):
             line.naps += 1
             # One task's wait holds up all the others, so an event loop's tasks share one allowance.
             in_loop = _in_event_loop()
             self._loop_naps -= in_loop
-            if line.naps >= naps or (in_loop and self._loop_naps <= 0):
+            if line.naps >= NAPS_PER_CALL or (in_loop and self._loop_naps <= 0):
                 self._slow_since = time.monotonic()
                 return False
         return True
@@ -180,6 +178,8 @@ class BackgroundDisk(Disk):
             else:
                 self._unwritten.remove(file)
                 self._idle_threads += 1
+            if not self._unwritten:
+                self._caught_up = self._moved
             for line in lines:
                 self._backlog -= len(line.data) + _LINE_OVERHEAD_BYTES
                 line.pending.release()

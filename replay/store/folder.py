@@ -1,6 +1,5 @@
 """The capture folder as a writer sees it: one file per session, replaced whenever it cannot go on."""
 
-import contextlib
 import os
 import threading
 import weakref
@@ -12,7 +11,7 @@ from msgspec import Struct
 
 from replay.store.call import Envelope, Origin, Outcome
 from replay.store.capture_files import CaptureFiles
-from replay.store.disk import NAPS_PER_CALL, Disk, File, Line, background
+from replay.store.disk import Disk, File, background
 from replay.store.masking.masker import Masker
 from replay.store.writer import LineWriter
 
@@ -39,7 +38,6 @@ class OpenCall(Struct):
     envelope: Envelope
     body: bytes
     home: SessionFile | None = None
-    naps_left: int = NAPS_PER_CALL
 
 
 class CaptureFolder:
@@ -55,51 +53,40 @@ class CaptureFolder:
         self.masker = masker
         self._origin = origin
         self._disk = Disk() if on_lost is None else background
-        self._on_lost = on_lost or _ignore
+        self._on_lost = on_lost
         self._files = CaptureFiles(self.path)
         self._reset()
         _folders.add(self)
 
     def begin(self, call: OpenCall) -> None:
-        # If the request is lost later, its reply takes it along.
-        _despite_pruning(lambda: self._wait(call, self._request(call), _ignore))
+        """The request is written while the model works. If that fails, `finish` tries again."""
+        with self._lock:
+            self._disk.require_room()
+            self._append_request(call)
 
     def finish(self, call: OpenCall, outcome: Outcome, reply: bytes | None) -> None:
-        def write_reply() -> None:
-            self._wait(call, self._reply(call, outcome, reply), self._on_lost)
-
-        def write_anew() -> None:
-            """References never leave a file, so the request goes into the new one too."""
-            self.begin(call)
-            write_reply()
-
-        try:
-            write_reply()
-        except OSError:
-            _despite_pruning(write_anew)
+        for tries_left in reversed(range(_TRIES)):
+            with self._lock:
+                self._disk.require_room()
+                # References never leave a file, so a new one gets the request too.
+                home = call.home if call.home and call.home.is_usable else self._append_request(call)
+                line = self._disk.append(home.file, home.writer.reply(call.uid, call.envelope, outcome, reply))
+            try:
+                self._disk.wait(line, self._on_lost)
+                return
+            except OSError as error:
+                # A file can be pruned at any moment, and then the folder that was made for the next one.
+                if not tries_left or (tries_left < _TRIES - 1 and not isinstance(error, FileNotFoundError)):
+                    raise
 
     def _reset(self) -> None:
         self._lock = threading.RLock()
         self._sessions: OrderedDict[str, SessionFile] = OrderedDict()
 
-    def _wait(self, call: OpenCall, line: Line, on_lost: Callable[[Exception], None]) -> None:
-        try:
-            self._disk.wait(line, call.naps_left, on_lost)
-        finally:
-            call.naps_left -= line.naps
-
-    def _request(self, call: OpenCall) -> Line:
-        with self._lock:
-            self._disk.require_room()
-            home = call.home = self._session_file(call.session)
-            return self._disk.append(home.file, home.writer.request(call.uid, call.started, call.envelope, call.body))
-
-    def _reply(self, call: OpenCall, outcome: Outcome, reply: bytes | None) -> Line:
-        with self._lock:
-            self._disk.require_room()
-            if (home := call.home) is None or not home.is_usable:
-                raise FileNotFoundError("the request's file cannot go on")
-            return self._disk.append(home.file, home.writer.reply(call.uid, call.envelope, outcome, reply))
+    def _append_request(self, call: OpenCall) -> SessionFile:
+        home = call.home = self._session_file(call.session)
+        self._disk.append(home.file, home.writer.request(call.uid, call.started, call.envelope, call.body))
+        return home
 
     def _session_file(self, session: str) -> SessionFile:
         home = self._sessions.get(session)
@@ -111,18 +98,6 @@ class CaptureFolder:
         if len(self._sessions) > _SESSIONS_REMEMBERED:
             self._sessions.popitem(last=False)
         return home
-
-
-def _ignore(error: Exception) -> None:
-    pass
-
-
-def _despite_pruning(write: Callable[[], None]) -> None:
-    """A file can go at any moment, and then the folder that was made for the next one."""
-    for _ in range(_TRIES - 1):
-        with contextlib.suppress(FileNotFoundError):
-            return write()
-    return write()
 
 
 _folders: weakref.WeakSet[CaptureFolder] = weakref.WeakSet()

@@ -53,8 +53,10 @@ class LineWriter:
     def _new_pieces(self, known: Sequence[str], envelope: int | None = None) -> Pieces:
         first, pieces = self._splitter.take_new()
         for index, piece in enumerate(pieces):
-            is_envelope = first + index == envelope
-            pieces[index] = _masked_envelope(self._masker, piece) if is_envelope else self._masker.body(piece, known)
+            if first + index == envelope:
+                pieces[index] = _masked_envelope(self._masker, piece)
+            elif xxh3_64_intdigest(piece) not in self._unmarked:  # Else it was found harmless, with its marker on.
+                pieces[index] = self._masker.body(piece, known)
         texts = [self._stored(first + index, piece) for index, piece in enumerate(pieces)]
         return Pieces(first, texts, pieces_checksum(first, pieces))
 

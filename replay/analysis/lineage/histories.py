@@ -33,7 +33,7 @@ class Histories:
         prompt = node.keyless_prompt
         if prompt.is_opening:
             return None
-        wanted = prompt.history_hash(prompt.newest_turn)
+        wanted = prompt.history_hash(prompt.newest_turn, ends_only=True)
         found = {*self._calls.get(wanted, ()), *(other for other in nearby if other.history_hash == wanted)}
         changed, other_reply = [], None
         for other in sorted(found, key=lambda other: _preference(other, node), reverse=True):

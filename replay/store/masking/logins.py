@@ -124,6 +124,13 @@ LOGINS = (
         _is_generated,
     ),
     Pattern("password", rf"(?i:identified (?:with \w{{1,40}} )?by) {_LITERAL}", (rb"fied (?:with|by) ",), _is_sqls),
+    Pattern(
+        "password",
+        rf"htpasswd -[a-zA-Z]{{0,4}}b[a-zA-Z]{{0,4}}(?: [^\s\\]{{1,200}}+){{1,2}} (?:{QUOTE})?{_ARGUMENT}",
+        (rb"htpasswd -",),
+        _is_given,
+    ),
+    Pattern("password", rf":{_ARGUMENT}(?:{QUOTE})? ?\| ?(?:sudo )?chpasswd", (rb"chpasswd",), _is_given),
     Pattern("password", rf"ConvertTo-SecureString (?:-String )?{_LITERAL}", (_FLAG,), _is_given),
     Pattern(
         "password",

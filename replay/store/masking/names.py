@@ -94,6 +94,7 @@ _DESCRIBING = word_set(
     """
 )
 """After the secret's word, these name a fact about it."""
+_DIGESTS = word_set("md sum commit rev revision integrity signature cert")
 _STILL_THE_SECRET = word_set(
     """
     value val data base hex b raw str string text plain plaintext bytes confirm confirmation again repeat
@@ -113,6 +114,11 @@ def role_of(name: str) -> Role | None:
 
 def is_secret_word(word: str) -> bool:
     return word in _HEADS or word.removesuffix("s") in _HEADS
+
+
+def names_a_fact(name: str) -> bool:
+    """As `BUILD_ID`, `IMAGE_DIGEST` and `PUBLIC_KEY` do."""
+    return any(word in _DESCRIBING or word in _NOT_SECRET["key"] or word in _DIGESTS for word in words_of(name))
 
 
 def qualifies(word: str) -> bool:

@@ -3,9 +3,9 @@
 import re
 
 from replay.dialects.marks import pattern as compiled
-from replay.store.masking.names import words_of
-from replay.store.masking.pattern import LONG_WORD, WORD_START, Pattern
-from replay.store.masking.randomness import is_random
+from replay.store.masking.names import names_a_fact, words_of
+from replay.store.masking.pattern import LONG_WORD, QUOTE, WORD_START, Pattern
+from replay.store.masking.randomness import UUID, is_random
 from replay.store.masking.vocabulary import ID_PREFIXES, word_set
 
 # Shapes that the general rule cannot tell from an id: they have no prefix set apart, or a short or hex body.
@@ -77,6 +77,12 @@ def _is_prefixed_secret(found: re.Match[str]) -> bool:
     return bool(found["telling"]) or (len(body) <= 400 and not found.string.endswith("/", 0, found.start()))
 
 
+def _is_generated_setting(found: re.Match[str]) -> bool:
+    """Whatever its name, a variable that holds a long random value is a secret, unless it is an id or a checksum."""
+    is_id = compiled(rf"{UUID}|[0-9a-f]{{40}}").fullmatch(found["value"]) or names_a_fact(found["name"])
+    return not is_id and is_random(found["value"], 0.5)
+
+
 def _has_random_value(found: re.Match[str]) -> bool:
     return is_random(found["value"][-40:], 0.5)
 
@@ -85,6 +91,12 @@ TOKENS = (
     Pattern("key", _VENDORS, (LONG_WORD,), _is_vendors),
     Pattern("key", _EDGE + _JOINED_PARTS, (LONG_WORD,), lambda found: is_random(found[0])),
     Pattern("key", _PREFIXED, (LONG_WORD,), _is_prefixed_secret, spares=lambda field, _: _names_an_id(field)),
+    Pattern(
+        "key",
+        rf"{_EDGE}(?P<name>[A-Z][A-Z0-9_]{{2,60}}+)=(?:{QUOTE})?(?P<value>[A-Za-z0-9][\w+/-]{{23,200}}+={{0,2}})(?![\w+/.(-])",
+        (rb"=(?<=[a-z0-9]{3}=)\\*+[\"'`]?(?=[a-z+_-]{0,24}+\d)[\w+/-]{24}",),
+        _is_generated_setting,
+    ),
     # Whoever knows a webhook's address can post to it.
     Pattern(
         "token",
