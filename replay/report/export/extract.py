@@ -13,7 +13,7 @@ from replay.errors import ReplayError
 from replay.report.export.censor import Censor
 from replay.report.export.entries import EntryMaker, with_histories
 from replay.store.bundle import Content, Packer, Payload
-from replay.store.masking.secrets import Pattern
+from replay.store.masking.pattern import Pattern
 
 BYTES_PER_FINDING = 45_000
 _CALLS_PER_FINDING = 40  # More than ever fit.

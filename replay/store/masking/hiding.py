@@ -16,7 +16,8 @@ from replay.store.masking import vocabulary
 from replay.store.masking.fields import unescaped
 from replay.store.masking.keys import Key
 from replay.store.masking.masker import Masker
-from replay.store.masking.secrets import CREDENTIALS, Pattern
+from replay.store.masking.pattern import Pattern
+from replay.store.masking.secrets import CREDENTIALS
 
 _TOKEN = re.compile(
     r'"(?P<string>[^"\\]*+(?:\\.[^"\\]*+)*+)"(?P<colon>[ \t\r\n]*+:)?|(?P<number>-?\d[\d.eE+-]*+)'

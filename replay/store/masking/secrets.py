@@ -2,11 +2,8 @@
 
 from replay.store.masking.labelled import LabelledSecrets
 from replay.store.masking.logins import LOGINS
-from replay.store.masking.pattern import Pattern
 from replay.store.masking.private_keys import PrivateKeys
 from replay.store.masking.tokens import TOKENS
-
-__all__ = ["CREDENTIALS", "Pattern"]
 
 # Where two find the same text, the earlier gives it its kind.
 CREDENTIALS = (PrivateKeys(), *TOKENS, LabelledSecrets(), *LOGINS)
