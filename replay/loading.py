@@ -1,6 +1,7 @@
 """Opens a TARGET as a diagnosed case: the step from the store's I/O to the pure analysis."""
 
 import os
+from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
@@ -18,6 +19,8 @@ from replay.store.config import load_config
 from replay.store.places import is_rerun
 from replay.store.prices import PriceBook
 from replay.store.targets import Target
+
+_CALLS_TRIED = 100
 
 
 class Filters(Struct, frozen=True):
@@ -94,13 +97,19 @@ def open_target(
 
 def _telling_neighbours(session: Path, alone: Case) -> list[Call]:
     """The calls of other sessions, if this one resumes one of them or fails to share their cache."""
-    starts = [node.call for node in alone.sent() if node.report.relation != "continues"]
+    # A call that seems to edit its parent may have an unedited one elsewhere.
+    unsure = (node for node in alone.sent() if node.report.relation != "continues" or _seems_edited(node.report))
+    starts = [node.call for node in islice(unsure, _CALLS_TRIED)]
     last = max((call.started or 0 for call in starts), default=0)
     if not (neighbours := [call for call in targets.read_neighbours(session) if (call.started or 0) <= last]):
         return []
     tried = (call for call in Case(new_engine()).add([*neighbours, *starts]) if call.session in alone.sessions)
     linked = (call for call in tried if call.parent and call.parent.rpartition(":")[0] != call.session)
     return neighbours if any(call.causes or call.relation == "continues" for call in linked) else []
+
+
+def _seems_edited(call: CallReport) -> bool:
+    return any(cause.code.startswith("history") or cause.code == "compaction" for cause in call.causes)
 
 
 def apart_from_reruns(calls: list[CallReport]) -> tuple[list[CallReport], list[CallReport]]:

@@ -30,6 +30,7 @@ def test_a_name_cannot_forge_an_annotation(field, name):
         (1, "check", log, "--json"),
         (0, "ls", log),
         (0, "why", log),
+        (0, "import", log),
     ]
     for status, *words in commands:
         assert obeyed(run(*words, status=status)) == []

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import httpx
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import replay
@@ -19,6 +19,7 @@ from tests.support.customers import ANSWERS, QUESTIONS, customers
 from tests.support.hooked import MOCK, URL
 
 KINDS = st.sampled_from([Claude, Gpt])
+LOST = st.sampled_from([0, 0.4])  # The share of calls that the log lacks.
 CHANCE = st.randoms(use_true_random=False)
 
 
@@ -82,8 +83,8 @@ def forget(customer):
 
 
 @settings(max_examples=150)
-@given(KINDS, st.sampled_from(["", "Customer: {}\n", "You are helping {}.\n"]), st.booleans(), CHANCE)
-def test_no_rewrite_puts_one_customers_text_into_anothers_request(tmp_path_factory, kind, heading, named, chance):
+@given(KINDS, st.sampled_from(["", "Customer: {}\n", "You are helping {}.\n"]), st.booleans(), LOST, CHANCE)
+def test_no_rewrite_puts_one_customers_text_into_anothers_request(tmp_path_factory, kind, heading, named, lost, chance):
     people, senders = customers(4, kind), []
     for customer in people:
         customer.chat.system = heading.format(customer.name) + customer.chat.system
@@ -93,7 +94,11 @@ def test_no_rewrite_puts_one_customers_text_into_anothers_request(tmp_path_facto
             chance.choice([slide, rewrite_first, add_a_tool, remember, forget])(customer)
         own = f"My order is {customer.name}{'o' * len(senders)}"
         customer.says(chance.choice([*QUESTIONS, own]), chance.choice([*ANSWERS, f"I have found it. {own}"]), pause=2)
-        senders.append(customer.name)
+        if chance.random() < lost:
+            customer.chat.provider.records.pop()
+        else:
+            senders.append(customer.name)
+    assume(senders)
     nodes = open_target(save(people, tmp_path_factory.mktemp("log"))).case.sent()
     for sender, node in zip(senders, fixed(nodes, CODES), strict=True):
         assert set(re.findall(r"customer\dx", node.call.request.raw().decode())) <= {sender}
@@ -196,3 +201,27 @@ def test_on_change_is_not_told_of_conversations_of_stock_phrases(tmp_path_factor
             request = customer.says(chance.choice(QUESTIONS), chance.choice(ANSWERS))["request"]
             httpx.Client(transport=MOCK).post(URL, json=request)
     assert changes == []
+
+
+def test_a_customer_whose_first_call_is_missing_gets_nothing_of_the_one_who_asked_the_same(tmp_path):
+    alice, bob = customers(2)
+    alice.says("I am Alice, of Elm Road", "Noted.")
+    alice.says(QUESTIONS[3], ANSWERS[3])
+    bob.says(QUESTIONS[3], ANSWERS[3])
+    bob.chat.provider.records.pop()
+    bob.says("I am Bob", "Noted.")
+    assert b"Alice" not in fixed(open_target(save([bob], tmp_path)).case.sent(), CODES)[-1].call.request.raw()
+
+
+@pytest.mark.parametrize("tasks", [("tents", "tents"), ("tents", "stoves")])
+def test_a_second_run_with_the_same_ids_and_results_is_blamed_for_its_own_edits(tasks):
+    provider = Provider()
+    for task in tasks:
+        chat = Claude(provider)
+        chat.messages = [chat.user(f"Count the {task}.")]
+        provider.now += 4000
+        for turn in range(5):
+            if turn > 1:
+                chat.messages[-3]["content"][0]["content"] = "[cleared]"
+            chat.turn()
+    assert edits(replay.why(chat.save())) == [(f"chat:{turn}", "history-edited") for turn in (3, 4, 5, 8, 9, 10)]

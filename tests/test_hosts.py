@@ -9,6 +9,7 @@ import pytest
 import replay
 from tests.support.commands import run, run_json
 from tests.support.conversations import Claude, Gpt, Provider
+from tests.support.customers import customers
 from tests.support.planted import CREDENTIALS
 
 SECRET = CREDENTIALS["github"][1]
@@ -80,6 +81,20 @@ def test_another_api_key_is_blamed_only_where_it_can_be_seen(keys, code, monkeyp
     diagnosis = record(chat.provider, monkeypatch, "plain", keys, ("first-api-key-0123", "second-api-key-0123"))
     assert outcomes(diagnosis) == [("miss", [code])]
     assert ("REPLAY_KEY" in diagnosis.findings[0].fix) == (code == "unexplained")
+
+
+def test_customers_whose_texts_have_one_size_are_not_taken_for_each_other(monkeypatch):
+    people = customers(8)
+    for turn in range(3):
+        for customer in people[turn:] + people[:turn]:
+            customer.says(f"{customer.name} {turn} " * 300, f"Noted, {customer.name}.")
+    assert record(people[0].chat.provider, monkeypatch, "hashes_only", "abc").totals.misses == 0
+
+
+@pytest.mark.parametrize("option", ["plain", "mask"])
+def test_a_clock_beside_a_secret_can_be_priced(option, monkeypatch):
+    lost = record(ticking(secretive(Claude), 4), monkeypatch, option).totals.lost_usd
+    assert run_json("whatif", "--fix")["saved_usd"] == pytest.approx(lost, rel=0.1)
 
 
 def test_without_usage_the_output_says_what_is_unseen(monkeypatch):

@@ -421,3 +421,16 @@ def test_a_variable_that_holds_an_id_stays(text):
 @pytest.mark.parametrize("form", ["htpasswd -b .htpasswd bob {}", "htpasswd -nb bob {}", "echo 'bob:{}' | chpasswd"])
 def test_commands_that_set_a_password(form):
     assert re.sub(marks.REDACTED, "{}", CAPTURE.text(form.format(CHOSEN[1]))) == form
+
+
+@pytest.mark.parametrize("form", ['{{"password": "{}"}}', "DB_PASSWORD={}", "postgres://app:{}@db/shop"])
+@pytest.mark.parametrize("password", ["Xk9<mP2q>zz", "Xk9(mP2q)", "%Xk9mP2q%", "$Welcome1", "changeme12", "p@ss/w0rd"])
+def test_a_password_may_look_like_code_or_a_stand_in(form, password):
+    assert re.sub(marks.REDACTED, "_", CAPTURE.text(form.format(password))) == form.format("_")
+
+
+@pytest.mark.parametrize(
+    ("form", "password"), [('password = "{}"', "Summer 2024!"), ("SMTP_PASS={}\nPORT=25", "qwtz hbnm plkj rewq")]
+)
+def test_a_password_may_hold_spaces(form, password):
+    assert re.sub(marks.REDACTED, "{}", CAPTURE.text(form.format(password))) == form

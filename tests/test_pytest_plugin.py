@@ -44,6 +44,12 @@ def history(turns, topic="question"):
     return [{"role": role, "content": text} for turn in said for role, text in turn][:-1]
 
 
+def dressed(turns, form):
+    """The newest message has something around it, which is gone when it is sent again."""
+    *earlier, newest = history(turns)
+    return [*earlier, newest | {"content": form.format(newest["content"])}]
+
+
 def verdict(api, *requests):
     guard, ask = StablePrefix(Path("captures")), asker(api)
     with guard.capture():
@@ -63,6 +69,8 @@ BREAKS = {
     "tool-removed": ("tools-changed", [(BRIEF, history(1)), (BRIEF, history(2), TOOLS[:1])]),
     "model": ("model-changed", [(BRIEF, history(1)), (BRIEF, history(2), TOOLS, "-mini")]),
     "edit": ("history-edited", [(BRIEF, history(2)), (BRIEF, [*history(1, "other"), *history(3)[1:]])]),
+    "reminder": ("history-edited", [(BRIEF, dressed(turns, "{} <reminder>Be polite.</reminder>")) for turns in (1, 2)]),
+    "context": ("history-edited", [(BRIEF, dressed(turns, f"Page {turns}. " * 50 + "{}")) for turns in (1, 2)]),
     "window": ("history-dropped", [(BRIEF, history(1)), (BRIEF, history(2)), (BRIEF, history(3)[2:])]),
 }
 

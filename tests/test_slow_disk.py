@@ -41,8 +41,10 @@ class StoppedDisk:
 def stopped(monkeypatch):
     monkeypatch.setattr(disk, "NAP_S", NAP_S)
     stopped = StoppedDisk(monkeypatch)
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     yield stopped
     stopped.resume()
+    signal.signal(signal.SIGTERM, on_sigterm)
 
 
 @pytest.fixture
@@ -119,6 +121,14 @@ ask("last")
     with program(SLOW.format(nap=NAP_S, seconds=0.2) + source) as process:
         assert process.wait(120) == 0
     assert answered() == ["parent", "worker", "last"]
+
+
+def test_sigterm_waits_for_the_queue_and_still_ends_the_program():
+    with program(
+        SLOW.format(nap=NAP_S, seconds=0.2) + "ask('kept')\nos.kill(os.getpid(), 15)\ntime.sleep(60)"
+    ) as process:
+        assert process.wait(120) == -signal.SIGTERM
+    assert answered() == ["kept"]
 
 
 def test_a_hung_disk_does_not_keep_the_program_from_exiting():

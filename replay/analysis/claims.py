@@ -41,6 +41,8 @@ def _continuation(pair: Pair) -> Claim:
     repeated = prompt_tokens(parent)
     if child.reply.usage and child.reply.usage.input < entry.tokens:  # It cannot lose more than it sent.
         entry = Entry(parent, child.reply.usage.input, entry.exact, entry.blocks)
+    if pair.is_opaque:  # The parent may be another call of the same size.
+        entry = Entry(parent, entry.tokens, False, entry.blocks)
     claim = Claim(entry, None, min(repeated, prompt_tokens(child)))
     unmarked = repeated - entry.tokens
     if entry.tokens and unmarked >= _WORTH_ADVICE and parent.breakpoints and pair.intact and not parent.reply.summed:
@@ -82,7 +84,7 @@ def _shared_start(pair: Pair) -> tuple[int, int]:
     if meant:
         end, new_end = meant.old, meant.new
     else:
-        same = common_prefix(old.keys[old.history_start :], new.keys[new.history_start :])
+        same = 0 if pair.is_opaque else common_prefix(old.keys[old.history_start :], new.keys[new.history_start :])
         turn = new.newest_turn - new.history_start
         if same > turn and new.offsets[-1] - new.offsets[new.newest_turn] < STOCK_SIZE:
             same = turn  # Another customer said "hi" too, which is no reason to expect it in the cache.
@@ -91,7 +93,7 @@ def _shared_start(pair: Pair) -> tuple[int, int]:
     spoiled = min((old.section_start(setting.spoils) for setting in settings if setting.documented), default=None)
     if spoiled is not None and spoiled <= end:
         return spoiled, 0
-    if end < len(old.keys) and new_end < len(new.keys):
+    if end < len(old.keys) and new_end < len(new.keys) and not pair.is_opaque:
         before, after = old.blocks[end].value, new.blocks[new_end].value
         if type(before) is str and type(after) is str:
             return end, common_prefix(before, after)

@@ -3,7 +3,7 @@
 from functools import cached_property
 from itertools import islice
 
-from replay.analysis.diffing.alignment import Change, align_head, align_history
+from replay.analysis.diffing.alignment import Change, align_head, align_history, is_version
 from replay.analysis.diffing.leaves import Leaf, leaves
 from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.diffing.texts import Difference
@@ -159,7 +159,9 @@ class Pair:
             start -= 1
         if start == new.history_start or new.blocks[start].ident not in reply or not old.keys:
             return None
-        return start if new.keys[start - 1] == old.keys[-1] and old.keys.count(old.keys[-1]) == 1 else None
+        asked, answered = old.blocks[-1], new.blocks[start - 1]
+        is_answered = asked.key == answered.key or is_version(asked, answered)
+        return start if is_answered and old.keys.count(answered.key) == (asked.key == answered.key) else None
 
     def _past_displaced(self, start: int) -> int:
         """Where the newest exchange has moved ahead of older ones, those are still the parent's."""

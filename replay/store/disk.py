@@ -5,6 +5,7 @@ While the disk is quick a call still waits for its last line, so one that has re
 
 import atexit
 import os
+import signal
 import sys
 import threading
 import time
@@ -152,6 +153,14 @@ class BackgroundDisk(Disk):
             self._finisher = threading.Thread(target=self.flush, name="replay-flush", daemon=False)
             with suppress(RuntimeError):
                 self._finisher.start()
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, self._finish_and_terminate)
+
+    def _finish_and_terminate(self, number: int, _: object) -> None:
+        """What `docker stop` sends. The program has no handler, so it still dies of it."""
+        signal.signal(number, signal.SIG_DFL)
+        self.close()
+        signal.raise_signal(number)
 
     def _serve(self) -> None:
         while True:

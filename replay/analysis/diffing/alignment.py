@@ -7,12 +7,13 @@ from typing import Literal
 from msgspec import Struct
 
 from replay.analysis.diffing.sequences import common_ends
-from replay.analysis.diffing.texts import overlap
+from replay.analysis.diffing.texts import overlap, text_differences
 from replay.dialects.blocks import Block
 from replay.dialects.marks import hidden_in
 from replay.dialects.prompt import Prompt
 
 _MAX_COMPARISONS = 400
+_SHORTEST_VERSION = 8  # "hi" and "thanks" are part of too many other texts.
 
 
 class Change(Struct, gc=False):
@@ -104,6 +105,16 @@ def _counterparts(old: Prompt, new: Prompt, left: list[int], right: list[int]) -
                 if best is not None and likeness(old.blocks[best], new.blocks[j]) >= 0.5:
                     gone.remove(best)
                     yield best, j
+
+
+def is_version(old: Block, new: Block) -> bool:
+    """Whether one text is the other with something put around it, such as a reminder, or with another time in it."""
+    if type(old.value) is not str or type(new.value) is not str or old.role != new.role:
+        return False
+    short, long = sorted((old.value, new.value), key=len)
+    if short in long:
+        return len(short) >= _SHORTEST_VERSION
+    return len(long) - len(short) < 8 and all(each.detail == "time" for each in text_differences(old.value, new.value))
 
 
 def likeness(old: Block, new: Block) -> float:

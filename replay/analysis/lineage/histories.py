@@ -41,7 +41,7 @@ class Histories:
             if not pair.same_tenant or not pair.same_history:
                 continue
             if pair.lacks_reply:  # Programs trim and reformat replies.
-                other_reply = other_reply or (pair if pair.same_head_but_for_times else None)
+                other_reply = other_reply or (pair if pair.same_head_but_for_times and not pair.is_opaque else None)
             elif pair.same_head_but_for_times:
                 return pair
             else:

@@ -83,11 +83,15 @@ class Lineage:
         pairs = [pair for pair in pairs if pair.same_tenant and pair.parent.call.session == node.call.session]
         if not pairs:
             return None
-        pair = max(_of_this_run(pairs), key=self._rank)
-        if pair.same_history and pair.new_turn == len(pair.new.keys) and pair.new.is_opening:
-            pair = self._repeated_opening(pair)
+        pair, *others = sorted(_of_this_run(pairs), key=self._rank, reverse=True)
+        if pair.same_history and pair.new_turn == len(pair.new.keys):
+            pair = self._repeated_opening(pair) if pair.new.is_opening else self._repeated_turn(pair)
         else:
+            # An earlier turn, or another run of the same task, can share as much as the call that this one answers.
             pair.continues = self._continues(pair)
+            rivals = (other for other in others if not pair.continues or other.parent is pair.parent.successor)
+            answered = (other for other in rivals if other.reply_at is not None and not other.same_history)
+            pair = next(filter(self._continues, answered), pair)
         is_carried = pair.continues and pair.reply_at is not None
         if not is_carried and self._shared(pair) < min(node.prompt.offsets[-1] * _ENOUGH_SHARE, _ENOUGH_SIZE):
             return None
@@ -106,16 +110,29 @@ class Lineage:
             latest = Pair(self._by_head.get(node.head_hash, pair.parent), node, continues=False)
             if latest.same_tenant and (latest.parent is not pair.parent or pair.overlaps):
                 return latest  # Only the head has to be in the cache.
-        if not pair.same_head_but_for_times:
+        if pair.is_opaque:
+            pair.continues = False
+        elif not pair.same_head_but_for_times:
             repeats = self._histories.repeated_by(node)
             had_one_head = len({other.head_hash for other in repeats if other.call.session == node.call.session}) == 1
             may_be_greeting = is_short and (len(self._by_first_message) > 1 or pair.parent.successor is not None)
             pair.continues = had_one_head and not may_be_greeting and not _is_side_call(pair)
         return pair
 
+    def _repeated_turn(self, pair: Pair) -> Pair:
+        """A task that runs again after a while makes the same edits, to the calls of its own run."""
+        twin = pair.parent
+        if (pair.gap or 0) > STILL_WAITING_S and twin.parent and twin.report.relation == "continues":
+            for other in self._histories.repeated_by(twin.parent)[-1:]:
+                own = Pair(other, pair.child)
+                if other.order > twin.order and other.call.session == twin.call.session and own.same_tenant:
+                    return own
+        pair.continues = self._continues(pair) and not pair.is_opaque
+        return pair
+
     def _continues(self, pair: Pair) -> bool:
         if pair.intact:
-            return True
+            return not (pair.is_opaque and (pair.new.is_opening or pair.lacks_reply))
         if pair.new.is_opening or not self._sources.ties(pair):
             return False
         if pair.reply_at is not None or pair.same_history:
@@ -131,7 +148,7 @@ class Lineage:
     def _with_summary(self, pair: Pair) -> Pair:
         if not pair.same_history:
             replies = (block for node in {*self._recent, pair.parent} for block in node.reply.blocks)
-            particular = (block for block in replies if block.ident not in self._sources.stock)
+            particular = (block for block in replies if not self._sources.is_stock(block))
             pair.summary = find_summary(pair, particular, lambda: self._sources.ties_firmly(pair))
             pair.continues |= pair.summary is not None
         return pair
@@ -142,10 +159,10 @@ class Lineage:
 
     def _shared(self, pair: Pair) -> float:
         """The size of what the child has of the parent's prompt and reply. Past the first change, stock is left out."""
-        stock = () if pair.same_history else self._sources.stock
+        end = len(pair.new.keys) if pair.new.is_opening else pair.new.newest_turn  # That turn could be anybody's.
         known, rest = (
-            {block.key: block for block in blocks if block.ident not in stock}
-            for blocks in ((*pair.old.blocks[pair.common :], *pair.reply), pair.new.blocks[pair.common :])
+            {block.key: block for block in blocks if pair.same_history or not self._sources.is_stock(block)}
+            for blocks in ((*pair.old.blocks[pair.common :], *pair.reply), pair.new.blocks[pair.common : end])
         )
         equal = sum(rest[key].size for key in known.keys() & rest.keys())
         gone, come = [known[key] for key in known.keys() - rest], [rest[key] for key in rest.keys() - known]
@@ -164,7 +181,7 @@ def _may_be_coincidence(extended: Pair) -> bool:
 
 
 def _is_nearer_kin(pair: Pair, extended: Pair) -> bool:
-    if not pair.same_tenant or pair.parent is extended.parent:
+    if not pair.same_tenant or pair.parent is extended.parent or pair.is_opaque:
         return False
     if pair.new_turn < len(pair.new.keys) and pair.same_history:
         return pair.same_head

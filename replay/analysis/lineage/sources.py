@@ -1,8 +1,9 @@
 """Which call of a session brought each text, and so whether sharing it ties two calls together."""
 
+from collections.abc import Iterable
 from itertools import islice
 
-from replay.analysis.diffing.alignment import likeness
+from replay.analysis.diffing.alignment import is_version, likeness
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
 from replay.dialects.blocks import STOCK_SIZE, Block
@@ -10,15 +11,19 @@ from replay.dialects.blocks import STOCK_SIZE, Block
 _TAIL = 96  # How many of a history's last blocks are indexed and looked up.
 _MOST_HOLDERS = 3
 _RESEMBLES = 0.5
+_SIZES_THAT_TIE = 3  # Under different keys only sizes can be compared, and one or two often agree by chance.
 
 
 class Sources:
-    """A text is *stock* once two conversations have brought it, as with "thanks". Until then it is *particular*."""
+    """A text is *stock* once two conversations have brought it, as with "thanks". Until then it is *particular*.
+
+    A block's id and its content are judged apart, since some servers give every conversation a `call_0`.
+    """
 
     def __init__(self) -> None:
         self._latest: dict[int, Node] = {}
-        self.stock: set[int] = set()
-        """The blocks' idents."""
+        """By a block's key, and by its ident."""
+        self._stock: set[int] = set()
         self._scripted: set[int] = set()
         """The assistant's words that no call was seen to write, such as a greeting or a worked example."""
 
@@ -28,25 +33,31 @@ class Sources:
         if pair and pair.continues:
             edits = (change.new for change in pair.history_changes[-_TAIL:] if change.op in ("added", "edited"))
             newest = prompt.blocks_from(max(min(pair.new_turn, prompt.newest_turn), oldest))
+            brought = _hashes((*(prompt.blocks[index] for index in edits), *(block for _, block in newest)))
             # The parent keeps its own reply, so that a sibling finds it.
-            reply = {block.ident for block in pair.parent.reply.blocks if block.ident in self._latest}
-            brought = [*(prompt.blocks[i] for i in edits), *(block for _, block in newest if block.ident not in reply)]
+            brought -= self._latest.keys() & _hashes(pair.parent.reply.blocks)
         else:
-            brought = [block for _, block in prompt.blocks_from(oldest)]
-            self._scripted.update(b.ident for b in brought if b.role == "assistant" and b.ident not in self._latest)
-        for block in {block.ident: block for block in (*brought, *node.reply.blocks)}.values():
-            if block.ident in self._latest and block.ident not in self.stock and not _is_own_repeat(block, pair, node):
-                self.stock.add(block.ident)
-            self._latest[block.ident] = node
-        self._scripted.difference_update(block.ident for block in node.reply.blocks)
+            history = [block for _, block in prompt.blocks_from(oldest)]
+            brought = _hashes(history)
+            spoken = _hashes(block for block in history if block.role == "assistant")
+            self._scripted.update(each for each in spoken if each not in self._latest)
+        brought |= (written := _hashes(node.reply.blocks))
+        if again := {each for each in brought if each in self._latest and each not in self._stock}:
+            self._stock |= _from_elsewhere(again, node, pair)
+        self._latest.update(dict.fromkeys(brought, node))
+        self._scripted -= written
+
+    def is_stock(self, block: Block) -> bool:
+        return block.key in self._stock
 
     def holders(self, node: Node) -> list[Node]:
         """The calls that last brought this one's newest blocks, from the end backwards, particular blocks first."""
         particular: dict[Node, None] = {}
         stock: dict[Node, None] = {}
         for _, block in islice(node.prompt.blocks_backwards(), _TAIL):
-            if holder := self._latest.get(block.ident):
-                (stock if block.ident in self.stock else particular)[holder] = None
+            known = block.key if block.key in self._latest else block.ident
+            if holder := self._latest.get(known):
+                (stock if known in self._stock else particular)[holder] = None
                 if len(particular) == _MOST_HOLDERS:
                     break
         # A conversation may have gone on with nothing but stock since.
@@ -55,36 +66,55 @@ class Sources:
     def particular(self, pair: Pair) -> list[Block]:
         """The particular blocks that the child has from the parent. Its newest turn could be anybody's."""
         old, new = pair.old, pair.new
-        theirs = {block.ident for block in (*old.blocks[old.history_start :], *pair.reply)}
+        theirs = _hashes((*old.blocks[old.history_start :], *pair.reply))
         return [
             block
             for block in new.blocks[new.history_start : new.newest_turn]
-            if block.ident in theirs and (pair.other_keys or self._is_particular(block))
+            if any(each in theirs and self._is_particular(each) for each in (block.key, block.ident))
+            or (pair.other_keys and block.key in theirs and block.key not in self._stock)
         ]
 
     def has_particular_reply(self, pair: Pair) -> bool:
         """The usual proof, which is quick to check: the child has a reply that is too long or odd to be stock."""
-        return pair.reply_at is not None and _is_weighty([block for block in pair.reply if self._is_particular(block)])
+        if pair.reply_at is None or pair.is_opaque:
+            return False
+        carried = _hashes(block for _, block in pair.new.blocks_from(pair.reply_at))
+        particular = {each for each in carried & _hashes(pair.reply) if self._is_particular(each)}
+        return self._is_weighty([block for block in pair.reply if {block.key, block.ident} & particular])
 
     def ties_firmly(self, pair: Pair) -> bool:
-        return self.has_particular_reply(pair) or _is_weighty(self.particular(pair))
+        return self.has_particular_reply(pair) or (not pair.is_opaque and self._is_weighty(self.particular(pair)))
 
     def ties(self, pair: Pair) -> bool:
         """Whether the two calls are of one conversation, judging by the text that they share."""
         if self.ties_firmly(pair):
             return True
-        # A few words may be stock that we have met only once, so they must outnumber what the parent never had.
         old, new = pair.old, pair.new
         theirs = [*old.blocks[old.history_start :][-_TAIL:], *pair.reply]
         idents = {block.ident for block in theirs}
-        others = [
-            block for block in new.blocks[new.history_start : pair.new_turn][-_TAIL:] if block.ident not in idents
-        ]
-        unknown = sum(not any(_resembles(other, block) for other in theirs) for block in others)
-        return len(self.particular(pair)) > unknown
+        others = [b for b in new.blocks[new.history_start : new.newest_turn][-_TAIL:] if b.ident not in idents]
+        shared = len(self.particular(pair))
+        if pair.is_opaque:
+            return shared >= max(_SIZES_THAT_TIE, len(others) + 1)
+        # A few words may be stock that we have met only once, so they must outnumber what the parent never had.
+        for block in others:
+            if any(is_version(other, block) and not self.is_stock(other) for other in theirs):
+                shared += block.key not in self._latest
+            elif not any(other.role == block.role and likeness(other, block) >= _RESEMBLES for other in theirs):
+                shared -= 1
+        return shared > 0
 
-    def _is_particular(self, block: Block) -> bool:
-        return block.ident in self._latest and block.ident not in self.stock and block.ident not in self._scripted
+    def _is_particular(self, key_or_ident: int) -> bool:
+        return key_or_ident in self._latest and key_or_ident not in self._stock and key_or_ident not in self._scripted
+
+    def _is_weighty(self, blocks: list[Block]) -> bool:
+        """Whether they hold a particular id, or more text than a stock phrase has."""
+        has_id = any(block.ident != block.key and self._is_particular(block.ident) for block in blocks)
+        return has_id or sum(block.size for block in blocks) >= STOCK_SIZE
+
+
+def _hashes(blocks: Iterable[Block]) -> set[int]:
+    return {each for block in blocks for each in (block.key, block.ident)}
 
 
 def _latest_turn(node: Node) -> Node:
@@ -93,20 +123,10 @@ def _latest_turn(node: Node) -> Node:
     return node
 
 
-def _is_own_repeat(block: Block, pair: Pair | None, node: Node) -> bool:
+def _from_elsewhere(again: set[int], node: Node, pair: Pair | None) -> set[int]:
     """A conversation that says "OK" again, or edits a block of its own, shows nothing about other conversations."""
     if pair is None or not pair.continues:
-        return False
+        return again
     if pair.parent.history_hash == node.history_hash:  # Two customers can have said the very same.
-        return pair.is_copy
-    recent = islice(pair.old.blocks_backwards(), _TAIL)
-    return any(block.ident == own.ident for own in (*pair.reply, *(own for _, own in recent)))
-
-
-def _is_weighty(blocks: list[Block]) -> bool:
-    """Whether they hold an id, or more text than a stock phrase has."""
-    return any(block.ident != block.key for block in blocks) or sum(block.size for block in blocks) >= STOCK_SIZE
-
-
-def _resembles(old: Block, new: Block) -> bool:
-    return old.role == new.role and likeness(old, new) >= _RESEMBLES
+        return set() if pair.is_copy else again
+    return again - _hashes((*pair.reply, *(block for _, block in islice(pair.old.blocks_backwards(), _TAIL))))

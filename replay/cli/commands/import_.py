@@ -66,14 +66,19 @@ def _copy(importer: "Importer", paths: tuple[Path, ...]) -> None:
 
 def _summarise(importer: "Importer", folder: Path) -> None:
     from replay.analysis.wording import counted, listed
-    from replay.report.lines import visible
 
     sessions = list(importer.added)
     if not sessions:
-        click.echo(visible(f"Nothing new: {folder} already holds {counted(importer.already_there, 'call')} of these."))
+        _say(f"Nothing new: {folder} already holds {counted(importer.already_there, 'call')} of these.")
         return
     known = f" It already held {counted(importer.already_there, 'call')}." if importer.already_there else ""
     names = f"the session{'s' * (len(sessions) > 1)} {listed(sessions)}"
-    click.echo(visible(f"Imported {counted(importer.added.total(), 'call')} to {folder}, as {names}.{known}"))
+    _say(f"Imported {counted(importer.added.total(), 'call')} to {folder}, as {names}.{known}")
     named = ["--"] * sessions[0].startswith("-") + sessions if len(sessions) == 1 else []
     terminal.tell(f"Next: {shlex.join(['replay', 'why', *named])}")
+
+
+def _say(line: str) -> None:
+    from replay.report.lines import Span, visible
+
+    terminal.show([[Span(visible(line))]], page=False)

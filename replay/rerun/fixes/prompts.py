@@ -24,7 +24,7 @@ class Splice:
     def __init__(self, pair: Pair, mended: Node, codes: Collection[str], *, caches_all: bool) -> None:
         """`caches_all` says that the parent will get a marker on its newest message."""
         self._pair = pair
-        self._mended = mended.prompt
+        self._mended = mended.keyless_prompt if pair.other_keys else mended.prompt
         self._codes = codes
         self._causes = pair.child.report.causes
         self._owed = len(pair.old.keys) if caches_all or not pair.continues else cached_end(pair.parent)

@@ -11,12 +11,11 @@ from replay.analysis.findings import findings_of
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
 from replay.analysis.results import EDIT_CODES, CallReport, Cause
-from replay.dialects import marks
 from replay.rerun.fixes.drafts import relinked
 from replay.rerun.fixes.marker_placing import needing_newest_marker, with_markers_fixed
 from replay.rerun.fixes.prompts import Splice, own_pieces, with_pieces
 from replay.rerun.fixes.settings import with_parents_settings
-from replay.rerun.fixes.strangers import possible_strangers, with_neutral_heads
+from replay.rerun.fixes.strangers import Kinship
 from replay.rerun.fixes.tools import all_tools, tool_names
 
 REMEDIES = {
@@ -64,8 +63,8 @@ def fixed(nodes: Sequence[Node], codes: Collection[str]) -> list[Node]:
     """A version of each call, in the same order. One that needs no change is returned as it is."""
     codes = REMEDIES.keys() & codes
     newest = needing_newest_marker(nodes, codes)
-    strangers = possible_strangers(nodes)
-    tools = all_tools(nodes, strangers) if "tools-changed" in codes else {}
+    kinship = Kinship(nodes)
+    tools = all_tools(nodes, kinship.strangers) if "tools-changed" in codes else {}
     versions: dict[Node, Node] = {}
     for recorded in nodes:
         node, before = relinked(recorded, versions), recorded.parent
@@ -77,15 +76,16 @@ def fixed(nodes: Sequence[Node], codes: Collection[str]) -> list[Node]:
                 # The diagnosis lists the edits of a conversation with no markers too, though they cost nothing yet.
                 splice = Splice(pair, node.parent, codes, caches_all=before in newest or not before.prompt.markers)
                 sections[1] = splice.system()
-                if recorded not in strangers or tool_names(node.parent) == tool_names(recorded):
+                if recorded not in kinship.strangers or tool_names(node.parent) == tool_names(recorded):
                     sections[0] = splice.tools()
-                if recorded not in strangers:
+                if kinship.may_restore_history(recorded, node.parent):
                     sections[2] = splice.history()
             if recorded in tools and not (recorded.held_from and recorded.call.dialect.inherits_head):
                 sections[0] = tools[recorded]
             node = with_parents_settings(recorded, with_pieces(node, *sections), codes)
         versions[recorded] = node
-    return with_markers_fixed(nodes, list(with_neutral_heads(versions, strangers).values()), codes, newest)
+    versions = kinship.with_foreign_words_crossed_out(versions, tools)
+    return with_markers_fixed(nodes, list(versions.values()), codes, newest)
 
 
 def remedies(case: Case, calls: Sequence[CallReport], codes: Collection[str]) -> tuple[list[Remedy], list[Remedy]]:
@@ -120,8 +120,6 @@ def obstacle(node: Node, cause: Cause) -> str | None:
     if parent and cause.code == "model-changed" and parent.model == node.model:
         return "the server chose the other model"
     if parent and cause.code in (*EDIT_CODES, "cache-identity"):
-        if marks.other_keys(parent.masked_with, node.masked_with) and cause.path:
-            return "the two requests were masked under different keys; set one REPLAY_KEY on every host"
         if cause.code == "tools-changed" and node.prompt.is_opening and not node.held_from:
             return "the two calls may be of different conversations"
         if not _comparable(parent, node):
@@ -141,5 +139,5 @@ def _comparable(parent: Node, node: Node) -> bool:
         same_format
         and not (old.request.damaged or new.request.damaged)
         and parent.prompt.partial == node.prompt.partial
-        and not marks.other_keys(parent.masked_with, node.masked_with)
+        and not Pair(parent, node).is_opaque
     )

@@ -2,71 +2,101 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
+from xxhash import xxh32_hexdigest
+
 from replay.analysis.node import Node
+from replay.dialects.blocks import Block
 from replay.dialects.jsontext import Json, dumps, loads
 from replay.rerun.fixes.drafts import Pieces, relinked
 from replay.rerun.fixes.prompts import own_pieces, with_pieces
 
-_WORD = re.compile(r"[^\W_]+")
-_STRUCTURE = ("type", "name", "role")
+_WORD = re.compile(r"\[(?:redacted|hidden):[\w:-]{1,60}\]|(?P<word>[^\W_]+)")
+_BEYOND_STOCK = 1000  # A stock answer can be long, and a log may show it only once.
 
 
-def possible_strangers(nodes: Sequence[Node]) -> set[Node]:
-    """The calls of which nothing proves that their parent is of the same conversation."""
-    authors = Counter[int]()
-    for node in nodes:
-        prompt = node.prompt
-        for block in (*(block for _, block in prompt.blocks_from(prompt.newest_turn)), *node.reply.blocks):
-            # Saying it again within one conversation does not count.
-            authors[block.ident] += block.ident not in authors or block.key not in prompt.keys[: prompt.newest_turn]
+class Kinship:
+    """How sure it is that each call is of its parent's conversation."""
 
-    def is_proven(node: Node, parent: Node) -> bool:
-        """Whoever holds a text that only one call ever brought descends from that call."""
-        own, theirs = node.prompt, parent.prompt
-        reply = {block.ident for block in parent.reply.blocks}
-        earlier = (block for index, block in own.blocks_backwards() if index < own.newest_turn)
-        return any(authors[b.ident] == 1 and (b.ident in reply or b.key in theirs.keys) for b in earlier)
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self._authors = Counter[int]()
+        for node in nodes:
+            prompt = node.prompt
+            for block in (*(block for _, block in prompt.blocks_from(prompt.newest_turn)), *node.reply.blocks):
+                # Saying it again within one conversation does not count.
+                is_own = block.key in self._authors and block.key in prompt.keys[: prompt.newest_turn]
+                self._authors.update(() if is_own else {block.key, block.ident})
+        self.strangers: set[Node] = set()
+        """The calls that share no text with their parent that other conversations lack."""
+        self.doubtful: set[Node] = set()
+        """Those, and the calls that share too little of it to rule out chance."""
+        for node in nodes:
+            if node.parent and not node.held_from:
+                self._judge(node, node.parent)
 
-    return {node for node in nodes if node.parent and not node.held_from and not is_proven(node, node.parent)}
+    def _judge(self, node: Node, parent: Node) -> None:
+        size = 0
+        for block in self._only_theirs(node, parent):
+            size += block.size
+            if size >= _BEYOND_STOCK or (block.ident != block.key and self._authors[block.ident] == 1):
+                return
+        self.doubtful.add(node)
+        if not size:
+            self.strangers.add(node)
 
+    def _only_theirs(self, node: Node, parent: Node) -> Iterator[Block]:
+        own, reply = node.prompt, {block.ident for block in parent.reply.blocks}
+        for index, block in own.blocks_backwards():
+            is_unique = index < own.newest_turn and 1 in (self._authors[block.key], self._authors[block.ident])
+            if is_unique and (block.ident in reply or block.key in parent.prompt.keys):
+                yield block
 
-def with_neutral_heads(versions: dict[Node, Node], strangers: Collection[Node]) -> dict[Node, Node]:
-    """Conversations may share one version of a head, but a word that one of them never sent is crossed out in all."""
-    foreign: defaultdict[str, set[str]] = defaultdict(set)
-    words_in = cache(lambda text: frozenset(_WORD.findall(text)))
-    for recorded in strangers:
-        own, mended = recorded.prompt, versions[recorded].prompt
-        if taken := set(mended.head()).difference(own.head()):
-            sent = (text for block in own.blocks[: own.history_start] for text in _texts(block.value))
-            own_words = set[str]().union(*map(words_in, sent))
-            for block in mended.blocks[: mended.history_start]:
-                for text in _texts(block.value) if block.key in taken else ():
+    def may_restore_history(self, recorded: Node, mended_parent: Node) -> bool:
+        """In doubt only texts and versions of its own blocks are restored, since an id cannot be crossed out."""
+        if recorded not in self.doubtful:
+            return True
+        if recorded.report.relation != "continues":
+            return False
+        theirs, own = mended_parent.keyless_prompt, {block.ident for block in recorded.keyless_prompt.blocks}
+        return all(block.kind == "text" or block.ident in own for block in theirs.blocks[theirs.history_start :])
+
+    def with_foreign_words_crossed_out(self, versions: dict[Node, Node], tools: dict[Node, Pieces]) -> dict[Node, Node]:
+        """A word that a doubtful call never sent is crossed out wherever that text stands, so prefixes still agree.
+
+        `tools` are bound from later calls too, so doubt about one call extends to all that share its tools.
+        """
+        mixed = {id(tools[node]) for node in self.doubtful - self.strangers if node in tools}
+        foreign: defaultdict[str, set[str]] = defaultdict(set)
+        words_in = cache(lambda text: frozenset(filter(None, (found["word"] for found in _WORD.finditer(text)))))
+        for recorded in self.doubtful | {node for node, own in tools.items() if id(own) in mixed}:
+            own, mended = recorded.prompt, versions[recorded].prompt
+            if taken := set(mended.keys if recorded in self.doubtful else mended.head()).difference(own.keys):
+                own_words = set[str]().union(*(words_in(text) for block in own.blocks for text in _texts(block.value)))
+                for text in (text for block in mended.blocks if block.key in taken for text in _texts(block.value)):
                     foreign[text] |= words_in(text) - own_words
-    if not any(foreign.values()):
-        return versions
+        if not any(foreign.values()):
+            return versions
 
-    def crossed_out(text: str) -> str:
-        words = foreign.get(text)
-        return _WORD.sub(lambda word: _filler(word[0]) if word[0] in words else word[0], text) if words else text
+        def crossed_out(text: str) -> str:
+            words = foreign.get(text)
+            return _WORD.sub(lambda word: _filler(word[0]) if word[0] in words else word[0], text) if words else text
 
-    @cache
-    def neutral(piece: bytes) -> bytes:
-        changed = _with_texts(value := loads(piece), crossed_out)
-        return piece if changed == value else dumps(changed)
+        @cache
+        def neutral(piece: bytes) -> bytes:
+            changed = _with_texts(value := loads(piece), crossed_out)
+            return piece if changed == value else dumps(changed)
 
-    def neutral_section(section: Pieces) -> Pieces:
-        return {path: list(map(neutral, pieces)) for path, pieces in section.items()}
+        def neutral_section(section: Pieces) -> Pieces:
+            return {path: list(map(neutral, pieces)) for path, pieces in section.items()}
 
-    replaced: dict[Node, Node] = {}
-    for node in versions.values():
-        tools, system, history = own_pieces(node.prompt)
-        replaced[node] = relinked(node, replaced)
-        if not node.call.request.damaged:
-            replaced[node] = with_pieces(replaced[node], neutral_section(tools), neutral_section(system), history)
-    return {recorded: replaced[node] for recorded, node in versions.items()}
+        replaced: dict[Node, Node] = {}
+        for node in versions.values():
+            replaced[node] = relinked(node, replaced)
+            if not node.call.request.damaged:
+                replaced[node] = with_pieces(replaced[node], *map(neutral_section, own_pieces(node.prompt)))
+        return {recorded: replaced[node] for recorded, node in versions.items()}
 
 
 def _filler(word: str) -> str:
@@ -82,8 +112,14 @@ def _texts(value: Json) -> Iterator[str]:
 
 def _with_texts(value: Json, change: Callable[[str], str]) -> Json:
     if type(value) is dict:
-        is_structure = {key for key in _STRUCTURE if type(value.get(key)) is str}
-        return {key: inner if key in is_structure else _with_texts(inner, change) for key, inner in value.items()}
+        return {key: _field_with_texts(key, inner, change) for key, inner in value.items()}
     if type(value) is list:
         return [_with_texts(inner, change) for inner in value]
     return change(value) if type(value) is str else value
+
+
+def _field_with_texts(key: str, value: Json, change: Callable[[str], str]) -> Json:
+    if type(value) is not str or key not in ("type", "role", "name"):
+        return _with_texts(value, change)
+    # Two tools must not end up with one name.
+    return f"tool_{xxh32_hexdigest(dumps(value))}" if key == "name" and change(value) != value else value

@@ -25,7 +25,7 @@ def all_tools(nodes: Sequence[Node], strangers: Collection[Node]) -> dict[Node, 
     for node in nodes:
         parent = node.parent
         akin = parent in families and parent.call.dialect is node.call.dialect and node not in strangers
-        if parent and akin and (node.report.relation == "continues" or tool_names(parent) == tool_names(node)):
+        if parent and akin and node.report.relation == "continues":
             families[node] = families[parent]
         families.setdefault(node, []).append(node)
     bound: dict[Node, Pieces] = {}

@@ -7,7 +7,7 @@ from replay.dialects.marks import pattern as compiled
 from replay.store.masking.names import PASSWORD
 from replay.store.masking.pattern import LINE_BREAK, LINE_NUMBER, QUOTE, Pattern, Span
 from replay.store.masking.randomness import is_random
-from replay.store.masking.values import Form, is_mixed, is_secret, is_stand_in
+from replay.store.masking.values import Form, is_mixed, is_secret, is_stand_in, is_surely_a_password
 
 _ARGUMENT = r"""(?P<value>(?<=["'])[^\n"'\\]{3,200}+(?=\\*["'])|[^\s"'`\\;|-][^\s"'`\\;|]{2,200}+)"""
 _LITERAL = rf"""{QUOTE}(?P<value>[^\s"'\\,][^\n"'\\]{{2,200}}+){QUOTE}"""
@@ -23,7 +23,9 @@ _NOT_CHOSEN = ("pass", "password", "passwd", "pwd", "pw", "token", "x-oauth-basi
 
 def _is_given(found: re.Match[str]) -> bool:
     """The position leaves no doubt, so anything counts but a stand-in."""
-    return not is_stand_in(found["value"]) and found["value"].lower().removeprefix("api_") not in _NOT_CHOSEN
+    value = found["value"]
+    is_chosen = not is_stand_in(value) and value.lower().removeprefix("api_") not in _NOT_CHOSEN
+    return is_chosen or is_surely_a_password(PASSWORD, value)
 
 
 def _follows(found: re.Match[str], command: str) -> bool:
@@ -97,7 +99,7 @@ LOGINS = (
     Pattern(
         "password",
         r"""://[^\s/:@"'\\\[]{0,200}+(?:@[\w.-]{1,80}+)?:(?!\d{1,5}[/?])(?P<value>[^\s"'\\]{1,200}?)"""
-        r"""@(?=[\w${\[<%-][^\s/@"'\\]{0,300}+(?!@))""",
+        r"""@(?=[\w${\[<%-][^\s/@"'\\]{0,300}+(?!@)(?!/[^\s/@"'\\]{0,100}+@))""",
         (_COLON,),
         _is_given,
     ),

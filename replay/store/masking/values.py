@@ -72,6 +72,12 @@ _TECHNICAL = (
     r"-?(?:[1-68]|12|16|32|64|128|256|384|509|512|25519)(?:\.\d)?(?!\d)|^\d++-?(?:bit|byte|char|character|digit|day|hour)s?"
 )
 _MIX = r"\d|[!@#$%^&*+?~=].|!$"
+_GENERATED = r"""(?=.*\d)(?=.*[a-z])(?=.*[A-Z])(?!.*(?:\$[{(]|\{\{|\(\)|[a-z]{3}[._][a-zA-Z]{3}|://))[^\s"'`\\]{8,64}"""
+# As `Summer 2024!`, `$Welcome1`, `changeme123` and `Winter.Is.Coming`.
+_CHOSEN = (
+    r"(?:\$(?=[A-Z][a-z]))?[A-Za-z]{4,20}+ ?\d{1,6}+[A-Za-z]{0,12}+[!?.#*]{0,3}"
+    r"|[A-Z][a-z]{1,15}+(?:\.[A-Z][a-z]{1,15}+){2,6}"
+)
 _NUMBER = r"[-+]?\d[\d_]*+(?:\.\d++)*+(?:[eE][-+]?\d{1,3})?"
 _NAME = r"[A-Za-z_][A-Za-z_./:-]*+\d?"
 _EXPRESSION = r"[!&*@:+-]{0,2}+(?P<path>[A-Za-z_$][\w$]*+(?:(?:\??\.|->|::)[\w$]++)*+)(?P<call>!?[(\[<{]|[|?=]$)?"
@@ -85,6 +91,8 @@ def is_secret(role: Role, value: str, form: Form, *, quoted: bool) -> bool:
     value = value[:JUDGED]
     if "\\" in value:
         value = compiled(r"\\++u([0-9a-fA-F]{4})").sub(lambda escape: chr(int(escape[1], 16)), value)
+    if role.doubt <= Doubt.ISSUED and form != Form.UNSURE and is_surely_a_password(role, value):
+        return True
     if len(value) < 3 or (role.doubt >= Doubt.SHARED and len(value) < 10) or is_stand_in(value):
         return False
     if compiled(_NUMBER).fullmatch(value):
@@ -110,6 +118,14 @@ def is_secret(role: Role, value: str, form: Form, *, quoted: bool) -> bool:
     if is_mixed(value):
         return len(value) >= (4 if form in (Form.FIELD, Form.LITERAL) and role.doubt < Doubt.SHORT else 6)
     return (len(value) >= 12 and value.isascii() and is_random(value, 0.5)) or _takes_words(role, value, form)
+
+
+def is_surely_a_password(role: Role, value: str) -> bool:
+    """Passwords hold any sign and any word, so these outrank what would make a value code or a stand-in."""
+    if compiled(_GENERATED).fullmatch(value) and is_random(value, 0.5):
+        return True
+    is_chosen = role.kind == "password" and compiled(_CHOSEN).fullmatch(value) is not None
+    return is_chosen and (is_mixed(value) or "." in value) and not PASSWORDS.intersection(words_of(value))
 
 
 def is_stand_in(value: str) -> bool:
