@@ -225,3 +225,15 @@ def test_a_second_run_with_the_same_ids_and_results_is_blamed_for_its_own_edits(
                 chat.messages[-3]["content"][0]["content"] = "[cleared]"
             chat.turn()
     assert edits(replay.why(chat.save())) == [(f"chat:{turn}", "history-edited") for turn in (3, 4, 5, 8, 9, 10)]
+
+
+def test_a_log_that_is_seen_to_lack_calls_needs_more_than_a_stock_answer(tmp_path):
+    alice, bob, carol = customers(3)
+    alice.says("I am Alice", "Noted.")
+    for customer, question, answer in ((carol, "yes", "OK"), (bob, QUESTIONS[3], ANSWERS[3])):
+        customer.says(question, answer)
+        customer.chat.provider.records.pop()
+    carol.says("I am Carol", "Noted, Carol.")
+    alice.says(QUESTIONS[3], ANSWERS[3])
+    bob.says("I am Bob", "Noted, Bob.")
+    assert edits(replay.why(save([bob], tmp_path))) == []

@@ -26,6 +26,8 @@ class Sources:
         self._stock: set[int] = set()
         self._scripted: set[int] = set()
         """The assistant's words that no call was seen to write, such as a greeting or a worked example."""
+        self._lacks_calls = False
+        """Some conversation has come into view midway, so a text that we have met once may be common."""
 
     def remember(self, node: Node, pair: Pair | None) -> None:
         prompt = node.prompt
@@ -40,6 +42,7 @@ class Sources:
             history = [block for _, block in prompt.blocks_from(oldest)]
             brought = _hashes(history)
             spoken = _hashes(block for block in history if block.role == "assistant")
+            self._lacks_calls |= bool(self._latest) and not spoken <= self._scripted
             self._scripted.update(each for each in spoken if each not in self._latest)
         brought |= (written := _hashes(node.reply.blocks))
         if again := {each for each in brought if each in self._latest and each not in self._stock}:
@@ -96,6 +99,8 @@ class Sources:
         shared = len(self.particular(pair))
         if pair.is_opaque:
             return shared >= max(_SIZES_THAT_TIE, len(others) + 1)
+        if self._lacks_calls:
+            shared = 0
         # A few words may be stock that we have met only once, so they must outnumber what the parent never had.
         for block in others:
             if any(is_version(other, block) and not self.is_stock(other) for other in theirs):
