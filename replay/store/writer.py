@@ -18,6 +18,7 @@ from replay.store.splitter import Split, Splitter
 
 _MARKER = rb'"(?:%b)":\s*\{[^{}]*\}' % "|".join(MARKER_KEYS).encode()
 _MARKER_MEMBER = re.compile(_MARKER + rb"(,\s*)?")
+_LONGEST_KEY = max(map(len, MARKER_KEYS))
 _MARKED_REMEMBERED = 64
 
 
@@ -98,7 +99,8 @@ def _masked_envelope(masker: Masker, piece: bytes) -> bytes:
 def _marker_cuts(piece: bytes) -> list[tuple[int, int]]:
     """Each marker with the comma after it or, as an object's last member, before it."""
     cuts: list[tuple[int, int]] = []
-    for found in _MARKER_MEMBER.finditer(piece):
+    first = piece.find(b"cache_")  # In every marker's name, and far quicker to find than the whole pattern.
+    for found in _MARKER_MEMBER.finditer(piece, max(first - _LONGEST_KEY, 0)) if first >= 0 else ():
         start = found.start() if found[1] else piece.rfind(b",", max(found.start() - 2, 0), found.start())
         if start >= (cuts[-1][1] if cuts else 0):
             cuts.append((start, found.end()))
