@@ -88,6 +88,8 @@ KEYS = lines(r"""
     Authorization: Digest username="ada", response="§"
     send Bearer § with it
     Set-Cookie: sid=§; Path=/
+    curl -s -b "theme=dark; sid=§" https://example.com
+    curl -b sid=§ https://example.com
     //registry.example.com/:_authToken=§
     {"auths": {"example.com": {"auth": "§"}}}
     aws configure set aws_secret_access_key §
@@ -184,6 +186,8 @@ ORDINARY = lines(rf"""
     Reset your password tomorrow. The key is sha256. The password is base64-encoded.
     The password is 12 characters long. Basic authentication takes a bearer token.
     usage: tool --password PASSWORD --api-key <key> --token-file token.txt
+    curl -b cookies.txt https://example.com && git checkout -b fix=2024 && echo $1$2 costs $5$
+    {{"password": "at least 8 characters"}}¶password: the account that logs in
     mkdir -p build2024 && docker run -p 8080:80 -u 1000:1000 app && mysql -p shop
     first_pass = "lexer"; bypass = "cache123"; monkey = "{drawn(20)}"; author = "ada1815"
     --- PASS: TestLogin2 (0.00s)¶PASS src/app2.test.js
@@ -434,3 +438,28 @@ def test_a_password_may_look_like_code_or_a_stand_in(form, password):
 )
 def test_a_password_may_hold_spaces(form, password):
     assert re.sub(marks.REDACTED, "{}", CAPTURE.text(form.format(password))) == form
+
+
+@pytest.mark.parametrize(
+    "form", ["DB_PASSWORD=§", 'password = "§"', '{"password": "§"}', "mysql --password=§ shop", "db:\n  password: §\n"]
+)
+def test_a_password_may_hold_any_word(form):
+    passwords = ["sample#Rate99", "your2024Pass!", "foo8Bar!x92", "bar_none_77x", "SUPER_SECRET_99", "Pa$$w0rd"]
+    if not form.startswith("db:"):  # Unquoted after a colon, these are as likely variables.
+        passwords += ["my_db_password", "acme_prod_password", "Secret_Password"]
+    for password in passwords:
+        for _, masked in spellings(form.replace("§", password)):
+            assert re.sub(marks.REDACTED, "§", masked) == form
+
+
+@pytest.mark.parametrize("form", ["DB_PASSWORD=§\nPORT=25", "db:\n  password: §\n"])
+def test_a_passphrase_needs_no_quotes(form):
+    for _, masked in spellings(form.replace("§", "purple otter juggles teapots")):
+        assert re.sub(marks.REDACTED, "§", masked) == form
+
+
+@pytest.mark.parametrize(
+    "form", ["root:$6$§:19000:0:99999:7:::", "1|ada|$2b$12$§|", "$argon2id$v=19$m=65536,t=3,p=4$§"]
+)
+def test_a_passwords_hash_is_masked(form):
+    assert_masked("see\n" + form, drawn(16) + "$" + drawn(43))

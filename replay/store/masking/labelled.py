@@ -17,7 +17,7 @@ from replay.store.masking.values import JUDGED, Form, is_secret
 _OPENING = r"""(?:[bruf@]|[br][rf])?(?P<quote>\\{0,15}+["'`]|[“‘])(?:(?P=quote){2})?"""
 _BARE = r"""(?:[^\s"'`\\\x1b]|\\{1,8}+(?:/|u(?!001b|000)[0-9a-fA-F]{4}))"""
 _NEXT_SETTING = r"[;&,][\w .-]{1,40}+=|</|\]\]>|[，。]"
-_APP_PASSWORD = r"[a-z]{4}(?: [a-z]{4}){3}(?![\w ])"  # As mail services show them, and people paste them.
+_PHRASE = r"[a-z]{2,20}+(?: [a-z]{2,20}+){3,11}+(?![\w ])"  # A passphrase, or an app password of a mail service.
 _SYNTAX = r"[,;(){}\[\]<>]|\?[?.]|\|\||&&|[=:](?=[^=])"
 
 
@@ -104,8 +104,10 @@ def _bare_secret(text: str, at: int, role: Role, label: Label) -> Span | None:
     value = _trimmed(found[0], label)
     if link["element"] and not text.startswith(("</", "]]>"), at + len(value)) and len(value) < JUDGED:
         return None
-    if link["sign"] == "=" and role.kind == "password" and (grouped := compiled(_APP_PASSWORD).match(text, at)):
-        return *grouped.span(), role.kind
+    if link["sign"] and not link["below"] and role.kind == "password" and (phrase := compiled(_PHRASE).match(text, at)):
+        form = label.bare_form(phrase[0], phrase.end())
+        if is_secret(replace(role, doubt=Doubt.CHOSEN), phrase[0], form, quoted=False):
+            return *phrase.span(), role.kind
     form = label.bare_form(value, at + len(value))
     if form == Form.UNSURE and not link["said"] and not label.is_flag and (code := compiled(_SYNTAX).search(value)):
         value = value[: code.start()] if code[0] in ",;)]}" else ""

@@ -18,6 +18,7 @@ _COMMANDS = {
     "-w": r"ldap[a-z]+",
     "-u": r"(?:curl|wget|https?)",
 }
+_HASH_SCHEME = r"\$(?:[156y]|2[abxy]|apr1|argon2i?d?|scrypt)\$"
 _NOT_CHOSEN = ("pass", "password", "passwd", "pwd", "pw", "token", "x-oauth-basic")
 
 
@@ -43,6 +44,10 @@ def _is_flags_password(found: re.Match[str]) -> bool:
 
 def _is_curls_login(found: re.Match[str]) -> bool:
     return _follows(found, _COMMANDS["-u"]) and _is_given(found)
+
+
+def _is_curls_cookie(found: re.Match[str]) -> bool:
+    return "=" in found["value"] and _is_curls_login(found)  # Without `=`, it names a file.
 
 
 def _is_password(found: re.Match[str]) -> bool:
@@ -90,7 +95,7 @@ _COLON = (
     rb":(?://[^\s/]{1,400}?@|//[^\s/:@]{0,200}+:[^\s@]{1,200}+@|[^\s:@]{1,200}+@(?:tcp|unix)\("
     rb"|(?:\d{4,5}+|\*):[\w*]|thin:)"
 )
-_FLAG = rb"-(?:(?<=[ -]-)[puaw]|(?<=sudo -)s|securestring)"
+_FLAG = rb"-(?:(?<=[ -]-)[puawb]|(?<=sudo -)s|securestring)"
 # "Password" in Chinese, Japanese, Korean and Russian, whose letters the rule for names cannot split.
 _OTHER_SCRIPTS = ("密码", "密碼", "パスワード", "비밀번호", "ароль")
 _OTHER_SPELLINGS = [*_OTHER_SCRIPTS, *(word.encode("unicode_escape").decode() for word in _OTHER_SCRIPTS)]
@@ -125,6 +130,9 @@ LOGINS = (
         (_FLAG,),
         _is_generated,
     ),
+    Pattern("token", rf"-(?<= -)b ?(?:{QUOTE})?{_ARGUMENT}", (_FLAG,), _is_curls_cookie),
+    # A password's hash, as in `/etc/shadow` or a table of users, lets anyone try guesses.
+    Pattern("password", rf"{_HASH_SCHEME}(?P<value>[\w./+=,$]{{22,300}}+)", (_HASH_SCHEME.encode(),), _is_generated),
     Pattern("password", rf"(?i:identified (?:with \w{{1,40}} )?by) {_LITERAL}", (rb"fied (?:with|by) ",), _is_sqls),
     Pattern(
         "password",

@@ -57,6 +57,7 @@ _ORDINARY = word_set(
     present absent set sent given known lost stolen forgotten broken written shown kept public private unique random
     simple complex mandatory necessary below above there different case ready clear plaintext prompt name user username
     login email authentication protection reset change manager policy field hash hashed
+    least most minimum maximum characters chars letters digits
     encrypted whatever kennwort wachtwoord salasana adgangskode passord heslo parola
     """
 )
@@ -78,6 +79,7 @@ _CHOSEN = (
     r"(?:\$(?=[A-Z][a-z]))?[A-Za-z]{4,20}+ ?\d{1,6}+[A-Za-z]{0,12}+[!?.#*]{0,3}"
     r"|[A-Z][a-z]{1,15}+(?:\.[A-Z][a-z]{1,15}+){2,6}"
 )
+_PLAINLY_WRITTEN = r"(?a)[A-Za-z][\w!#$%&*+@^~-]{5,63}"  # With none of the signs that paths and calls need.
 _NUMBER = r"[-+]?\d[\d_]*+(?:\.\d++)*+(?:[eE][-+]?\d{1,3})?"
 _NAME = r"[A-Za-z_][A-Za-z_./:-]*+\d?"
 _EXPRESSION = r"[!&*@:+-]{0,2}+(?P<path>[A-Za-z_$][\w$]*+(?:(?:\??\.|->|::)[\w$]++)*+)(?P<call>!?[(\[<{]|[|?=]$)?"
@@ -92,6 +94,8 @@ def is_secret(role: Role, value: str, form: Form, *, quoted: bool) -> bool:
     if "\\" in value:
         value = compiled(r"\\++u([0-9a-fA-F]{4})").sub(lambda escape: chr(int(escape[1], 16)), value)
     if role.doubt <= Doubt.ISSUED and form != Form.UNSURE and is_surely_a_password(role, value):
+        return True
+    if role.kind == "password" and role.doubt == Doubt.CHOSEN and _is_set_as_password(role, value, form):
         return True
     if len(value) < 3 or (role.doubt >= Doubt.SHARED and len(value) < 10) or is_stand_in(value):
         return False
@@ -126,6 +130,17 @@ def is_surely_a_password(role: Role, value: str) -> bool:
         return True
     is_chosen = role.kind == "password" and compiled(_CHOSEN).fullmatch(value) is not None
     return is_chosen and (is_mixed(value) or "." in value) and not PASSWORDS.intersection(words_of(value))
+
+
+def _is_set_as_password(role: Role, value: str, form: Form) -> bool:
+    """A password may hold a stand-in's word, as `sample#99` does, or its own label, as `my_db_password` does."""
+    if form == Form.UNSURE or not compiled(_PLAINLY_WRITTEN).fullmatch(value) or compiled(_REFERENCE).search(value):
+        return False
+    words = set(words_of(value))
+    if form == Form.SETTING:  # With no quotes it may be a variable, but those seldom have two digits in a row.
+        return is_mixed(value) and (not value.isidentifier() or any(len(word) > 1 and word.isdigit() for word in words))
+    is_name = value.isupper() or words <= set(role.words) | PASSWORDS or not _STAND_INS.isdisjoint(words)
+    return is_mixed(value) or (role.words[-1] == role.head and len(words) > 1 and not is_name)
 
 
 def is_stand_in(value: str) -> bool:
@@ -217,7 +232,7 @@ def _is_passphrase(value: str) -> bool:
     grammar = sum(word in _GRAMMAR for word in plain)
     if any(len(word) >= 4 and is_mixed(word) for word in plain) or words[-1].isdigit():
         return not grammar
-    if not (value.isascii() and value.replace(" ", "").isalpha()):
+    if not (value.isascii() and value.replace(" ", "").isalnum()):
         return False
     ordinary = sum(map(is_ordinary, plain))
     if value.islower():
