@@ -138,6 +138,17 @@ def test_a_hung_disk_does_not_keep_the_program_from_exiting():
     assert (process.returncode, "the disk does not answer" in complaints) == (0, True)
 
 
+def test_a_stream_that_has_begun_leaves_its_request_after_kill_9():
+    source = """
+client = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, content=iter([b"data: "]))))
+with client.stream("POST", URL, json=question("begun")):
+    os.kill(os.getpid(), 9)
+"""
+    with program(SLOW.format(nap=1, seconds=0.2) + source) as process:
+        assert process.wait(120) == -signal.SIGKILL
+    assert [(asked(call), call.reply) for call in recorded()] == [("begun", None)]
+
+
 def test_on_a_healthy_disk_a_call_that_has_returned_survives_kill_9():
     source = """
 for number in range(30):

@@ -158,6 +158,9 @@ class Recording:
         self._body = Decoder(_header(headers, "content-encoding") if encoded else "")
         if encoded:
             _streaming.add(self)
+        # A program that is killed in mid-stream must leave its request behind. Other replies soon wait for both lines.
+        if self._call and not _header(headers, "content-length"):
+            self._recorder.folder.wait_for_request(self._call)
 
     def chunk(self, data: bytes) -> None:
         """Call this before the application gets the chunk: at the last event it may stop reading for good."""

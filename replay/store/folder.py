@@ -5,13 +5,14 @@ import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from replay.store.call import Envelope, Origin, Outcome
 from replay.store.capture_files import CaptureFiles
-from replay.store.disk import Disk, File, background
+from replay.store.disk import Disk, File, Line, background
 from replay.store.masking.masker import Masker
 from replay.store.writer import LineWriter
 
@@ -38,6 +39,7 @@ class OpenCall(Struct):
     envelope: Envelope
     body: bytes
     home: SessionFile | None = None
+    request_line: Line | None = None
 
 
 class CaptureFolder:
@@ -64,6 +66,12 @@ class CaptureFolder:
             self._disk.require_room()
             self._append_request(call)
 
+    def wait_for_request(self, call: OpenCall) -> None:
+        line, call.request_line = call.request_line, None
+        if line:
+            with suppress(OSError):  # `finish` tries again, and tells of a loss.
+                self._disk.wait(line, None)
+
     def finish(self, call: OpenCall, outcome: Outcome, reply: bytes | None) -> None:
         for tries_left in reversed(range(_TRIES)):
             with self._lock:
@@ -85,7 +93,8 @@ class CaptureFolder:
 
     def _append_request(self, call: OpenCall) -> SessionFile:
         home = call.home = self._session_file(call.session)
-        self._disk.append(home.file, home.writer.request(call.uid, call.started, call.envelope, call.body))
+        data = home.writer.request(call.uid, call.started, call.envelope, call.body)
+        call.request_line = self._disk.append(home.file, data)
         return home
 
     def _session_file(self, session: str) -> SessionFile:
