@@ -12,6 +12,8 @@ from replay.dialects.prompt import Marker
 BYTES_PER_TOKEN = 3.7
 ESTIMATE_MARGIN = 1.25
 """How far a count that was estimated from sizes may be off."""
+SHORTEST_LIFETIME_S = 240
+"""No cache expires sooner than this."""
 _MAX_ANCESTORS = 200
 
 

@@ -20,8 +20,6 @@ from replay.dialects.rules import Rulebook
 from replay.dialects.usage import Usage
 from replay.store.call import Call, Lookup
 
-_SHORTEST_LIFETIME_S = 240
-
 
 class _Session:
     def __init__(self, histories: Histories) -> None:
@@ -83,10 +81,11 @@ class Engine:
     def forget(self, session: str) -> None:
         """Let go of a session's calls. If it goes on, it starts again from turn 1."""
         self._peers.forget(session)
-        for node in self._sessions.pop(session, _Session(self._histories)).nodes:
+        for node in self.nodes_of(session):
             self._histories.forget(node)
             node.parent, node.held_from, node.successor, node.heirs = None, None, None, []
             self._prompts.forget(node)
+        self._sessions.pop(session, None)
 
     def rates(self, node: Node, tokens: int) -> Rates | None:
         reply, started = node.reply, node.call.started
@@ -162,7 +161,7 @@ def _relate(node: Node, pair: Pair | None, session: _Session) -> None:
     if pair:
         report.parent, report.gap_s = pair.parent.report.id, pair.gap
         report.relation = "continues" if pair.continues else "branches"
-        if (report.gap_s or 0) > _SHORTEST_LIFETIME_S:
+        if (report.gap_s or 0) > cache_model.SHORTEST_LIFETIME_S:
             report.lifetime_s = cache_model.lifetime(pair.parent)
 
 

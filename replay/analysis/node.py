@@ -18,20 +18,25 @@ _PROMPTS_KEPT = 256
 
 class Node:
     __slots__ = (
-        *("breakpoints", "call", "common", "head_hash", "heirs", "held_from", "history_hash", "host"),
-        *(
-            "intact",
-            "masked_with",
-            "model",
-            "order",
-            "parent",
-            "prompts",
-            "reply",
-            "report",
-            "rules",
-            "successor",
-            "usage",
-        ),
+        "breakpoints",
+        "call",
+        "common",
+        "head_hash",
+        "heirs",
+        "held_from",
+        "history_hash",
+        "host",
+        "intact",
+        "masked_with",
+        "model",
+        "order",
+        "parent",
+        "prompts",
+        "reply",
+        "report",
+        "rules",
+        "successor",
+        "usage",
     )
 
     def __init__(self, call: Call, turn: int, order: int, rulebook: Rulebook, prompts: "Prompts") -> None:

@@ -135,13 +135,13 @@ class _Cache:
 
     def _hits(self, node: Node, chain: list[int], ends: list[int]) -> Iterator[tuple[int, _Stored]]:
         """For each marker from the last, the longest entry in its reach, until one has any."""
-        limit = _left_by_server(node)
+        limit, reach = _left_by_server(node), lookback(node)
         for before, marker in reversed(list(pairwise([0, *ends]))):
             for end in range(min(marker, limit), before, -1):
                 if chain[end] not in self._marked:
                     continue
                 distance = cache_model.positions_between(node, end, marker, merge_runs=node.rules.merges_tool_runs)
-                if distance >= lookback(node):
+                if distance >= reach:
                     break
                 for entry in self._marked[chain[end]]:
                     if entry.tokens and _readable_blocks(entry, node) >= end:

@@ -167,9 +167,13 @@ def as_text(lines: Iterable[Line], *, colour: bool = False) -> str:
 
 
 def _disarmed(found: re.Match[str]) -> str:
-    return f"{found[0][:-1]}‹U+{ord(found[0][-1]):04X}›"
+    return found[0][:-1] + _code_point(found[0][-1])
+
+
+def _code_point(character: str) -> str:
+    return f"‹U+{ord(character):04X}›"
 
 
 def _symbol(found: re.Match[str]) -> str:
     character = found[0]
-    return _SYMBOLS.get(character) or (chr(0x2400 + ord(character)) if character < " " else f"‹U+{ord(character):04X}›")
+    return _SYMBOLS.get(character) or (chr(0x2400 + ord(character)) if character < " " else _code_point(character))

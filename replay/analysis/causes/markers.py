@@ -78,15 +78,16 @@ def marker_causes(pair: Pair, entry: Entry) -> Iterator[Cause]:
         )
         return
     distance = positions_between(child, end, reach, merge_runs=child.rules.merges_tool_runs)
-    certain = distance >= lookback(child)
+    limit = lookback(child)
+    certain = distance >= limit
     if not certain:
         distance = positions_between(child, end, reach, merge_runs=False)
-    if distance >= lookback(child):
+    if distance >= limit:
         yield Cause(
             "lookback",
             "",
-            f"the entry lies {distance} positions behind the marker, and the provider looks at {lookback(child)}"
-            if lookback(child) > 1
+            f"the entry lies {distance} positions behind the marker, and the provider looks at {limit}"
+            if limit > 1
             else "the marker moved on, and in explicit mode the provider reads only where a marker stands",
             f"keep a second marker on {_marked_path(child, end)}, where the previous request had its last",
             evidence="confirmed" if certain else "suspected",

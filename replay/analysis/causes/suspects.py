@@ -1,6 +1,6 @@
 """What is left to name when no rule accounts for a miss."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from replay.analysis.causes.blind_spots import NO_TIMES, SORTED_BY_LOGGER, holds_less_than_was_sent, is_sorted
 from replay.analysis.causes.identity import has_other_keys
@@ -18,8 +18,8 @@ def suspects(pair: Pair, end: int) -> Iterator[Cause]:
     yield from _billing_header(pair)
     yield from _citations(pair, end)
     if pair.child.rules.cache == "breakpoint" and pair.old.history_start < end:
-        after = next((i for i, block in pair.new.blocks_from(pair.new_turn) if _is_image(block)), None)
-        if after is not None and not any(map(_is_image, pair.old.blocks)):
+        after = _first_of_its_kind(pair, pair.new.blocks_from(pair.new_turn), _is_image)
+        if after is not None:
             yield Cause(
                 "setting-changed",
                 pair.new.path(after),
@@ -102,8 +102,7 @@ def _citations(pair: Pair, end: int) -> Iterator[Cause]:
     """The switch sits on a document, but the provider writes it into the system prompt."""
     if pair.child.rules.cache != "breakpoint" or end <= pair.old.tools_end:
         return
-    index = next((i for i, block in pair.fresh_blocks() if _cites(block)), None)
-    if index is not None and not any(map(_cites, pair.old.blocks)):
+    if (index := _first_of_its_kind(pair, pair.fresh_blocks(), _cites)) is not None:
         yield Cause(
             "setting-changed",
             pair.new.path(index),
@@ -112,6 +111,14 @@ def _citations(pair: Pair, end: int) -> Iterator[Cause]:
             position=position(pair.old, pair.old.tools_end),
             place="citations",
         )
+
+
+def _first_of_its_kind(
+    pair: Pair, come: Iterable[tuple[int, Block]], is_of_kind: Callable[[Block], bool]
+) -> int | None:
+    """Where such a block enters a conversation that had none."""
+    index = next((i for i, block in come if is_of_kind(block)), None)
+    return None if index is None or any(map(is_of_kind, pair.old.blocks)) else index
 
 
 def _is_image(block: Block) -> bool:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
+from replay.analysis.cache_model import SHORTEST_LIFETIME_S
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
 
 _ALIKE_KEPT = 64  # Many conversations open with the same words, and only the latest of them are still going.
-STILL_WAITING_S = 240  # Less than any cache's lifetime, so that preferring an older call never makes it look expired.
 
 
 class Histories:
@@ -56,6 +56,7 @@ class Histories:
 
 def _preference(other: Node, node: Node) -> tuple[bool, bool, bool, int]:
     own_session = other.call.session == node.call.session
-    is_recent = (node.call.started or 0) - (other.call.started or 0) < STILL_WAITING_S
+    # So that preferring an older call never makes it look expired.
+    is_recent = (node.call.started or 0) - (other.call.started or 0) < SHORTEST_LIFETIME_S
     is_waiting = is_recent and other.successor is None
     return other.head_hash == node.head_hash and (own_session or is_waiting), own_session, is_waiting, other.order

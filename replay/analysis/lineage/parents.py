@@ -2,9 +2,10 @@
 
 from collections import deque
 
+from replay.analysis.cache_model import SHORTEST_LIFETIME_S
 from replay.analysis.causes.compaction import find_summary
 from replay.analysis.diffing.alignment import likeness
-from replay.analysis.lineage.histories import STILL_WAITING_S, Histories
+from replay.analysis.lineage.histories import Histories
 from replay.analysis.lineage.sources import Sources
 from replay.analysis.node import Node
 from replay.analysis.pair import Pair
@@ -106,7 +107,7 @@ class Lineage:
         """The same first words are one request sent again, or two customers who both say "hi"."""
         node, new = pair.child, pair.new
         is_short = new.offsets[-1] - new.offsets[new.history_start] < STOCK_SIZE
-        if is_short and (pair.overlaps or (pair.gap or 0) > STILL_WAITING_S) and not pair.is_copy:
+        if is_short and (pair.overlaps or (pair.gap or 0) > SHORTEST_LIFETIME_S) and not pair.is_copy:
             latest = Pair(self._by_head.get(node.head_hash, pair.parent), node, continues=False)
             if latest.same_tenant and (latest.parent is not pair.parent or pair.overlaps):
                 return latest  # Only the head has to be in the cache.
@@ -122,7 +123,7 @@ class Lineage:
     def _repeated_turn(self, pair: Pair) -> Pair:
         """A task that runs again after a while makes the same edits, to the calls of its own run."""
         twin = pair.parent
-        if (pair.gap or 0) > STILL_WAITING_S and twin.parent and twin.report.relation == "continues":
+        if (pair.gap or 0) > SHORTEST_LIFETIME_S and twin.parent and twin.report.relation == "continues":
             for other in self._histories.repeated_by(twin.parent)[-1:]:
                 own = Pair(other, pair.child)
                 if other.order > twin.order and other.call.session == twin.call.session and own.same_tenant:

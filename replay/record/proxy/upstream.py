@@ -51,9 +51,8 @@ def outer_proxy(url: SplitResult, also_exempt: str = "") -> str | None:
     found = proxies.get(url.scheme) or proxies.get("all")
     if not found or not host or is_loopback(host) or proxy_bypass(host):
         return None
-    port = url.port or (443 if url.scheme == "https" else 80)
     entries = re.findall(r"[^,\s]+", f"{proxies.get('no', '')},{also_exempt}".lower())
-    if any(_exempts(entry, host, port) for entry in entries):
+    if any(_exempts(entry, host, port_of(url)) for entry in entries):
         return None
     return found if "://" in found else f"http://{found}"
 
@@ -64,6 +63,10 @@ def _exempts(entry: str, host: str, port: int) -> bool:
     with suppress(ValueError):
         return ip_address(host) in ip_network(name, strict=False)
     return name == "*" or f".{host}".endswith(f".{name.lstrip('*.')}")
+
+
+def port_of(url: SplitResult) -> int:
+    return url.port or (443 if url.scheme == "https" else 1080 if url.scheme.startswith("socks") else 80)
 
 
 def is_loopback(host: str) -> bool:

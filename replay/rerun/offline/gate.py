@@ -9,10 +9,10 @@ from contextlib import closing, contextmanager, suppress
 from urllib.parse import SplitResult, urlsplit
 
 from replay.record.proxy.asgi import RefusedError
-from replay.record.proxy.upstream import is_loopback, outer_proxy
+from replay.record.proxy.upstream import is_loopback, outer_proxy, port_of
 from replay.record.run.dotenv import dotenv_assignments
 from replay.rerun.offline.diverting import Diversion
-from replay.rerun.offline.onward import Link, connect, port_of
+from replay.rerun.offline.onward import Link, connect
 
 _PROVIDERS = (
     r"api\.(anthropic|openai|deepseek|groq|mistral|x|together|fireworks)\.(com|ai|xyz)|openrouter\.ai|chatgpt\.com"

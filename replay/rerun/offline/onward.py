@@ -4,15 +4,9 @@ import asyncio
 from urllib.parse import SplitResult, unquote
 
 from replay.record.proxy.asgi import RefusedError
+from replay.record.proxy.upstream import port_of
 
 Link = tuple[asyncio.StreamReader, asyncio.StreamWriter]
-
-_USUAL_PORTS = {"http": 80, "https": 443}
-_SOCKS_PORT = 1080
-
-
-def port_of(url: SplitResult) -> int:
-    return url.port or _USUAL_PORTS.get(url.scheme, _SOCKS_PORT)
 
 
 async def connect(server: SplitResult, *, secure: bool, socks: SplitResult | None = None) -> Link:
