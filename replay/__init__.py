@@ -14,7 +14,7 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # Spares the import of `typing`.
 if TYPE_CHECKING:
-    from replay.analysis.results import CallReport, Cause, Diagnosis, Finding
+    from replay.diagnosis.results import CallReport, Cause, Diagnosis, Finding
     from replay.errors import ReplayError
     from replay.loading import why
     from replay.record.adapters.langchain import watch_cache, watch_limiter
@@ -39,11 +39,11 @@ __all__ = [
 
 # Loaded on first use, so that a program which only records never imports the analysis.
 _HOMES = {
-    "CallReport": "replay.analysis.results",
+    "CallReport": "replay.diagnosis.results",
     "Capture": "replay.record.hook",
-    "Cause": "replay.analysis.results",
-    "Diagnosis": "replay.analysis.results",
-    "Finding": "replay.analysis.results",
+    "Cause": "replay.diagnosis.results",
+    "Diagnosis": "replay.diagnosis.results",
+    "Finding": "replay.diagnosis.results",
     "PrefixChange": "replay.record.prefixes",
     "ReplayError": "replay.errors",
     "capture": "replay.record.hook",

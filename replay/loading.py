@@ -6,19 +6,19 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from replay.analysis.bundle import read_bundle
-from replay.analysis.case import Case
 from replay.analysis.engine import Engine
-from replay.analysis.results import CallReport, Diagnosis
-from replay.analysis.wording import counted, listed
-from replay.dialects.rules import Rulebook
+from replay.config import load_config
+from replay.diagnosis.bundle import read_bundle
+from replay.diagnosis.diagnosed import DiagnosedLog
+from replay.diagnosis.results import CallReport, Diagnosis
 from replay.errors import ReplayError
-from replay.store import targets
-from replay.store.call import Call
-from replay.store.config import load_config
-from replay.store.places import is_rerun
-from replay.store.prices import PriceBook
-from replay.store.targets import Target
+from replay.folders import is_rerun
+from replay.ingest import targets
+from replay.ingest.targets import Target
+from replay.model.call import Call
+from replay.model.rules import Rulebook
+from replay.providers.prices import PriceBook
+from replay.wording import counted, listed
 
 _CALLS_TRIED = 100
 
@@ -39,7 +39,7 @@ class Filters(Struct, frozen=True):
 
 class Opened(Struct):
     target: Target
-    case: Case
+    diagnosed: DiagnosedLog
     """All that was read, parents of the chosen calls included."""
     calls: list[CallReport]
     """Those that the target names."""
@@ -70,32 +70,34 @@ def open_target(
     target = targets.resolve(os.fspath(text) if text else None, Path(within) if within else None)
     intake = targets.read(target.path)
     bundles = [(read_bundle(file, intake.problems), file.calls) for file in intake.bundles]
-    case = Case(new_engine(), intake.warnings())
-    case.add(intake.calls)
-    if target.is_session_folder and (neighbours := _telling_neighbours(target.path, case)):
-        case = Case(new_engine(), case.warnings)
-        case.add([*neighbours, *intake.calls])
+    diagnosed = DiagnosedLog(new_engine(), intake.warnings())
+    diagnosed.add(intake.calls)
+    if target.is_session_folder and (neighbours := _telling_neighbours(target.path, diagnosed)):
+        diagnosed = DiagnosedLog(new_engine(), diagnosed.warnings)
+        diagnosed.add([*neighbours, *intake.calls])
     # A bundle that lies beside the log that it was made from would count each loss twice.
-    logged = {_facts(node.report) for node in case.nodes.values() if node.call.started} if bundles else set()
+    logged = {_facts(node.report) for node in diagnosed.nodes.values() if node.call.started} if bundles else set()
     for bundle, payloads in bundles:
         if not (logged and logged.issuperset(map(_facts, bundle.chosen()))):
-            case.adopt(bundle, payloads)
-    if not case.reports:
+            diagnosed.adopt(bundle, payloads)
+    if not diagnosed.reports:
         raise targets.no_calls(target.path, intake)
-    opened = select(target, case)
+    opened = select(target, diagnosed)
     opened.too_new = intake.too_new
     if filters and filters != Filters():
         opened.calls = [call for call in opened.calls if filters.admit(call)]
         if not opened.calls:
-            lanes = listed(sorted({call.agent or call.lane for call in case.reports.values()}), 8)
+            lanes = listed(sorted({call.agent or call.lane for call in diagnosed.reports.values()}), 8)
             raise ReplayError(f"no call passes --since, --until and --agent. Times are UTC; the agents are {lanes}.")
     opened.calls, opened.reruns = apart_from_reruns(opened.calls)
     if reruns := len({call.session for call in opened.reruns}):
-        case.notes.append(f"Left out: {counted(reruns, 'offline rerun')}, which cost nothing. `replay ls` lists them.")
+        diagnosed.notes.append(
+            f"Left out: {counted(reruns, 'offline rerun')}, which cost nothing. `replay ls` lists them."
+        )
     return opened
 
 
-def _telling_neighbours(session: Path, alone: Case) -> list[Call]:
+def _telling_neighbours(session: Path, alone: DiagnosedLog) -> list[Call]:
     """The calls of other sessions, if this one resumes one of them or fails to share their cache."""
     # A call that seems to edit its parent may have an unedited one elsewhere.
     unsure = (node for node in alone.sent() if node.report.relation != "continues" or _seems_edited(node.report))
@@ -103,7 +105,7 @@ def _telling_neighbours(session: Path, alone: Case) -> list[Call]:
     last = max((call.started or 0 for call in starts), default=0)
     if not (neighbours := [call for call in targets.read_neighbours(session) if (call.started or 0) <= last]):
         return []
-    tried = (call for call in Case(new_engine()).add([*neighbours, *starts]) if call.session in alone.sessions)
+    tried = (call for call in DiagnosedLog(new_engine()).add([*neighbours, *starts]) if call.session in alone.sessions)
     linked = (call for call in tried if call.parent and call.parent.rpartition(":")[0] != call.session)
     return neighbours if any(call.causes or call.relation == "continues" for call in linked) else []
 
@@ -130,33 +132,33 @@ def why(target: str | os.PathLike[str] | None = None, *, within: str | os.PathLi
     `within` is where to look a session's name up, and the capture folder by default.
     """
     opened = open_target(target, within)
-    return opened.case.diagnosis(opened.calls)
+    return opened.diagnosed.diagnosis(opened.calls)
 
 
-def select(target: Target, case: Case) -> Opened:
+def select(target: Target, diagnosed: DiagnosedLog) -> Opened:
     name, turn = target.name, target.turn
-    if name is not None and name not in case.sessions and turn is None:
+    if name is not None and name not in diagnosed.sessions and turn is None:
         name, turn = targets.split_turn(name)
-    if name is not None and name not in case.sessions:
+    if name is not None and name not in diagnosed.sessions:
         raise ReplayError(
             f"{target.name} is not a file, a folder, or a session in {target.within}.",
-            f"It has {counted(len(case.sessions), 'session')}: {listed(_nearest(name, case), 5)}.",
+            f"It has {counted(len(diagnosed.sessions), 'session')}: {listed(_nearest(name, diagnosed), 5)}.",
         )
     if name is None and turn is not None:
-        if len(case.sessions) > 1:
-            example = f"{next(iter(case.sessions))}:{turn} --in {target.path}"
-            raise ReplayError(f"{target.path} holds {len(case.sessions)} sessions, so name one: {example}")
-        name = next(iter(case.sessions))
-    calls = list(case.reports.values()) if name is None else case.sessions[name]
+        if len(diagnosed.sessions) > 1:
+            example = f"{next(iter(diagnosed.sessions))}:{turn} --in {target.path}"
+            raise ReplayError(f"{target.path} holds {len(diagnosed.sessions)} sessions, so name one: {example}")
+        name = next(iter(diagnosed.sessions))
+    calls = list(diagnosed.reports.values()) if name is None else diagnosed.sessions[name]
     if turn is not None:
         if not (chosen := [call for call in calls if call.turn == turn]):
             raise ReplayError(f"{name} has no turn {turn}: its turns run from {calls[0].turn} to {calls[-1].turn}")
         calls = chosen
-    calls = case.chosen(calls) or calls
-    return Opened(target, case, calls, name, turn)
+    calls = diagnosed.chosen(calls) or calls
+    return Opened(target, diagnosed, calls, name, turn)
 
 
-def _nearest(name: str, case: Case) -> list[str]:
+def _nearest(name: str, diagnosed: DiagnosedLog) -> list[str]:
     from difflib import get_close_matches
 
-    return list(dict.fromkeys([*get_close_matches(name, list(case.sessions)[-2000:]), *case.sessions]))
+    return list(dict.fromkeys([*get_close_matches(name, list(diagnosed.sessions)[-2000:]), *diagnosed.sessions]))

@@ -3,16 +3,20 @@
 import shlex
 from pathlib import Path
 
-from replay.analysis.case import Case
 from replay.analysis.causes.edits import edit_causes, is_accidental
 from replay.analysis.engine import Engine
-from replay.analysis.findings import findings_of
-from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.analysis.results import EDIT_CODES, CallReport, Cause
-from replay.analysis.wording import counted
-from replay.dialects.body import Body
-from replay.dialects.rules import Rule, Rulebook
+from replay.analysis.stages import JudgedCall
+from replay.config import load_config
+from replay.diagnosis.diagnosed import DiagnosedLog
+from replay.diagnosis.findings import findings_of
+from replay.diagnosis.results import EDIT_CODES, CallReport, Cause
+from replay.ingest import targets
+from replay.masking.keys import Key
+from replay.masking.masker import Masker
+from replay.model.body import Body
+from replay.model.call import Call
+from replay.model.rules import Rule, Rulebook
 from replay.record.hook import Capture
 from replay.record.recorder import Recorder, end_abandoned
 from replay.report.codes import known_code
@@ -20,11 +24,7 @@ from replay.report.diff_layout import Look, diff_rows
 from replay.report.diff_text import diff_lines
 from replay.report.lines import Line, Span, as_text, visible
 from replay.report.why_text import excerpt_lines, place
-from replay.store import targets
-from replay.store.call import Call
-from replay.store.config import load_config
-from replay.store.masking.keys import Key
-from replay.store.masking.masker import Masker
+from replay.wording import counted
 
 # A test's prompts are small, and stand for ones that are long enough to cache.
 _ANY_SIZE = Rule({"minimum_tokens": 0})
@@ -50,8 +50,8 @@ class StablePrefix:
     def failure(self) -> str | None:
         """Why the test fails, if it does."""
         end_abandoned()
-        case = Case(Engine(Rulebook((*self._config.rules, _ANY_SIZE)), lambda *_: None))
-        calls = case.add(map(_without_usage, targets.read(self.folder).calls))
+        diagnosed = DiagnosedLog(Engine(Rulebook((*self._config.rules, _ANY_SIZE)), lambda *_: None))
+        calls = diagnosed.add(map(_without_usage, targets.read(self.folder).calls))
         if not calls:
             return (
                 "stable_prefix captured no call to a model, so it has checked nothing. It records HTTP requests: "
@@ -59,25 +59,25 @@ class StablePrefix:
             )
         if all(call.error and call.verdict == "error" for call in calls):
             return visible(f"stable_prefix has checked nothing, since no call succeeded. The last: {calls[-1].error}")
-        for node in case.sent():
+        for node in diagnosed.sent():
             node.report.causes += _accidents(node)
         findings = [
             finding
-            for finding in findings_of(calls, case.reports)
+            for finding in findings_of(calls, diagnosed.reports)
             if finding.code in EDIT_CODES and finding.code not in self._accepted
         ]
         if not findings:
             return None
-        examples = [(call := case.reports[finding.example], finding.cause_in(call)) for finding in findings]
+        examples = [(call := diagnosed.reports[finding.example], finding.cause_in(call)) for finding in findings]
         broken = len({name for finding in findings for name in finding.calls})
-        return as_text(self._report(case, examples, f"{broken:,} of {counted(len(calls), 'call')}"))
+        return as_text(self._report(diagnosed, examples, f"{broken:,} of {counted(len(calls), 'call')}"))
 
-    def _report(self, case: Case, examples: list[tuple[CallReport, Cause]], share: str) -> list[Line]:
+    def _report(self, diagnosed: DiagnosedLog, examples: list[tuple[CallReport, Cause]], share: str) -> list[Line]:
         call, cause = examples[0]
         lines = [[Span(visible(f"the prompt's prefix broke in {share}: {cause.summary}"))]]
         for example in examples:
             lines += [[], *_cause_lines(*example)]
-        diff = [line for _, line in diff_lines(diff_rows(case.compare(call.id), Look(3, False)), _WIDTH)]
+        diff = [line for _, line in diff_lines(diff_rows(diagnosed.compare(call.id), Look(3, False)), _WIDTH)]
         lines += [[], [Span(visible(f"{call.id} against {call.parent}:"))], *diff[:_DIFF_LINES_SHOWN], []]
         left_out = len(diff) - _DIFF_LINES_SHOWN
         command = shlex.join(["replay", "diff", "--in", str(self.folder), "--", call.id, call.parent or call.id])
@@ -99,7 +99,7 @@ def _cause_lines(call: CallReport, cause: Cause) -> list[Line]:
     ]
 
 
-def _accidents(node: Node) -> list[Cause]:
+def _accidents(node: JudgedCall) -> list[Cause]:
     """A clock spoils the system prompt for a new conversation too, even where no marker ends it yet."""
     if node.parent is None or node.report.relation != "branches" or node.report.verdict in ("miss", "uncached"):
         return []

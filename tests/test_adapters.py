@@ -13,9 +13,9 @@ from unittest.mock import patch
 import pytest
 
 import replay
-from replay.dialects.aws_events import aws_frame
+from replay.ingest.targets import read
+from replay.providers.aws_events import aws_frame
 from replay.record.recorder import ABANDONED, CLOSED_EARLY, end_abandoned
-from replay.store.targets import read
 from tests.support.litellm_offline import litellm  # noqa: F401
 from tests.support.server import Answer, message, message_events
 

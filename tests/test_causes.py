@@ -6,7 +6,7 @@ import unicodedata
 import pytest
 
 import replay
-from replay.analysis.results import EDIT_CODES
+from replay.diagnosis.results import EDIT_CODES
 from replay.report.explanations import EXPLANATIONS
 from tests.support.conversations import MARKER, Claude, Gpt, prose
 

@@ -11,14 +11,14 @@ import httpx
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from replay.analysis.alerts import Policy
-from replay.analysis.monitor import Monitor
-from replay.analysis.node import Node
-from replay.analysis.results import CallReport
+from replay.analysis.stages import JudgedCall
 from replay.cli.watching import Watcher
+from replay.diagnosis.results import CallReport
+from replay.ingest import targets
 from replay.loading import Filters, new_engine
+from replay.monitor.alerts import Policy
+from replay.monitor.live import Monitor
 from replay.report.metrics import MAX_AGENTS, OTHER_AGENTS, Metrics
-from replay.store import targets
 from tests.support.commands import REPLAY, run_json
 from tests.support.conversations import Claude
 from tests.test_check import service, with_clock
@@ -94,11 +94,11 @@ def test_old_calls_are_let_go_and_turns_keep_their_numbers():
     Claude(provider, "endless", seed="e").turns(50)
     calls, monitor = calls_of(provider), Monitor(new_engine(), Policy(), window=20, held=20)
     gc.collect()
-    before = sum(type(each) is Node for each in gc.get_objects())
+    before = sum(type(each) is JudgedCall for each in gc.get_objects())
     for call in calls:
         assert not monitor.judge([monitor.diagnose(call)])
     gc.collect()
-    assert sum(type(each) is Node for each in gc.get_objects()) - before < 60 < len(calls) / 4
+    assert sum(type(each) is JudgedCall for each in gc.get_objects()) - before < 60 < len(calls) / 4
     assert (monitor.recent[-1].id, monitor.recent[-1].parent) == ("endless:50", "endless:49")
 
 

@@ -10,7 +10,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import replay
-from replay.analysis.results import EDIT_CODES
+from replay.diagnosis.results import EDIT_CODES
 from replay.loading import open_target
 from replay.rerun.fixes.remedies import CODES, fixed
 from tests.support.commands import run
@@ -99,7 +99,7 @@ def test_no_rewrite_puts_one_customers_text_into_anothers_request(tmp_path_facto
         else:
             senders.append(customer.name)
     assume(senders)
-    nodes = open_target(save(people, tmp_path_factory.mktemp("log"))).case.sent()
+    nodes = open_target(save(people, tmp_path_factory.mktemp("log"))).diagnosed.sent()
     for sender, node in zip(senders, fixed(nodes, CODES), strict=True):
         assert set(re.findall(r"customer\dx", node.call.request.raw().decode())) <= {sender}
 
@@ -174,7 +174,7 @@ def test_a_fix_across_conversations_shares_a_head_that_names_nobody():
         chat = Claude(provider, name.lower(), seed=name)
         chat.system = f"Name: {name} Smith\n{chat.system}"
         chat.turn()
-    nodes = fixed(open_target(chat.save()).case.sent(), CODES)
+    nodes = fixed(open_target(chat.save()).diagnosed.sent(), CODES)
     (system,) = {json.loads(node.call.request.raw())["system"][0]["text"] for node in nodes}
     assert system.startswith("Name: xxxxx Smith\n")
 
@@ -210,7 +210,7 @@ def test_a_customer_whose_first_call_is_missing_gets_nothing_of_the_one_who_aske
     bob.says(QUESTIONS[3], ANSWERS[3])
     bob.chat.provider.records.pop()
     bob.says("I am Bob", "Noted.")
-    assert b"Alice" not in fixed(open_target(save([bob], tmp_path)).case.sent(), CODES)[-1].call.request.raw()
+    assert b"Alice" not in fixed(open_target(save([bob], tmp_path)).diagnosed.sent(), CODES)[-1].call.request.raw()
 
 
 @pytest.mark.parametrize("tasks", [("tents", "tents"), ("tents", "stoves")])

@@ -6,9 +6,9 @@ import pytest
 from botocore.eventstream import EventStreamBuffer
 
 import replay
-from replay.dialects.body import Body
-from replay.dialects.registry import dialect_of
-from replay.dialects.streams import assemble, restream
+from replay.model.body import Body
+from replay.providers.registry import dialect_of
+from replay.providers.streams import assemble, restream
 from tests.support.conversations import Gpt, prose
 
 SYSTEM, ARGUMENTS = prose(20_000, "system"), {"query": "tent", "limit": 5}

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from replay.dialects import marks
 from replay.errors import ReplayError
+from replay.export.files import export, render
 from replay.loading import open_target
-from replay.report.export.files import export, render
+from replay.model import placeholders
 from tests.support import planted
 from tests.support.commands import run
 from tests.support.conversations import Claude, Gpt, Provider, prose
@@ -25,7 +25,7 @@ HOSTILE = (
 
 def rendered(log, kind="markdown", **options):
     opened = open_target(log)
-    return render(opened.case, opened.calls, kind, **options)[0].decode()
+    return render(opened.diagnosed, opened.calls, kind, **options)[0].decode()
 
 
 def edited(before, after, builder=Claude):
@@ -68,7 +68,7 @@ def test_no_secret_is_in_any_format(secret):
     for target in (log, f"{log}:5"):
         opened = open_target(target)
         for kind, content in EVERY_OUTPUT:
-            data, told = render(opened.case, opened.calls, kind, content=content)
+            data, told = render(opened.diagnosed, opened.calls, kind, content=content)
             assert leaks(data.decode() + told, planted.SECRETS[secret][1]) == [], (target, kind, content)
 
 
@@ -111,7 +111,9 @@ def test_indenting_json_for_a_diff_uncovers_nothing():
 def test_a_change_inside_a_masked_value_keeps_its_place_and_says_so():
     log = edited("Call +1 415 555 0173 or help@shop.example", "Call +1 415 555 0199 or help@shop.example").save()
     text = rendered(log)
-    before, after = (re.findall(marks.REDACTED, line) for line in text.splitlines() if line[1:].startswith(" Call"))
+    before, after = (
+        re.findall(placeholders.REDACTED, line) for line in text.splitlines() if line[1:].startswith(" Call")
+    )
     assert before[0] != after[0]
     assert before[1] == after[1]
     assert "`system[0].text` is inside a masked value (phone)" in text
@@ -121,7 +123,7 @@ def test_a_change_inside_a_masked_value_keeps_its_place_and_says_so():
 def test_a_captures_placeholders_do_not_link_exports():
     log = edited("Key [redacted:key:abcd:111111111111].", "Key [redacted:key:abcd:222222222222].").save()
     text = rendered(log, "bundle", content="full")
-    assert len(set(re.findall(marks.REDACTED, text))) == 2
+    assert len(set(re.findall(placeholders.REDACTED, text))) == 2
     assert not re.search("111111111111|222222222222", text)
 
 
@@ -219,7 +221,7 @@ def test_a_failed_write_leaves_nothing(monkeypatch, tmp_path):
 
     monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
     with pytest.raises(ReplayError, match=r"cannot write bug\.md: No space left"):
-        export(opened.case, opened.calls, Path("bug.md"))
+        export(opened.diagnosed, opened.calls, Path("bug.md"))
     assert [path.name for path in tmp_path.iterdir()] == ["log.jsonl"]
 
 
@@ -251,7 +253,7 @@ def test_a_random_run_is_masked_but_not_the_calls_own_ids():
     chat.turns(2).system = f"Use {run_} today.\n{chat.system}"
     opened = open_target(chat.turns(1).save())
     for kind, content in EVERY_OUTPUT:
-        data, told = render(opened.case, opened.calls, kind, content=content)
+        data, told = render(opened.diagnosed, opened.calls, kind, content=content)
         assert leaks(data.decode(), run_) == []
         assert request_id in data.decode()
         assert content == "none" or "1 random-looking value" in told

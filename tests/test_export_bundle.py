@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import replay
 from replay.errors import ReplayError
+from replay.export.files import export, render
 from replay.loading import open_target
 from replay.report.diff_layout import Look, diff_rows
-from replay.report.export.files import export, render
 from replay.report.listings import call_facts, turn_table
 from replay.report.pictures import prefix_lines
 from replay.report.why_text import why_lines
@@ -38,7 +38,7 @@ def log_of(code, builder=Claude):
 
 def bundled(target, name="bug.jsonl", **options):
     opened = open_target(target)
-    export(opened.case, opened.calls, Path(name), **options)
+    export(opened.diagnosed, opened.calls, Path(name), **options)
     return Path(name)
 
 
@@ -75,7 +75,7 @@ def test_one_call_travels_with_its_parent_and_stays_the_subject():
         chat.system += word
         chat.turn()
     opened = open_target(bundled(f"{chat.save()}:3"))
-    assert list(opened.case.reports) == ["chat:2", "chat:3"]
+    assert list(opened.diagnosed.reports) == ["chat:2", "chat:3"]
     assert [call.id for call in opened.calls] == ["chat:3"]
     assert "is not in the bundle" in run("why", "bug.jsonl:2").stdout
 
@@ -84,7 +84,7 @@ def test_a_full_bundle_holds_the_requests_exactly_and_once():
     chat = Claude().turns(30)
     chat.messages[0] = chat.user("I am ada@shop.example \ud83d \u2028")
     log = chat.turns(1).save()
-    sent, received = open_target(log).case, open_target(bundled(log, content="full")).case
+    sent, received = open_target(log).diagnosed, open_target(bundled(log, content="full")).diagnosed
     for name in list(sent.nodes)[:30]:
         assert received.node(name).call.request.raw() == sent.node(name).call.request.raw()
     assert "I am [redacted:email:" in run("show", "bug.jsonl:31", "--raw").stdout
@@ -102,10 +102,10 @@ def test_a_finding_that_hits_thousands_of_calls_stays_small(sessions):
         chat.session, chat.system, chat.messages = f"s{index % sessions}", f"Request 7{index:05}\n{rest}", list(opening)
         chat.turn()
     opened = open_target(provider.save("log.jsonl"))
-    sent = opened.case.diagnosis()
+    sent = opened.diagnosed.diagnosis()
     assert [len(finding.calls) for finding in sent.findings] == [1499]
     for name in ("bug.md", "bug.html", "bug.jsonl"):
-        export(opened.case, opened.calls, Path(name))
+        export(opened.diagnosed, opened.calls, Path(name))
         assert Path(name).stat().st_size < 50_000
     received = replay.why("bug.jsonl")
     assert (received.totals, received.findings[0].lost_usd) == (sent.totals, sent.findings[0].lost_usd)
@@ -133,11 +133,11 @@ def test_a_bundle_can_be_exported_again():
 
 def test_format_1_still_opens():
     opened = open_target(FIXTURE)
-    (finding,) = opened.case.diagnosis().findings
+    (finding,) = opened.diagnosed.diagnosis().findings
     assert (finding.code, finding.path, finding.calls) == ("volatile-value", "system[0].text", ["chat:3"])
-    assert opened.case.compare("chat:3").hunks[0].after.startswith("It is 09:42.")
-    assert opened.case.node("chat:3").call.request.value()["model"] == "claude-sonnet-4-6"
-    assert opened.case.warnings == []
+    assert opened.diagnosed.compare("chat:3").hunks[0].after.startswith("It is 09:42.")
+    assert opened.diagnosed.node("chat:3").call.request.value()["model"] == "claude-sonnet-4-6"
+    assert opened.diagnosed.warnings == []
 
 
 def test_a_newer_format_asks_for_an_upgrade():
@@ -171,12 +171,15 @@ def test_a_hostile_bundle_never_crashes_a_reader(chance):
     Path("bug.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
     try:
         opened = open_target("bug.jsonl")
-        case = opened.case
-        lines = [*why_lines(case.diagnosis(opened.calls), case.reports, str), *turn_table(opened.calls)]
+        diagnosed = opened.diagnosed
+        lines = [*why_lines(diagnosed.diagnosis(opened.calls), diagnosed.reports, str), *turn_table(opened.calls)]
         for call in opened.calls:
-            lines += [*call_facts(call, case.nodes.get(call.id), 80), *prefix_lines(case.picture(call.id), 80)]
-            lines += [row.note for row in diff_rows(case.compare(call.id), Look())]
-        lines += [[(render(case, opened.calls, kind)[0].decode(), "")] for kind in ("markdown", "html", "bundle")]
+            lines += [
+                *call_facts(call, diagnosed.nodes.get(call.id), 80),
+                *prefix_lines(diagnosed.picture(call.id), 80),
+            ]
+            lines += [row.note for row in diff_rows(diagnosed.compare(call.id), Look())]
+        lines += [[(render(diagnosed, opened.calls, kind)[0].decode(), "")] for kind in ("markdown", "html", "bundle")]
     except ReplayError as error:
         lines = [[(repr(error), "")]]
     assert all("\x1b" not in text for line in lines for text, _ in line)

@@ -17,11 +17,11 @@ import httpx
 import pytest
 
 import replay
+from replay.ingest.readers.capture import NO_REPLY
+from replay.masking import masker
 from replay.record.recorder import ABANDONED, CLOSED_EARLY
 from replay.store import capture_files, folder
-from replay.store.masking import masker
 from replay.store.pruning import remove, stored_sessions
-from replay.store.readers.capture import NO_REPLY
 from tests.support.commands import PROJECT
 from tests.support.hooked import URL, ask, asked, question, recorded
 from tests.support.server import Answer, message, message_events

@@ -11,16 +11,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replay.dialects.aws_events import aws_frame
-from replay.dialects.jsontext import dumps, loads
-from replay.dialects.registry import dialect_at
-from replay.dialects.streams import assemble
 from replay.errors import ReplayError
+from replay.ingest.importer import Importer
+from replay.ingest.times import parse_time
 from replay.loading import open_target
-from replay.store.importer import Importer
-from replay.store.masking.keys import Key
-from replay.store.masking.masker import Masker
-from replay.store.times import parse_time
+from replay.masking.keys import Key
+from replay.masking.masker import Masker
+from replay.model.jsontext import dumps, loads
+from replay.providers.aws_events import aws_frame
+from replay.providers.registry import dialect_at
+from replay.providers.streams import assemble
 from tests.support.conversations import Gpt
 from tests.support.foreign_logs import FORMATS, edited_chat, lines, text_of
 
@@ -118,13 +118,13 @@ def diagnose(data):
     with TemporaryDirectory() as folder:
         Path(folder, "log").write_bytes(data)
         try:
-            case = open_target(Path(folder, "log")).case
+            diagnosed = open_target(Path(folder, "log")).diagnosed
         except ReplayError as error:
             return 0, [str(error)]
-    for call in case.reports:
-        case.compare(call)
-    assert loads(dumps(case.diagnosis()))["calls"]
-    return len(case.reports), case.warnings
+    for call in diagnosed.reports:
+        diagnosed.compare(call)
+    assert loads(dumps(diagnosed.diagnosis()))["calls"]
+    return len(diagnosed.reports), diagnosed.warnings
 
 
 @cache

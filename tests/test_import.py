@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 import replay
-from replay.store.targets import read
+from replay.ingest.targets import read
 from tests.support.commands import REPLAY, run, run_json
 from tests.support.conversations import Claude, Provider
 from tests.support.foreign_logs import FORMATS, edited_chat, save

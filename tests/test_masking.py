@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 
 import replay
 from replay.analysis.diffing.volatile import steady
-from replay.dialects import marks
 from replay.errors import ReplayError
-from replay.store.call import Envelope, Origin, Outcome
+from replay.masking.hiding import Hider
+from replay.masking.keys import Key
+from replay.masking.masker import Masker
+from replay.masking.personal import PERSONAL, user_patterns
+from replay.masking.secrets import CREDENTIALS
+from replay.model import placeholders
+from replay.model.call import Envelope, Origin, Outcome
 from replay.store.folder import CaptureFolder, OpenCall
-from replay.store.masking.hiding import Hider
-from replay.store.masking.keys import Key
-from replay.store.masking.masker import Masker
-from replay.store.masking.personal import PERSONAL, user_patterns
-from replay.store.masking.secrets import CREDENTIALS
 from tests.support import planted
 from tests.support.conversations import Claude, Gpt
 from tests.support.planted import leaks, sentence
@@ -105,7 +105,7 @@ def test_secrets_are_found_behind_escapes(kind, depth):
 @pytest.mark.parametrize("kind", planted.SECRETS)
 def test_only_the_secret_goes_and_only_once(kind):
     masked = masker().text(f"before {sentence(kind)} after")
-    assert re.sub(marks.REDACTED, "{}", masked).replace("\n", "") == (
+    assert re.sub(placeholders.REDACTED, "{}", masked).replace("\n", "") == (
         f"before {planted.SECRETS[kind][0]} after".replace("\n", "")
     )
     assert masker().text(masked) == masked
@@ -116,7 +116,7 @@ def test_json_inside_a_string_stays_valid(value):
     nested = json.dumps([f"to:\n{value}", f"to: {value}"]).replace("/", "\\/")
     after_newline, after_space = (text[4:] for text in json.loads(masker().text(nested)))
     assert after_newline == after_space
-    assert re.fullmatch(f"(/home/)?{marks.REDACTED}", after_space)
+    assert re.fullmatch(f"(/home/)?{placeholders.REDACTED}", after_space)
 
 
 def test_equal_values_stay_equal_and_unequal_ones_unequal():
@@ -139,7 +139,7 @@ def test_a_field_is_masked_by_its_name_and_a_number_by_its_digits(field, value):
     masked = json.loads(
         masker().body(json.dumps({field: value, "created": 1793610000, "n": 4111111111111112}).encode())
     )
-    assert re.fullmatch(marks.REDACTED, masked.pop(field))
+    assert re.fullmatch(placeholders.REDACTED, masked.pop(field))
     assert masked == {"created": 1793610000, "n": 4111111111111112}
 
 
@@ -182,7 +182,7 @@ def test_source_code_is_not_masked(code):
 
 def test_users_add_patterns():
     masked = Masker(KEY, user_patterns([r"ORD-\d+", r"Dr\. (?P<value>\w+)", "x*"])).text("ORD-12 for Dr. Who")
-    assert re.sub(marks.REDACTED, "_", masked) == "_ for Dr. _"
+    assert re.sub(placeholders.REDACTED, "_", masked) == "_ for Dr. _"
     with pytest.raises(ReplayError, match=r"cannot mask '\(a'"):
         user_patterns(["(a"])
 

@@ -9,10 +9,10 @@ from re import _compiler, _parser
 
 import pytest
 
-from replay.store.masking.exported import EXPORTED
-from replay.store.masking.keys import Key
-from replay.store.masking.masker import Masker
-from replay.store.masking.pattern import Pattern
+from replay.masking.exported import EXPORTED
+from replay.masking.keys import Key
+from replay.masking.masker import Masker
+from replay.masking.pattern import Pattern
 from tests.support import planted
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer of processor time")

@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replay.dialects import marks
-from replay.store.masking.exported import EXPORTED
-from replay.store.masking.keys import Key
-from replay.store.masking.masker import Masker
-from replay.store.masking.personal import PERSONAL
-from replay.store.masking.secrets import CREDENTIALS
+from replay.masking.exported import EXPORTED
+from replay.masking.keys import Key
+from replay.masking.masker import Masker
+from replay.masking.personal import PERSONAL
+from replay.masking.secrets import CREDENTIALS
+from replay.model import placeholders
 from tests.support.planted import drawn, leaks
 
 KEY = Key(b"test")
@@ -275,7 +275,7 @@ def test_a_masked_number_in_json_inside_a_string_becomes_a_string():
     body = json.dumps({"arguments": json.dumps({"password": 48151623, "card": 4111111111111111, "n": 7})})
     arguments = json.loads(json.loads(EXPORT.body(body.encode()))["arguments"])
     assert arguments.pop("n") == 7
-    assert all(re.fullmatch(marks.REDACTED, value) for value in arguments.values())
+    assert all(re.fullmatch(placeholders.REDACTED, value) for value in arguments.values())
 
 
 KEY_LINES = textwrap.wrap(base64.b64encode(random.Random(5).randbytes(344)).decode(), 64)
@@ -354,7 +354,7 @@ def test_a_certificate_stays():
 def test_national_ids_and_bank_numbers_are_personal(form, number):
     text = form.replace("§", number)
     masked = Masker(KEY, CREDENTIALS + PERSONAL).body(text.encode()).decode()
-    assert re.sub(f'"?{marks.REDACTED}"?', "§", masked) == form.replace('"§"', "§")
+    assert re.sub(f'"?{placeholders.REDACTED}"?', "§", masked) == form.replace('"§"', "§")
     assert CAPTURE.text(text) == text
 
 
@@ -424,20 +424,20 @@ def test_a_variable_that_holds_an_id_stays(text):
 
 @pytest.mark.parametrize("form", ["htpasswd -b .htpasswd bob {}", "htpasswd -nb bob {}", "echo 'bob:{}' | chpasswd"])
 def test_commands_that_set_a_password(form):
-    assert re.sub(marks.REDACTED, "{}", CAPTURE.text(form.format(CHOSEN[1]))) == form
+    assert re.sub(placeholders.REDACTED, "{}", CAPTURE.text(form.format(CHOSEN[1]))) == form
 
 
 @pytest.mark.parametrize("form", ['{{"password": "{}"}}', "DB_PASSWORD={}", "postgres://app:{}@db/shop"])
 @pytest.mark.parametrize("password", ["Xk9<mP2q>zz", "Xk9(mP2q)", "%Xk9mP2q%", "$Welcome1", "changeme12", "p@ss/w0rd"])
 def test_a_password_may_look_like_code_or_a_stand_in(form, password):
-    assert re.sub(marks.REDACTED, "_", CAPTURE.text(form.format(password))) == form.format("_")
+    assert re.sub(placeholders.REDACTED, "_", CAPTURE.text(form.format(password))) == form.format("_")
 
 
 @pytest.mark.parametrize(
     ("form", "password"), [('password = "{}"', "Summer 2024!"), ("SMTP_PASS={}\nPORT=25", "qwtz hbnm plkj rewq")]
 )
 def test_a_password_may_hold_spaces(form, password):
-    assert re.sub(marks.REDACTED, "{}", CAPTURE.text(form.format(password))) == form
+    assert re.sub(placeholders.REDACTED, "{}", CAPTURE.text(form.format(password))) == form
 
 
 @pytest.mark.parametrize(
@@ -449,13 +449,13 @@ def test_a_password_may_hold_any_word(form):
         passwords += ["my_db_password", "acme_prod_password", "Secret_Password"]
     for password in passwords:
         for _, masked in spellings(form.replace("§", password)):
-            assert re.sub(marks.REDACTED, "§", masked) == form
+            assert re.sub(placeholders.REDACTED, "§", masked) == form
 
 
 @pytest.mark.parametrize("form", ["DB_PASSWORD=§\nPORT=25", "db:\n  password: §\n"])
 def test_a_passphrase_needs_no_quotes(form):
     for _, masked in spellings(form.replace("§", "purple otter juggles teapots")):
-        assert re.sub(marks.REDACTED, "§", masked) == form
+        assert re.sub(placeholders.REDACTED, "§", masked) == form
 
 
 @pytest.mark.parametrize(

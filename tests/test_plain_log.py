@@ -4,8 +4,8 @@ import json
 import pytest
 
 import replay
-from replay.store.targets import read
-from replay.store.times import parse_time
+from replay.ingest.targets import read
+from replay.ingest.times import parse_time
 from tests.support.conversations import START
 from tests.support.foreign_logs import edited_chat, lines, save
 from tests.support.server import message_events

@@ -13,9 +13,9 @@ import cramjam
 import pytest
 
 import replay
-from replay.dialects.body import Body
+from replay.model.body import Body
+from replay.providers.agent_headers import names_from
 from replay.record.proxy.upstream import Upstream
-from replay.store.agent_headers import names_from
 from tests.support import llama
 from tests.support.agent import APIS, build_agent, chat_model, converse
 from tests.support.commands import run

@@ -6,8 +6,8 @@ import cramjam
 import pytest
 
 import replay
-from replay.dialects.aws_events import aws_frame
-from replay.store.targets import read
+from replay.ingest.targets import read
+from replay.providers.aws_events import aws_frame
 from tests.support.conversations import START
 from tests.support.foreign_logs import FORMATS, b64, edited_chat, iso, lines, save, text_of
 from tests.support.server import message_events

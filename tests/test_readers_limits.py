@@ -4,7 +4,7 @@ import json
 import pytest
 
 import replay
-from replay.store import files
+from replay.ingest import files
 from tests.support.foreign_logs import edited_chat, lines
 
 CALL = lines(edited_chat()[:1]).encode()

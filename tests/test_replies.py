@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import replay
-from replay.dialects.body import Body
-from replay.dialects.registry import ANTHROPIC
 from replay.loading import open_target
+from replay.model.body import Body
+from replay.providers.registry import ANTHROPIC
 from replay.record.naming import Names
 from replay.rerun.offline.replies import NoReplyError, Replies
 from tests.support import llama
@@ -227,7 +227,7 @@ def ask(system, *turns):
 
 
 def replies_of(*entries):
-    replies = Replies(open_target(write_log(*entries)).case.sent())
+    replies = Replies(open_target(write_log(*entries)).diagnosed.sent())
 
     def take(request, session="s", agent="", tenant=""):
         return replies.take(Names(session, agent, tenant), ANTHROPIC, Body.of(request)).report.id

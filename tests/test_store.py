@@ -9,12 +9,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import replay
-from replay.store import targets
-from replay.store.call import Envelope, Origin, Outcome
+from replay.ingest import targets
+from replay.masking.keys import Key
+from replay.masking.masker import Masker
+from replay.model.call import Envelope, Origin, Outcome
 from replay.store.folder import CaptureFolder, OpenCall
 from replay.store.layout import is_whole
-from replay.store.masking.keys import Key
-from replay.store.masking.masker import Masker
 from tests.support.commands import PROJECT, run
 from tests.support.conversations import Claude, prose
 

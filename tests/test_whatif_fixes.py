@@ -7,9 +7,9 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from replay.analysis.case import Case
-from replay.dialects.body import Body
+from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.loading import new_engine, open_target
+from replay.model.body import Body
 from replay.report.explanations import EXPLANATIONS
 from replay.rerun.fixes.remedies import CODES, fixed
 from replay.rerun.whatif import what_if
@@ -18,7 +18,7 @@ from tests.support.every_dialect import URLS, Talk
 
 
 def mend(path, codes=CODES):
-    return fixed(list(open_target(path).case.nodes.values()), codes)
+    return fixed(list(open_target(path).diagnosed.nodes.values()), codes)
 
 
 def bodies(nodes):
@@ -27,15 +27,15 @@ def bodies(nodes):
 
 def codes_left(nodes):
     """By the rules alone, since the recorded usage belongs to the old requests."""
-    case = Case(new_engine())
+    diagnosed = DiagnosedLog(new_engine())
     for node in nodes:
         reply = {key: value for key, value in node.call.reply.value().items() if key not in ("usage", "model")}
-        case.add([replace(node.call, request=Body(node.call.request.raw()), reply=Body.of(reply))])
-    return {finding.code for finding in case.diagnosis().findings}
+        diagnosed.add([replace(node.call, request=Body(node.call.request.raw()), reply=Body.of(reply))])
+    return {finding.code for finding in diagnosed.diagnosis().findings}
 
 
 def codes_found(path):
-    return {finding.code for finding in open_target(path).case.diagnosis().findings}
+    return {finding.code for finding in open_target(path).diagnosed.diagnosis().findings}
 
 
 def clock(talk, turn):
@@ -93,7 +93,7 @@ def test_every_code_has_a_remedy_or_a_reason():
 
 @pytest.mark.parametrize("dialect", URLS)
 def test_a_healthy_log_is_left_alone(dialect):
-    nodes = list(open_target(logged(dialect).save()).case.nodes.values())
+    nodes = list(open_target(logged(dialect).save()).diagnosed.nodes.values())
     assert fixed(nodes, CODES) == nodes
 
 
@@ -234,7 +234,7 @@ def test_a_block_is_split_where_its_fixed_text_ends():
         assert shared == {"type": "text", "text": manual, "cache_control": MARKER}
         assert own["text"].startswith(f"Question {name}?")
     opened = open_target(path)
-    assert what_if(opened.case, opened.calls, CODES).saved_usd > 0.02
+    assert what_if(opened.diagnosed, opened.calls, CODES).saved_usd > 0.02
 
 
 def test_the_model_the_settings_and_the_cache_key_stay_the_first_ones():

@@ -11,7 +11,7 @@ from replay.analysis.causes.edits import edit_causes
 from replay.analysis.causes.identity import identity_causes
 from replay.analysis.causes.places import block_at
 from replay.analysis.pair import Pair
-from replay.analysis.results import EDIT_CODES, Cause
+from replay.diagnosis.results import EDIT_CODES, Cause
 
 _SLACK_TOKENS = 512
 

@@ -4,10 +4,10 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from replay.analysis.node import Node
-from replay.dialects.blocks import DEFAULT_TTL, TTL_SECONDS
-from replay.dialects.jsontext import dig
-from replay.dialects.prompt import Marker
+from replay.analysis.stages import JudgedCall
+from replay.model.blocks import DEFAULT_TTL, TTL_SECONDS
+from replay.model.jsontext import dig
+from replay.model.prompt import Marker
 
 BYTES_PER_TOKEN = 3.7
 ESTIMATE_MARGIN = 1.25
@@ -20,7 +20,7 @@ _MAX_ANCESTORS = 200
 class Entry(Struct, frozen=True, gc=False):
     """A cached prefix of `owner`'s prompt."""
 
-    owner: Node
+    owner: JudgedCall
     tokens: int
     exact: bool
     blocks: int | None = None
@@ -31,7 +31,7 @@ class Entry(Struct, frozen=True, gc=False):
         return cached_end(self.owner) if self.blocks is None else self.blocks
 
 
-def uses_breakpoints(node: Node) -> bool:
+def uses_breakpoints(node: JudgedCall) -> bool:
     """The wire format does not say which kind of cache is behind it, so usage outranks the model's name."""
     usage, rules = node.usage, node.rules
     if rules.implicit_breakpoints:
@@ -48,7 +48,7 @@ def uses_breakpoints(node: Node) -> bool:
     return not usage.read or bool(node.prompt.markers)
 
 
-def markers(node: Node) -> list[Marker]:
+def markers(node: JudgedCall) -> list[Marker]:
     """The request's markers, and those that the provider or a gateway adds."""
     prompt = node.prompt
     if node.rules.implicit_breakpoints and not _explicit_only(node):
@@ -61,14 +61,14 @@ def markers(node: Node) -> list[Marker]:
     return prompt.markers
 
 
-def cached_end(node: Node) -> int:
+def cached_end(node: JudgedCall) -> int:
     """How many of a call's blocks it asks to have cached."""
     if not node.breakpoints:
         return len(node.prompt.keys)
     return max((marker.end for marker in markers(node)), default=0)
 
 
-def tokens_in(node: Node, blocks: int | None = None, *, scale_of: Node | None = None) -> int:
+def tokens_in(node: JudgedCall, blocks: int | None = None, *, scale_of: JudgedCall | None = None) -> int:
     """An estimate for a prompt's first blocks, scaled by real usage where there is any."""
     offsets = node.prompt.offsets
     size = offsets[-1 if blocks is None else blocks]
@@ -78,11 +78,11 @@ def tokens_in(node: Node, blocks: int | None = None, *, scale_of: Node | None = 
     return round(size / BYTES_PER_TOKEN)
 
 
-def prompt_tokens(node: Node) -> int:
+def prompt_tokens(node: JudgedCall) -> int:
     return node.reply.usage.input if node.reply.usage else tokens_in(node)
 
 
-def stored(node: Node, reader: Node | None = None) -> Entry:
+def stored(node: JudgedCall, reader: JudgedCall | None = None) -> Entry:
     """All that a call left for the next one. `reader` lends its scale to an estimate."""
     usage = node.reply.usage
     if usage and not node.reply.summed:
@@ -99,7 +99,7 @@ def stored(node: Node, reader: Node | None = None) -> Entry:
     return Entry(node, tokens if tokens >= node.rules.minimum_tokens else 0, False)
 
 
-def entry_within(node: Node, blocks: int, reader: Node) -> Entry:
+def entry_within(node: JudgedCall, blocks: int, reader: JudgedCall) -> Entry:
     """The longest prefix, of at most so many blocks, that this call or its ancestors left."""
     if blocks >= cached_end(node):
         return stored(node, reader)
@@ -119,7 +119,7 @@ def entry_within(node: Node, blocks: int, reader: Node) -> Entry:
     return Entry(node, tokens if tokens >= node.rules.minimum_tokens * ESTIMATE_MARGIN else 0, False, end)
 
 
-def lifetime(node: Node, end: int | None = None) -> int | None:
+def lifetime(node: JudgedCall, end: int | None = None) -> int | None:
     """How long the entry that covers `end` blocks usually outlasts its last use."""
     fields = node.call.request.outline()
     if node.reply.self_hosted:
@@ -136,7 +136,7 @@ def lifetime(node: Node, end: int | None = None) -> int | None:
     return 3600 if long and not node.prompt.markers else node.rules.ttl_s or 300
 
 
-def longest_lifetime(node: Node, end: int | None = None) -> int | None:
+def longest_lifetime(node: JudgedCall, end: int | None = None) -> int | None:
     """After this, the entry is gone for certain. None where the provider does not say."""
     if not node.rules.ttl_documented:
         return None
@@ -145,7 +145,7 @@ def longest_lifetime(node: Node, end: int | None = None) -> int | None:
     return 3600 if _in_memory(node) else node.rules.max_ttl_s
 
 
-def last_use(node: Node, blocks: int) -> float | None:
+def last_use(node: JudgedCall, blocks: int) -> float | None:
     """When a call last read or wrote the first blocks of this one's prompt. A read renews an entry."""
     latest, waiting = node.call.started, [node]
     while waiting and latest is not None:
@@ -156,13 +156,13 @@ def last_use(node: Node, blocks: int) -> float | None:
     return latest
 
 
-def lookback(node: Node) -> int:
+def lookback(node: JudgedCall) -> int:
     """How many positions a marker reads, its own included."""
     explicit = node.rules.implicit_breakpoints and _explicit_only(node) and _explicit_only(node.parent or node)
     return 1 if explicit else node.rules.lookback
 
 
-def positions_between(node: Node, start: int, end: int, *, merge_runs: bool) -> int:
+def positions_between(node: JudgedCall, start: int, end: int, *, merge_runs: bool) -> int:
     """How many lookback positions lie after block `start`, up to block `end`."""
     blocks = node.prompt.blocks[start:end]
     if node.rules.implicit_breakpoints:
@@ -173,10 +173,10 @@ def positions_between(node: Node, start: int, end: int, *, merge_runs: bool) -> 
     return len(blocks) - (repeats if merge_runs else 0)
 
 
-def _explicit_only(node: Node) -> bool:
+def _explicit_only(node: JudgedCall) -> bool:
     return bool(dig(node.call.request.outline(), "prompt_cache_options.mode") == "explicit")
 
 
-def _in_memory(node: Node) -> bool:
+def _in_memory(node: JudgedCall) -> bool:
     retention = node.reply.retention or str(node.call.request.outline().get("prompt_cache_retention"))
     return retention in ("in_memory", "in-memory")

@@ -16,8 +16,8 @@ from replay.analysis.causes.markers import unmarked_share
 from replay.analysis.causes.settings import changed_model, setting_changes
 from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.pair import Pair
-from replay.analysis.results import Cause
-from replay.dialects.blocks import STOCK_SIZE
+from replay.diagnosis.results import Cause
+from replay.model.blocks import STOCK_SIZE
 
 _WORTH_ADVICE = 1024  # Tokens.
 

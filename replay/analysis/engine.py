@@ -11,19 +11,19 @@ from replay.analysis.causes.varying_start import VaryingStarts
 from replay.analysis.lineage.histories import Histories
 from replay.analysis.lineage.parents import Lineage
 from replay.analysis.lineage.peers import Peers
-from replay.analysis.node import Node, Prompts
 from replay.analysis.pair import Pair
+from replay.analysis.stages import JudgedCall, Prompts
 from replay.analysis.verdicts import Judgement, judge
-from replay.dialects import marks
-from replay.dialects.rates import PriceLookup, Rates
-from replay.dialects.rules import Rulebook
-from replay.dialects.usage import Usage
-from replay.store.call import Call, Lookup
+from replay.model import placeholders
+from replay.model.call import Call, Lookup
+from replay.model.rates import PriceLookup, Rates
+from replay.model.rules import Rulebook
+from replay.model.usage import Usage
 
 
 class _Session:
     def __init__(self, histories: Histories) -> None:
-        self.nodes: list[Node] = []
+        self.nodes: list[JudgedCall] = []
         self.lineage = Lineage(histories)
         self.habits = Habits()
         self.lanes: Counter[str] = Counter()
@@ -41,11 +41,11 @@ class Engine:
         self._sessions: dict[str, _Session] = {}
         self._calls = 0
 
-    def add(self, call: Call) -> Node:
+    def add(self, call: Call) -> JudgedCall:
         if (session := self._sessions.get(call.session)) is None:
             session = self._sessions[call.session] = _Session(self._histories)
         self._calls += 1
-        node = Node(call, len(session.nodes) + 1, self._calls, self._rulebook, self._prompts)
+        node = JudgedCall(call, len(session.nodes) + 1, self._calls, self._rulebook, self._prompts)
         session.nodes.append(node)
         if call.outcome.lookup:
             self._describe_lookup(node, call.outcome.lookup)
@@ -75,7 +75,7 @@ class Engine:
             self._peers.remember(node)
         return node
 
-    def nodes_of(self, session: str) -> list[Node]:
+    def nodes_of(self, session: str) -> list[JudgedCall]:
         return self._sessions[session].nodes if session in self._sessions else []
 
     def forget(self, session: str) -> None:
@@ -87,7 +87,7 @@ class Engine:
             self._prompts.forget(node)
         self._sessions.pop(session, None)
 
-    def rates(self, node: Node, tokens: int) -> Rates | None:
+    def rates(self, node: JudgedCall, tokens: int) -> Rates | None:
         reply, started = node.reply, node.call.started
         rates = self._prices(reply.model or node.model, node.host, reply.service_tier, started, tokens)
         # A local server answers to any name, so the name that was asked for says nothing of its price.
@@ -95,21 +95,21 @@ class Engine:
             return self._prices(node.model, node.host, reply.service_tier, started, tokens)
         return rates
 
-    def _describe_lookup(self, node: Node, lookup: Lookup) -> None:
+    def _describe_lookup(self, node: JudgedCall, lookup: Lookup) -> None:
         """A hit of the response cache, or a miss that no recorded call answered."""
         _describe(node)
         report = node.report
         report.verdict, report.lane, report.provider = "local" if lookup.hit else "cold", "response cache", ""
         report.causes = self._audit.causes(node.call, lookup, None)
 
-    def _add_lookup_causes(self, node: Node, missed: Call, lookup: Lookup) -> None:
+    def _add_lookup_causes(self, node: JudgedCall, missed: Call, lookup: Lookup) -> None:
         found = self._audit.causes(missed, lookup, node)
         node.report.causes = [*node.report.causes, *found]
         for cause in found:
             if cause.code == "response-cache-miss":  # A hit would have saved the whole call.
                 cause.avoidable_tokens, cause.avoidable_usd = node.report.input_tokens or 0, node.report.cost_usd
 
-    def _conclude(self, node: Node, judgement: Judgement) -> None:
+    def _conclude(self, node: JudgedCall, judgement: Judgement) -> None:
         report, usage = node.report, node.reply.usage
         report.verdict, report.evidence, report.estimated = judgement.verdict, judgement.evidence, judgement.estimated
         report.expected_tokens, report.lost_tokens = judgement.expected, judgement.lost
@@ -134,15 +134,15 @@ class Engine:
                 cause.avoidable_usd = rates.waste(paid, cause.avoidable_tokens)
 
 
-def _fingerprint(node: Node) -> None:
+def _fingerprint(node: JudgedCall) -> None:
     prompt, reply = node.prompt, node.call.reply
-    if masked_with := prompt.masked_with() | marks.masked_with(reply.frame if reply else b""):
+    if masked_with := prompt.masked_with() | placeholders.masked_with(reply.frame if reply else b""):
         node.masked_with = masked_with
     node.head_hash = hash((node.model, *prompt.head()))
     node.history_hash = node.keyless_prompt.history_hash(len(prompt.keys), ends_only=True)
 
 
-def _describe(node: Node) -> None:
+def _describe(node: JudgedCall) -> None:
     call, report = node.call, node.report
     report.uid, report.source, report.line = call.uid, call.source, call.line
     report.agent, report.model, report.provider = call.envelope.agent, node.model or node.reply.model, node.host
@@ -155,7 +155,7 @@ def _describe(node: Node) -> None:
         report.worker = f"{call.origin.host}/{call.origin.process}"
 
 
-def _relate(node: Node, pair: Pair | None, session: _Session) -> None:
+def _relate(node: JudgedCall, pair: Pair | None, session: _Session) -> None:
     report = node.report
     report.lane = _lane(node, pair, session)
     if pair:
@@ -165,7 +165,7 @@ def _relate(node: Node, pair: Pair | None, session: _Session) -> None:
             report.lifetime_s = cache_model.lifetime(pair.parent)
 
 
-def _lane(node: Node, pair: Pair | None, session: _Session) -> str:
+def _lane(node: JudgedCall, pair: Pair | None, session: _Session) -> str:
     agent = node.call.envelope.agent
     if pair and pair.parent.call.session == node.call.session and pair.parent.call.envelope.agent == agent:  # noqa: SIM102
         if pair.continues or pair.same_head or agent:

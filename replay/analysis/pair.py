@@ -7,20 +7,20 @@ from replay.analysis.diffing.alignment import Change, align_head, align_history,
 from replay.analysis.diffing.leaves import Leaf, leaves
 from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.diffing.texts import Difference
-from replay.analysis.node import Node
-from replay.dialects import marks
-from replay.dialects.blocks import Block
-from replay.store.headers import REQUEST_ID_HEADERS
+from replay.analysis.stages import JudgedCall
+from replay.model import placeholders
+from replay.model.blocks import Block
+from replay.providers.headers import REQUEST_ID_HEADERS
 
 _DISTINCTIVE_SIZE = 48
 _MAX_LEAVES = 20
 
 
 class Pair:
-    def __init__(self, parent: Node, child: Node, *, continues: bool = True) -> None:
+    def __init__(self, parent: JudgedCall, child: JudgedCall, *, continues: bool = True) -> None:
         self.parent = parent
         self.child = child
-        self.other_keys = marks.other_keys(parent.masked_with, child.masked_with)
+        self.other_keys = placeholders.other_keys(parent.masked_with, child.masked_with)
         """Two hosts masked them under different keys, so their placeholders are compared by kind and size alone."""
         self.old = parent.keyless_prompt if self.other_keys else parent.prompt
         self.new = child.keyless_prompt if self.other_keys else child.prompt
@@ -40,12 +40,12 @@ class Pair:
 
     @property
     def same_tenant(self) -> bool:
-        return marks.may_be_equal(self.parent.call.envelope.tenant, self.child.call.envelope.tenant)
+        return placeholders.may_be_equal(self.parent.call.envelope.tenant, self.child.call.envelope.tenant)
 
     @property
     def is_opaque(self) -> bool:
         """Both were stored as hashes, under different keys, so only their sizes can be compared."""
-        return self.other_keys and marks.ALL_HIDDEN in self.parent.masked_with & self.child.masked_with
+        return self.other_keys and placeholders.ALL_HIDDEN in self.parent.masked_with & self.child.masked_with
 
     @property
     def same_head_but_for_times(self) -> bool:

@@ -1,6 +1,6 @@
 """The provider's own reason for a miss, set beside ours."""
 
-from replay.analysis.results import EDIT_CODES, CallReport
+from replay.diagnosis.results import EDIT_CODES, CallReport
 
 _ANYWHERE = {"key-order", "volatile-value"}
 _HISTORY = {"history-edited", "history-reordered", "history-dropped", "thinking-dropped", "compaction", "reply-altered"}

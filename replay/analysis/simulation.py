@@ -18,13 +18,13 @@ from replay.analysis.causes.server import altered_reply, server_edits
 from replay.analysis.causes.settings import changed_model, setting_changes
 from replay.analysis.causes.suspects import suspects
 from replay.analysis.diffing.sequences import common_prefix
-from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.dialects import marks
-from replay.dialects.blocks import TTL_SECONDS, Block
-from replay.dialects.jsontext import dumps
-from replay.dialects.prompt import Prompt
-from replay.dialects.usage import Usage
+from replay.analysis.stages import JudgedCall
+from replay.model import placeholders
+from replay.model.blocks import TTL_SECONDS, Block
+from replay.model.jsontext import dumps
+from replay.model.prompt import Prompt
+from replay.model.usage import Usage
 
 _STORAGE_STEP = 128
 _RIVALS_KEPT = 8  # Entries for one prefix, under different models, settings or accounts.
@@ -46,7 +46,7 @@ class Played(Struct, frozen=True, gc=False):
 
 
 class _Stored(Struct, gc=False):
-    owner: Node
+    owner: JudgedCall
     tokens: int
     exact: bool
     ttl: int | None
@@ -56,7 +56,7 @@ class _Stored(Struct, gc=False):
         return self.ttl is None or now is None or self.used is None or now - self.used <= self.ttl
 
 
-def lifetimes_offered(node: Node) -> tuple[str, ...]:
+def lifetimes_offered(node: JudgedCall) -> tuple[str, ...]:
     """The lifetimes that a call can choose from, the default first."""
     if not node.breakpoints or "nova" in node.model:
         return ()
@@ -65,14 +65,16 @@ def lifetimes_offered(node: Node) -> tuple[str, ...]:
     return ("5m", "1h")
 
 
-def simulate(recorded: Sequence[Node], sent: Sequence[Node] | None = None, ttl: str | None = None) -> list[Played]:
+def simulate(
+    recorded: Sequence[JudgedCall], sent: Sequence[JudgedCall] | None = None, ttl: str | None = None
+) -> list[Played]:
     """From an empty cache. `sent` has a rewritten version of each recorded call, and `ttl` replaces its lifetimes."""
     keys = {node.masked_with for node in recorded}
-    cache = _Cache(ttl, keyless=any(marks.other_keys(*pair) for pair in combinations(keys, 2)))
+    cache = _Cache(ttl, keyless=any(placeholders.other_keys(*pair) for pair in combinations(keys, 2)))
     return [cache.play(*versions) for versions in zip(recorded, recorded if sent is None else sent, strict=True)]
 
 
-def _input_tokens(recorded: Node, sent: Node) -> int:
+def _input_tokens(recorded: JudgedCall, sent: JudgedCall) -> int:
     """What a rewrite adds is counted. What it leaves out still counts, since the program has to say it somewhere."""
     tokens = cache_model.tokens_in(recorded)
     if sent is recorded:
@@ -86,23 +88,23 @@ class _Cache:
     def __init__(self, ttl: str | None, *, keyless: bool) -> None:
         """`keyless` is for calls that were masked under different keys, whose placeholders cannot be compared."""
         self._ttl = ttl
-        self._prompt_of: Callable[[Node], Prompt] = attrgetter("keyless_prompt" if keyless else "prompt")
+        self._prompt_of: Callable[[JudgedCall], Prompt] = attrgetter("keyless_prompt" if keyless else "prompt")
         self._marked: dict[int, list[_Stored]] = {}
         """By the hash of the prefix that ends at a marker."""
         self._passed: dict[int, _Stored] = {}
         """For automatic caches: by the hash of any prefix, the latest prompt that starts with it."""
-        self._whole: dict[Node, _Stored] = {}
-        self._chains: dict[Node, list[int]] = {}
+        self._whole: dict[JudgedCall, _Stored] = {}
+        self._chains: dict[JudgedCall, list[int]] = {}
         self._caches_replies: set[str] = set()
 
-    def play(self, recorded: Node, node: Node) -> Played:
+    def play(self, recorded: JudgedCall, node: JudgedCall) -> Played:
         tokens = _input_tokens(recorded, node)
         if recorded.failure:
             return Played(tokens)
         play = self._at_breakpoints if node.breakpoints else self._automatic
         return play(recorded, node, self._chain(node), tokens)
 
-    def _chain(self, node: Node) -> list[int]:
+    def _chain(self, node: JudgedCall) -> list[int]:
         """The running hash after each number of blocks. What the parent shares is not hashed again."""
         keys, chain = self._prompt_of(node).keys, [hash(node.call.dialect.name)]
         if node.parent in self._chains and node.parent.call.dialect is node.call.dialect:
@@ -113,7 +115,7 @@ class _Cache:
             del self._chains[next(iter(self._chains))]
         return chain
 
-    def _at_breakpoints(self, recorded: Node, node: Node, chain: list[int], tokens: int) -> Played:
+    def _at_breakpoints(self, recorded: JudgedCall, node: JudgedCall, chain: list[int], tokens: int) -> Played:
         now, ends = node.call.started, sorted({marker.end for marker in cache_model.markers(node)} - {0})
         read_end, hit = max(self._hits(node, chain, ends), key=lambda found: found[0], default=(0, None))
         read = cached = min(hit.tokens, tokens) if hit else 0
@@ -133,7 +135,7 @@ class _Cache:
         _learn(recorded, node, tokens, hit, written)
         return Played(tokens, read, cached, long)
 
-    def _hits(self, node: Node, chain: list[int], ends: list[int]) -> Iterator[tuple[int, _Stored]]:
+    def _hits(self, node: JudgedCall, chain: list[int], ends: list[int]) -> Iterator[tuple[int, _Stored]]:
         """For each marker from the last, the longest entry in its reach, until one has any."""
         limit, reach = _left_by_server(node), lookback(node)
         for before, marker in reversed(list(pairwise([0, *ends]))):
@@ -148,7 +150,7 @@ class _Cache:
                         yield end, entry
                         return
 
-    def _write(self, node: Node, prefix: int, end: int, tokens: int) -> _Stored:
+    def _write(self, node: JudgedCall, prefix: int, end: int, tokens: int) -> _Stored:
         rivals = self._marked.setdefault(prefix, [])
         known = next((each for each in rivals if each.exact and each.tokens and each.owner.model == node.model), None)
         size = min(known.tokens, tokens) if known else _share(node.prompt, node.prompt.offsets[end], tokens)
@@ -161,7 +163,7 @@ class _Cache:
         del rivals[_RIVALS_KEPT - 1 : -1]
         return entry
 
-    def _automatic(self, recorded: Node, node: Node, chain: list[int], tokens: int) -> Played:
+    def _automatic(self, recorded: JudgedCall, node: JudgedCall, chain: list[int], tokens: int) -> Played:
         rules, parent = node.rules, node.parent
         if node.names_cached_content:
             read = cache_model.stored(recorded.parent).tokens if recorded.parent else 0
@@ -179,7 +181,7 @@ class _Cache:
             self._caches_replies.add(node.host)
         return Played(tokens, min(read, tokens), min(read, tokens))
 
-    def _shared_tokens(self, entry: _Stored, node: Node) -> int:
+    def _shared_tokens(self, entry: _Stored, node: JudgedCall) -> int:
         pair = Pair(entry.owner, node)
         old, limit = pair.old, min(_readable_blocks(entry, node), _left_by_server(node))
         if old.unhashed:
@@ -200,7 +202,7 @@ class _Cache:
         return _share(old, size, entry.tokens)
 
 
-def _learn(recorded: Node, node: Node, tokens: int, hit: _Stored | None, written: list[_Stored]) -> None:
+def _learn(recorded: JudgedCall, node: JudgedCall, tokens: int, hit: _Stored | None, written: list[_Stored]) -> None:
     """Replace estimated sizes with the provider's counts, for the calls that follow."""
     usage, left = recorded.usage, cache_model.stored(recorded)
     if usage is None or not left.exact:
@@ -220,7 +222,7 @@ def _learn(recorded: Node, node: Node, tokens: int, hit: _Stored | None, written
                 entry.tokens = 0
 
 
-def _readable_blocks(entry: _Stored, node: Node) -> int:
+def _readable_blocks(entry: _Stored, node: JudgedCall) -> int:
     """How far this call may read in an entry, if their blocks are equal."""
     owner = entry.owner
     if not entry.alive(node.call.started) or changed_model(owner, node):
@@ -232,7 +234,7 @@ def _readable_blocks(entry: _Stored, node: Node) -> int:
     return min(map(pair.old.section_start, spoiled), default=len(pair.old.keys))
 
 
-def _left_by_server(node: Node) -> int:
+def _left_by_server(node: JudgedCall) -> int:
     """How many blocks come before the first that the provider itself edits."""
     if node.parent is None or node.report.relation != "continues":
         return len(node.prompt.keys)
@@ -251,7 +253,7 @@ def _common_size(old: Block, new: Block) -> int:
     return old.size * common_prefix(before, after) // len(before)
 
 
-def _unmarked_size(node: Node) -> int:
+def _unmarked_size(node: JudgedCall) -> int:
     return node.prompt.offsets[-1] - node.prompt.offsets[cache_model.cached_end(node)]
 
 

@@ -20,9 +20,9 @@ from replay.analysis.causes import suspects
 from replay.analysis.causes.blind_spots import LOGGED_TWICE
 from replay.analysis.causes.edits import compaction_cause
 from replay.analysis.claims import Claim, claim_of
-from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.analysis.results import Cause, Evidence, Verdict
+from replay.analysis.stages import JudgedCall
+from replay.diagnosis.results import Cause, Evidence, Verdict
 
 STEP_TOKENS = 256
 """What an automatic cache may fall short by, since it stores in steps."""
@@ -43,7 +43,7 @@ class Judgement(Struct, gc=False):
     notes: list[str] = []
 
 
-def judge(node: Node, pair: Pair | None, habits: Habits) -> Judgement:
+def judge(node: JudgedCall, pair: Pair | None, habits: Habits) -> Judgement:
     habits.ever_read |= bool(node.usage and node.usage.read)
     if node.failure:
         return _failed(node, pair)
@@ -65,7 +65,7 @@ def judge(node: Node, pair: Pair | None, habits: Habits) -> Judgement:
     return _observed(pair, claim, node.usage.read or 0, advice, habits)
 
 
-def _untroubled(node: Node, expected: int, advice: list[Cause], *, estimated: bool = False) -> Judgement:
+def _untroubled(node: JudgedCall, expected: int, advice: list[Cause], *, estimated: bool = False) -> Judgement:
     if node.usage is None:
         return Judgement("hit" if expected else "cold", "predicted", expected, 0, True, advice)
     # A server that matches token by token always reads the start of its chat template.
@@ -73,7 +73,7 @@ def _untroubled(node: Node, expected: int, advice: list[Cause], *, estimated: bo
     return Judgement("hit" if read else "cold", "confirmed", expected, 0, estimated, advice)
 
 
-def _failed(node: Node, pair: Pair | None) -> Judgement:
+def _failed(node: JudgedCall, pair: Pair | None) -> Judgement:
     notes: list[str] = []
     causes = list(marker_causes.too_many_markers(node))
     if causes:
@@ -89,7 +89,7 @@ def _failed(node: Node, pair: Pair | None) -> Judgement:
     return Judgement("error", "confirmed", causes=causes, notes=notes)
 
 
-def _cannot_be_cached(node: Node, claim: Claim) -> bool:
+def _cannot_be_cached(node: JudgedCall, claim: Claim) -> bool:
     usage = node.usage
     if usage and (usage.read or usage.write or node.reply.self_hosted):
         return False
@@ -202,7 +202,7 @@ def _lost_reply(pair: Pair, entry: Entry, read: int, habits: Habits) -> Judgemen
     return Judgement("miss", "confirmed", expected, expected - read, False, [cause])
 
 
-def _concluded(node: Node, judgement: Judgement) -> Judgement:
+def _concluded(node: JudgedCall, judgement: Judgement) -> Judgement:
     if node.usage is None:
         for cause in judgement.causes:
             cause.evidence = "predicted"

@@ -47,6 +47,6 @@ def _codes(word: str) -> list[str]:
 def _exists(name: str, within: str | None) -> bool:
     from pathlib import Path
 
-    from replay.store.places import capture_folder, session_folder
+    from replay.folders import capture_folder, session_folder
 
     return os.path.exists(name) or os.path.isdir(session_folder(Path(within or capture_folder()), name))

@@ -46,7 +46,7 @@ class _Commands(click.Group):
 def _refuse_typo(word: str) -> None:
     from difflib import get_close_matches
 
-    from replay.store.places import capture_folder, session_folder
+    from replay.folders import capture_folder, session_folder
 
     near = get_close_matches(word, _MODULES, 1, 0.65) if word.isalpha() else []
     if (

@@ -10,9 +10,9 @@ from replay.cli import terminal
 from replay.garbage import no_collection
 
 if TYPE_CHECKING:
-    from replay.analysis.results import CallReport
+    from replay.diagnosis.results import CallReport
+    from replay.ingest.targets import Target
     from replay.loading import Opened
-    from replay.store.targets import Target
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -24,7 +24,7 @@ def _remember(context: click.Context, option: click.Parameter, value: object) ->
 def _moment(context: click.Context, option: click.Parameter, value: str | None) -> float | None:
     if value is None:
         return None
-    from replay.store.times import parse_moment
+    from replay.ingest.times import parse_moment
 
     try:
         return parse_moment(value)
@@ -76,14 +76,14 @@ def open_and_warn(
 
     with no_collection():
         opened = open_target(target, within, Filters(since, until, agent))
-    for warning in opened.case.warnings:
+    for warning in opened.diagnosed.warnings:
         terminal.complain("warning", warning)
     return opened
 
 
 def command_for(name: str, target: "Target", *addresses: str) -> str:
     """A command that can be pasted, with `--in` where the addresses need it."""
-    from replay.store.places import capture_folder
+    from replay.folders import capture_folder
 
     place = target.within or target.path
     options = [] if place.resolve() == capture_folder().resolve() else ["--in", str(place)]

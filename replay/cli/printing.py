@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 from replay.cli import options, terminal
 
 if TYPE_CHECKING:
-    from replay.analysis.alerts import Alert
-    from replay.analysis.node import Node
-    from replay.analysis.results import CallReport
+    from replay.analysis.stages import JudgedCall
+    from replay.diagnosis.results import CallReport
+    from replay.ingest.targets import Target
     from replay.loading import Opened
-    from replay.store.targets import Target
+    from replay.monitor.alerts import Alert
 
 FINDINGS_SHOWN = 8
 
 
 def print_diagnosis(opened: "Opened", *, as_json: bool = False, show_all: bool = False, page: bool = True) -> None:
-    diagnosis = opened.case.diagnosis(opened.calls)
+    diagnosis = opened.diagnosed.diagnosis(opened.calls)
     if as_json:
         terminal.show_json(diagnosis)
         return
@@ -25,7 +25,7 @@ def print_diagnosis(opened: "Opened", *, as_json: bool = False, show_all: bool =
 
     most = None if show_all else FINDINGS_SHOWN
     lines = why_lines(
-        diagnosis, opened.case.reports, partial(options.diff_command, opened.target), terminal.prose_width(), most
+        diagnosis, opened.diagnosed.reports, partial(options.diff_command, opened.target), terminal.prose_width(), most
     )
     terminal.show(lines, page=page)
 
@@ -33,13 +33,13 @@ def print_diagnosis(opened: "Opened", *, as_json: bool = False, show_all: bool =
 def print_alerts(
     alerts: Sequence["Alert"],
     reports: Mapping[str, "CallReport"],
-    node_of: Callable[["CallReport"], "Node | None"],
+    node_of: Callable[["CallReport"], "JudgedCall | None"],
     target: "Target",
     form: str,
 ) -> None:
     from msgspec.structs import asdict
 
-    from replay.analysis.results import SCHEMA
+    from replay.diagnosis.results import SCHEMA
     from replay.report.alert_text import alert_lines, annotation
 
     if alerts and form != "json":

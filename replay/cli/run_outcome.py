@@ -5,33 +5,33 @@ import shlex
 from datetime import UTC, datetime
 from pathlib import Path
 
-from replay.analysis.case import Case
-from replay.analysis.results import CallReport, Diagnosis
 from replay.cli.options import command_for
+from replay.diagnosis.diagnosed import DiagnosedLog
+from replay.diagnosis.results import CallReport, Diagnosis
+from replay.ingest import targets
+from replay.ingest.files import LogFile
+from replay.ingest.intake import Intake
 from replay.loading import new_engine
-from replay.store import targets
-from replay.store.files import LogFile
-from replay.store.intake import Intake
 
 
 def diagnose_files(files: list[Path]) -> tuple[Diagnosis, str] | None:
     """Whole sessions are read, since a call may continue one of an earlier run."""
     if not files:
         return None
-    intake, case, sources = Intake(), Case(new_engine()), set(map(str, files))
+    intake, diagnosed, sources = Intake(), DiagnosedLog(new_engine()), set(map(str, files))
     for session in dict.fromkeys(file.parent for file in files):
         for file in targets.log_files(session):
             targets.read_file(LogFile(file, intake), intake, lenient=True)
-    calls = [call for call in case.add(intake.calls) if call.source in sources]
-    return (case.diagnosis(calls), _why_command(case, calls)) if calls else None
+    calls = [call for call in diagnosed.add(intake.calls) if call.source in sources]
+    return (diagnosed.diagnosis(calls), _why_command(diagnosed, calls)) if calls else None
 
 
-def _why_command(case: Case, calls: list[CallReport]) -> str:
+def _why_command(diagnosed: DiagnosedLog, calls: list[CallReport]) -> str:
     folder = Path(os.path.commonpath({Path(call.source).parents[1] for call in calls}))
     folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
     started = datetime.fromtimestamp((calls[0].started_unix_s or 0) - 0.001, UTC)
     since = f"--since={started.isoformat(timespec='milliseconds').replace('+00:00', 'Z')}"
-    if len(case.sessions) > 1:
+    if len(diagnosed.sessions) > 1:
         return shlex.join(["replay", "why", since, os.path.join(os.curdir, folder)])
     command = command_for("why", targets.Target(folder), calls[0].session)
-    return command if len(calls) == len(case.reports) else command.replace("why", f"why {since}", 1)
+    return command if len(calls) == len(diagnosed.reports) else command.replace("why", f"why {since}", 1)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import click
 
-from replay.dialects.jsontext import dumps
+from replay.model.jsontext import dumps
 from replay.report.lines import Line, Span, as_text, visible
 
 _MAX_PROSE_WIDTH = 120

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from replay.analysis.alerts import Alert, Policy
-from replay.analysis.monitor import WINDOW_CALLS, Monitor
-from replay.analysis.results import CallReport
-from replay.analysis.retries import failed, in_order
 from replay.cli import terminal
 from replay.cli.printing import print_alerts
+from replay.diagnosis.results import CallReport
 from replay.errors import ReplayError
+from replay.folders import capture_folder, is_rerun
+from replay.ingest.follow import Follower
+from replay.ingest.ordering import failed, in_order
+from replay.ingest.targets import Target, resolve
 from replay.loading import Filters, new_engine
-from replay.store.call import Call
-from replay.store.follow import Follower
-from replay.store.places import capture_folder, is_rerun
-from replay.store.targets import Target, resolve
+from replay.model.call import Call
+from replay.monitor.alerts import Alert, Policy
+from replay.monitor.live import WINDOW_CALLS, Monitor
 
 if TYPE_CHECKING:
     from replay.report.metrics import Metrics

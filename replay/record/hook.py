@@ -10,15 +10,15 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from replay.dialects.jsontext import as_dict, as_text, parse_or_none
 from replay.errors import ReplayError
+from replay.folders import capture_folder
+from replay.model.jsontext import as_dict, as_text, parse_or_none
 from replay.record.active import recorders
 from replay.record.adapters.patching import Patcher
 from replay.record.adapters.registry import ADAPTERS
 from replay.record.privacy import Privacy
 from replay.record.recorder import Recorder, end_abandoned, log
 from replay.store.disk import background
-from replay.store.places import capture_folder
 
 if TYPE_CHECKING:
     from replay.record.prefixes import PrefixChange

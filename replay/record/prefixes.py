@@ -9,15 +9,15 @@ import msgspec
 from msgspec import Raw, Struct
 from xxhash import xxh3_64_intdigest
 
-from replay.dialects.blocks import ItemReader, Part, PartCache
-from replay.dialects.body import HOLE, Body, Items
-from replay.dialects.jsontext import dumps
-from replay.dialects.prompt import Prompt, PromptBuilder
-from replay.dialects.registry import dialect_of
 from replay.errors import ReplayError
+from replay.masking.masker import Masker
+from replay.model.blocks import ItemReader, Part, PartCache
+from replay.model.body import HOLE, Body, Items
+from replay.model.jsontext import dumps
+from replay.model.prompt import Prompt, PromptBuilder
+from replay.providers.registry import dialect_of
 from replay.record.naming import Names
 from replay.record.recorder import log
-from replay.store.masking.masker import Masker
 
 _AGENTS_REMEMBERED = 1024
 _LANES_REMEMBERED = 8

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from replay.store.masking.keys import Key
-from replay.store.masking.masker import Masker
-from replay.store.masking.secrets import CREDENTIALS
+from replay.masking.keys import Key
+from replay.masking.masker import Masker
+from replay.masking.secrets import CREDENTIALS
 
 
 class Privacy(NamedTuple):
@@ -18,8 +18,8 @@ class Privacy(NamedTuple):
         """With the patterns of this process's settings, which one in another folder would not find."""
         if mask is False and not hashes_only:
             return cls()
-        from replay.store.config import load_config
-        from replay.store.masking.personal import user_patterns
+        from replay.config import load_config
+        from replay.masking.personal import user_patterns
 
         own = () if isinstance(mask, bool) else [mask] if isinstance(mask, str) else mask
         compiled = user_patterns([*load_config().mask, *own])  # A bad one fails here, and not in another process.
@@ -33,12 +33,12 @@ class Privacy(NamedTuple):
     def masker(self) -> Masker:
         if not self.masks:
             return Masker(Key.of_user())
-        from replay.store.masking.personal import PERSONAL, user_patterns
+        from replay.masking.personal import PERSONAL, user_patterns
 
         patterns = (*CREDENTIALS, *PERSONAL, *user_patterns(self.patterns))
         if not self.hashes_only:
             return Masker(Key.of_user(), patterns)
         from replay.analysis.diffing.volatile import steady
-        from replay.store.masking.hiding import Hider
+        from replay.masking.hiding import Hider
 
         return Hider(Key.of_user(), steady, patterns)

@@ -15,19 +15,19 @@ from weakref import WeakSet
 
 from xxhash import xxh3_64_intdigest
 
-from replay.dialects import response_cache
-from replay.dialects.base import error_text
-from replay.dialects.jsontext import as_dict, as_list, parse_or_none
-from replay.dialects.registry import asks_a_model, dialect_at
-from replay.dialects.streams import assemble, is_last_event
-from replay.record import prelude
+from replay.masking.keys import Key
+from replay.masking.masker import Masker
+from replay.model.call import Envelope, Lookup, Origin, Outcome
+from replay.model.dialect import error_text
+from replay.model.jsontext import as_dict, as_list, parse_or_none
+from replay.providers import response_cache
+from replay.providers.headers import kept_headers
+from replay.providers.registry import asks_a_model, dialect_at
+from replay.providers.streams import assemble, is_last_event
+from replay.record import before_call
 from replay.record.naming import UNNAMED_PREFIX, Names, current_names
-from replay.store.call import Envelope, Lookup, Origin, Outcome
 from replay.store.encodings import Decoder, decoded
 from replay.store.folder import MAX_FILE_BYTES, CaptureFolder, OpenCall
-from replay.store.headers import kept_headers
-from replay.store.masking.keys import Key
-from replay.store.masking.masker import Masker
 
 log = logging.getLogger("replay")
 
@@ -103,7 +103,7 @@ class Recorder:
             self._unnamed = (0, "")
         if self._notice:
             self._notice(names._replace(session=call.session), url, body)
-        return Recording(self, call, prelude.claim(call.uid))
+        return Recording(self, call, before_call.claim(call.uid))
 
     def record_lookup(self, key: bytes, started: float, lookup: Lookup) -> None:
         """Raises OSError."""

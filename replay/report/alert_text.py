@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from replay.analysis.alerts import Alert
-from replay.analysis.results import CallReport, Totals
-from replay.analysis.wording import counted
+from replay.diagnosis.results import CallReport, Totals
+from replay.monitor.alerts import Alert
 from replay.report import figures
 from replay.report.lines import Line, Span, as_text, paragraph, visible
 from replay.report.why_text import DiffCommand, finding_lines
+from replay.wording import counted
 
 _FINDINGS_SHOWN = 10
 _ESCAPED = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})

@@ -6,11 +6,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from replay.analysis.comparison import Comparison, Hunk
 from replay.analysis.diffing.sequences import common_ends
 from replay.analysis.diffing.texts import aligned_lines
-from replay.analysis.wording import counted
+from replay.diagnosis.comparison import Comparison, Hunk
 from replay.report.lines import Line, Span, Style, looks_alike, spelled_out, visible
+from replay.wording import counted
 
 _WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
 _MAX_WORDS_ALIGNED = 1500

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby, zip_longest
 
-from replay.analysis.comparison import Comparison
-from replay.analysis.results import CallReport, Cause
+from replay.diagnosis.comparison import Comparison
+from replay.diagnosis.results import CallReport, Cause
 from replay.report.diff_layout import Row, Side
 from replay.report.lines import Line, Span, Style, clipped, padded, paragraph, visible, wrapped
 from replay.report.why_text import severity

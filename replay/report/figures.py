@@ -3,9 +3,9 @@
 import time
 from collections.abc import Sequence
 
-from replay.analysis.results import CallReport, Verdict
-from replay.analysis.wording import dollars
+from replay.diagnosis.results import CallReport, Verdict
 from replay.report.lines import Span, Style
+from replay.wording import dollars
 
 UNKNOWN = "–"
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from replay.dialects import marks
+from replay.regex import compiled
 
 Style = Literal[
     "",
@@ -56,7 +56,7 @@ _ANSI: dict[Style, str] = {
 
 def visible(text: str) -> str:
     """Text with a symbol for each character that a terminal would obey, drop or hide."""
-    return text if text.isascii() and text.isprintable() else marks.pattern(_UNSEEN).sub(_symbol, text)
+    return text if text.isascii() and text.isprintable() else compiled(_UNSEEN).sub(_symbol, text)
 
 
 def spelled_out(text: str, *, code_points: bool = False) -> str:
@@ -163,7 +163,7 @@ def as_text(lines: Iterable[Line], *, colour: bool = False) -> str:
         return f"\x1b[{_ANSI[span.style]}m{span.text}\x1b[0m" if colour and span.style and span.text else span.text
 
     text = "".join("".join(map(drawn, line)).rstrip(" ") + "\n" for line in lines)
-    return marks.pattern(_CI_COMMAND).sub(_disarmed, text) if "::" in text or "##" in text else text
+    return compiled(_CI_COMMAND).sub(_disarmed, text) if "::" in text or "##" in text else text
 
 
 def _disarmed(found: re.Match[str]) -> str:

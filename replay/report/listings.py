@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from replay.analysis.comparison import title_of
 from replay.analysis.diffing.leaves import readable
-from replay.analysis.node import Node
-from replay.analysis.results import CallReport, SessionSummary
-from replay.analysis.wording import brief, counted, duration
+from replay.analysis.stages import JudgedCall
+from replay.diagnosis.comparison import title_of
+from replay.diagnosis.results import CallReport, SessionSummary
+from replay.providers.headers import REQUEST_ID_HEADERS
 from replay.report import figures
 from replay.report.lines import Line, Span, clipped, paragraph, table, visible
 from replay.report.why_text import reading, second_opinion
-from replay.store.headers import REQUEST_ID_HEADERS
+from replay.wording import brief, counted, duration
 
 
 def session_table(summaries: Sequence[SessionSummary]) -> list[Line]:
@@ -81,7 +81,7 @@ def gap_cell(call: CallReport) -> Span:
     return Span(duration(call.gap_s) + "!", "warn") if too_long else Span(duration(call.gap_s), "dim")
 
 
-def call_facts(call: CallReport, node: Node | None, width: int | None) -> list[Line]:
+def call_facts(call: CallReport, node: JudgedCall | None, width: int | None) -> list[Line]:
     headers = node.call.headers if node else {}
     tokens = (
         ("input", call.input_tokens),
@@ -114,7 +114,7 @@ def call_facts(call: CallReport, node: Node | None, width: int | None) -> list[L
     return lines
 
 
-def block_table(node: Node, width: int | None) -> list[Line]:
+def block_table(node: JudgedCall, width: int | None) -> list[Line]:
     """The prompt's blocks in render order, then the reply's."""
     prompt = node.prompt
     marked = {marker.end - 1 for marker in prompt.markers}

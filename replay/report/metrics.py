@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics, start_http_server
 
-from replay.analysis.alerts import Alert
-from replay.analysis.findings import totals_of
-from replay.analysis.results import CallReport
-from replay.analysis.wording import brief
+from replay.diagnosis.findings import totals_of
+from replay.diagnosis.results import CallReport
+from replay.monitor.alerts import Alert
 from replay.report.lines import visible
+from replay.wording import brief
 
 MAX_AGENTS = 100
 OTHER_AGENTS = "(other)"

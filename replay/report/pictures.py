@@ -2,8 +2,8 @@
 
 from itertools import groupby
 
-from replay.analysis.comparison import Picture
-from replay.analysis.results import CallReport
+from replay.diagnosis.comparison import Picture
+from replay.diagnosis.results import CallReport
 from replay.report.figures import percent
 from replay.report.lines import Line, Span, Style
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from replay.analysis.wording import counted, listed
 from replay.report import figures
 from replay.report.lines import as_text
 from replay.report.whatif_text import remedy_lines
 from replay.rerun.fixes.remedies import Remedy
 from replay.rerun.resend.budget import Budget
 from replay.rerun.resend.planning import Request, ResendPlan
+from replay.wording import counted, listed
 
 
 def plan_text(

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from replay.analysis.results import CallReport, Diagnosis
-from replay.analysis.wording import brief, counted
+from replay.diagnosis.results import CallReport, Diagnosis
 from replay.report import figures
+from replay.wording import brief, counted
 
 NOTHING_RECORDED = """\
 replay: no calls to a model were recorded. It may be that the program

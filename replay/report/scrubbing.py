@@ -2,15 +2,15 @@
 
 from msgspec.structs import replace
 
-from replay.analysis.node import Node
-from replay.analysis.results import CallReport, Excerpt
-from replay.dialects.body import Body
-from replay.store.config import load_config
-from replay.store.headers import known_secrets
-from replay.store.masking.keys import Key
-from replay.store.masking.masker import Masker
-from replay.store.masking.personal import PERSONAL, user_patterns
-from replay.store.masking.secrets import CREDENTIALS
+from replay.analysis.stages import JudgedCall
+from replay.config import load_config
+from replay.diagnosis.results import CallReport, Excerpt
+from replay.masking.keys import Key
+from replay.masking.masker import Masker
+from replay.masking.personal import PERSONAL, user_patterns
+from replay.masking.secrets import CREDENTIALS
+from replay.model.body import Body
+from replay.providers.headers import known_secrets
 
 _TELLING_CHARACTERS = 6
 
@@ -27,7 +27,7 @@ class _Finder(Masker):
         return "***"
 
 
-def scrubbed(call: CallReport, node: Node | None) -> CallReport:
+def scrubbed(call: CallReport, node: JudgedCall | None) -> CallReport:
     """An excerpt may hold only the middle of a secret, so secrets are looked for in the texts that it was cut from.
 
     `node` is None if the call's payload is no longer at hand.

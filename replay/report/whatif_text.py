@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from replay.analysis.wording import counted
 from replay.report import figures
 from replay.report.lines import Line, Span, Style, paragraph, table
 from replay.rerun.fixes.remedies import NOT_NAMED, Remedy
 from replay.rerun.whatif_results import Option, WhatIf
+from replay.wording import counted
 
 _REMEDIES_SHOWN = 8
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 
 from replay.analysis.causes.lookups import WARNING_CODES
-from replay.analysis.results import EDIT_CODES, CallReport, Cause, Diagnosis, Excerpt, Finding, ReleaseSummary, Totals
-from replay.analysis.wording import brief, counted
+from replay.diagnosis.results import EDIT_CODES, CallReport, Cause, Diagnosis, Excerpt, Finding, ReleaseSummary, Totals
 from replay.report import figures
 from replay.report.lines import Line, Span, Style, cells, looks_alike, paragraph, spelled_out, split_at, table, visible
+from replay.wording import brief, counted
 
 DiffCommand = Callable[[CallReport], str]
 

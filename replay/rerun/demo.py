@@ -9,11 +9,11 @@ from typing import Any
 
 import httpx2
 
+from replay.folders import session_folder
 from replay.record.hook import Capture
 from replay.record.naming import session
 from replay.record.recorder import Recorder
 from replay.rerun.standin import URL, StandIn
-from replay.store.places import session_folder
 
 SESSION = "demo-simulated"
 

@@ -5,22 +5,22 @@ from collections.abc import Collection, Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from replay.analysis.case import Case
-from replay.analysis.findings import known_sum
-from replay.analysis.node import Node
-from replay.analysis.results import SCHEMA, CallReport
 from replay.analysis.simulation import Played, lifetimes_offered, simulate
-from replay.analysis.wording import counted, listed, no_price
-from replay.dialects.usage import Usage
+from replay.analysis.stages import JudgedCall
+from replay.diagnosis.diagnosed import DiagnosedLog
+from replay.diagnosis.findings import known_sum
+from replay.diagnosis.results import SCHEMA, CallReport
+from replay.model.usage import Usage
 from replay.rerun.fixes.remedies import REMEDIES, fixed, obstacle, remedies
 from replay.rerun.whatif_results import Accuracy, CallForecast, Option, WhatIf
+from replay.wording import counted, listed, no_price
 
 TOLERANCE = 0.02
 
 
 class _Bill(Struct):
-    usages: dict[Node, Usage]
-    costs: dict[Node, float | None]
+    usages: dict[JudgedCall, Usage]
+    costs: dict[JudgedCall, float | None]
 
     @property
     def usd(self) -> float | None:
@@ -40,15 +40,15 @@ class _Bill(Struct):
 
 
 def what_if(
-    case: Case, calls: Sequence[CallReport], codes: Collection[str] | None = None, ttl: str | None = None
+    diagnosed: DiagnosedLog, calls: Sequence[CallReport], codes: Collection[str] | None = None, ttl: str | None = None
 ) -> WhatIf:
     """All of the case is played, since other sessions warm the cache, and only `calls` are billed."""
-    chosen = case.sent(calls)
-    forecast = _Forecast(case, chosen)
+    chosen = diagnosed.sent(calls)
+    forecast = _Forecast(diagnosed, chosen)
     before, modelled = forecast.bill({}), forecast.modelled()
     asked = codes is not None or ttl is not None
     after = forecast.changed(codes or (), ttl) if asked else modelled
-    undone, not_undone = remedies(case, calls, (codes or ()) if asked else REMEDIES)
+    undone, not_undone = remedies(diagnosed, calls, (codes or ()) if asked else REMEDIES)
     options = []
     if not asked:
         bills = {"--fix": forecast.changed(REMEDIES, None)} if undone else {}
@@ -78,20 +78,20 @@ def what_if(
         options,
         [forecast.call(node, after) for node in forecast.billed],
         list(_notes(forecast, chosen, before, ttl)),
-        case.warnings,
+        diagnosed.warnings,
     )
 
 
 class _Forecast:
-    def __init__(self, case: Case, chosen: list[Node]) -> None:
-        self._engine = case.engine
-        self._nodes = case.sent()
+    def __init__(self, diagnosed: DiagnosedLog, chosen: list[JudgedCall]) -> None:
+        self._engine = diagnosed.engine
+        self._nodes = diagnosed.sent()
         self._played = dict(zip(self._nodes, simulate(self._nodes), strict=True))
         served = [node for node in chosen if node.report.verdict != "error"]
         self.measured = any(node.usage for node in served)
         self.billed = [node for node in served if node.usage or not self.measured]
 
-    def is_warm(self, node: Node) -> bool:
+    def is_warm(self, node: JudgedCall) -> bool:
         read = (node.usage and node.usage.read) or 0
         return node.report.relation != "continues" and read > self._played[node].read * (1 + TOLERANCE)
 
@@ -113,7 +113,7 @@ class _Forecast:
             changes[node] = (version, _corrected(node, self._played[node], played, mended=mended))
         return self.bill(changes)
 
-    def bill(self, changes: dict[Node, tuple[Node, Usage]]) -> _Bill:
+    def bill(self, changes: dict[JudgedCall, tuple[JudgedCall, Usage]]) -> _Bill:
         """As recorded, apart from these calls."""
         bill = _Bill({}, {})
         for node in self.billed:
@@ -137,7 +137,7 @@ class _Forecast:
         close = sum(abs(modelled - real) <= real * TOLERANCE for real, modelled in pairs)
         return Accuracy(len(pairs), close, sum(real for real, _ in pairs), sum(modelled for _, modelled in pairs))
 
-    def call(self, node: Node, bill: _Bill) -> CallForecast:
+    def call(self, node: JudgedCall, bill: _Bill) -> CallForecast:
         report, usage = node.report, bill.usages[node]
         return CallForecast(
             report.id,
@@ -154,11 +154,11 @@ class _Forecast:
         )
 
 
-def _usage(node: Node, played: Played) -> Usage:
+def _usage(node: JudgedCall, played: Played) -> Usage:
     return played.usage(node.reply.usage.output if node.reply.usage else 0)
 
 
-def _corrected(node: Node, before: Played, after: Played, *, mended: bool) -> Usage:
+def _corrected(node: JudgedCall, before: Played, after: Played, *, mended: bool) -> Usage:
     """The recorded usage, moved by what the change does in the model, so that the model's errors are no saving."""
     usage = node.usage
     if usage is None:
@@ -187,11 +187,11 @@ def _saved(before: _Bill, after: _Bill) -> float | None:
     return None if before.usd is None or after.usd is None else round(before.usd - after.usd, 9)
 
 
-def _offered(nodes: Iterable[Node]) -> list[str]:
+def _offered(nodes: Iterable[JudgedCall]) -> list[str]:
     return list(dict.fromkeys(ttl for node in nodes for ttl in lifetimes_offered(node)))
 
 
-def _notes(forecast: _Forecast, chosen: list[Node], bill: _Bill, ttl: str | None) -> Iterable[str]:
+def _notes(forecast: _Forecast, chosen: list[JudgedCall], bill: _Bill, ttl: str | None) -> Iterable[str]:
     if ttl and (others := sum(ttl not in lifetimes_offered(node) for node in chosen)):
         choice = f" Here the choice is {listed(offered)}." if (offered := _offered(chosen)) else ""
         yield f"{counted(others, 'call')} cannot ask for a lifetime of {ttl}, so --ttl leaves them as they are.{choice}"

@@ -1,1 +1,1 @@
-"""The call record, the capture format, redaction, and readers for other logs."""
+"""The capture format."""

@@ -9,9 +9,9 @@ from typing import IO, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from replay.dialects.body import Body
-from replay.dialects.jsontext import JsonObject, dumps
-from replay.store.call import Call, Envelope, Origin, Outcome
+from replay.model.body import Body
+from replay.model.call import Call, Envelope, Origin, Outcome
+from replay.model.jsontext import JsonObject, dumps
 from replay.store.layout import Layout, is_whole
 from replay.store.splitter import Splitter
 

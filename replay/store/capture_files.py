@@ -7,8 +7,8 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from replay.folders import session_folder
 from replay.store.disk import File
-from replay.store.places import session_folder
 
 MIN_FREE_BYTES = 200 * 2**20
 IGNORE_ALL = b"# Written by replay: captures hold prompts.\n*\n"

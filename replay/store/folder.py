@@ -10,10 +10,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from replay.store.call import Envelope, Origin, Outcome
+from replay.masking.masker import Masker
+from replay.model.call import Envelope, Origin, Outcome
 from replay.store.capture_files import CaptureFiles
 from replay.store.disk import Disk, File, Line, background
-from replay.store.masking.masker import Masker
 from replay.store.writer import LineWriter
 
 MAX_FILE_BYTES = 64 * 2**20

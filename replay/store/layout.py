@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 from xxhash import xxh3_64, xxh3_64_intdigest
 
-from replay.dialects.body import Body
+from replay.model.body import Body
 
 
 class Listing(Struct, omit_defaults=True, gc=False):

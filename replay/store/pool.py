@@ -1,8 +1,8 @@
 """Puts bodies back together from their layouts."""
 
-from replay.dialects.body import HOLE, Body, Items
-from replay.dialects.jsontext import dumps
-from replay.dialects.marks import LOST_TEXT
+from replay.model.body import HOLE, Body, Items
+from replay.model.jsontext import dumps
+from replay.model.placeholders import LOST_TEXT
 from replay.store.layout import Layout, Listing
 
 LOST = dumps({"role": "user", "content": LOST_TEXT})

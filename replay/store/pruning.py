@@ -9,9 +9,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from replay.dialects.jsontext import as_dict, parse_or_none
+from replay.folders import SAMPLES, session_folder
+from replay.model.jsontext import as_dict, parse_or_none
 from replay.store.capture_files import IGNORE_ALL
-from replay.store.places import SAMPLES, session_folder
 
 _FILE_NAME = re.compile(r"[0-9a-f]{16}\.jsonl")
 _MAX_HEADER_BYTES = 2**20

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from xxhash import xxh3_64
 
-from replay.store.call import Origin, Outcome
+from replay.model.call import Origin, Outcome
 from replay.store.layout import Layout
 
 FORMAT = 1

@@ -10,7 +10,7 @@ from operator import attrgetter
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
-from replay.dialects.body import HOLE
+from replay.model.body import HOLE
 from replay.store.layout import Layout, Listing
 
 _LIST_KEYS = frozenset({"tools", "functions", "system", "messages", "input", "contents"})

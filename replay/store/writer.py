@@ -7,12 +7,12 @@ from functools import lru_cache
 import msgspec
 from xxhash import xxh3_64_intdigest
 
-from replay.dialects.blocks import MARKER_KEYS
-from replay.dialects.jsontext import dumps, loads
-from replay.store.call import Envelope, Origin, Outcome
-from replay.store.headers import known_secrets
+from replay.masking.masker import Masker
+from replay.model.blocks import MARKER_KEYS
+from replay.model.call import Envelope, Origin, Outcome
+from replay.model.jsontext import dumps, loads
+from replay.providers.headers import known_secrets
 from replay.store.layout import Layout, checksum
-from replay.store.masking.masker import Masker
 from replay.store.records import FORMAT, Derived, Header, Pieces, ReplyRecord, RequestRecord, pieces_checksum, without
 from replay.store.splitter import Split, Splitter
 

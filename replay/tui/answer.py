@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from replay.analysis.comparison import Picture
-from replay.analysis.results import CallReport, Cause, Finding
-from replay.analysis.wording import duration
+from replay.diagnosis.comparison import Picture
+from replay.diagnosis.results import CallReport, Cause, Finding
 from replay.report import figures
 from replay.report.lines import Line, Span, clipped, paragraph, visible
 from replay.report.pictures import prefix_lines
 from replay.report.why_text import FIRST_DIFFERENCE, cause_lines, evidence_notes, finding_cost, label, reading
 from replay.tui.line_view import LineView
+from replay.wording import duration
 
 _VERDICTS = {
     "hit": "it read all that the cache owed it",

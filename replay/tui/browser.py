@@ -11,8 +11,7 @@ from textual.screen import Screen
 from textual.timer import Timer
 from textual.widgets import Footer
 
-from replay.analysis.results import CallReport, Finding
-from replay.analysis.wording import counted
+from replay.diagnosis.results import CallReport, Finding
 from replay.errors import ReplayError
 from replay.report.lines import Line, Span, visible
 from replay.report.why_text import totals_line
@@ -23,6 +22,7 @@ from replay.tui.exporting import ask_and_export
 from replay.tui.line_view import CursorView, LineView, next_index
 from replay.tui.lists import FindingList, ItemList, SessionList, TurnList
 from replay.tui.source import Snapshot, Source
+from replay.wording import counted
 
 _WIDE_FROM = 130
 _TALL_FROM = 34
@@ -183,7 +183,7 @@ class Browser(Screen[None]):
 
     def _show_session(self, name: str, call: CallReport | None = None) -> None:
         calls, self._finding = self.snapshot.sessions[name], None
-        shown = self.source.case.chosen(calls) or calls
+        shown = self.source.diagnosed.chosen(calls) or calls
         call = call or next((each for each in shown if each.missed), None)
         call = call or next((each for each in shown if each.causes and each.verdict != "uncached"), shown[-1])
         if self.sessions.current is None or self.sessions.current.session != name:
@@ -311,7 +311,7 @@ class Browser(Screen[None]):
 
         if call := self.turns.current:
             try:
-                recorded = self.source.case.node(call.id).call
+                recorded = self.source.diagnosed.node(call.id).call
             except ReplayError as error:
                 self.notify(visible(str(error)), markup=False)
             else:

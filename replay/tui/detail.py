@@ -8,8 +8,8 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.worker import get_current_worker
 
-from replay.analysis.comparison import Picture
-from replay.analysis.results import CallReport, Cause
+from replay.diagnosis.comparison import Picture
+from replay.diagnosis.results import CallReport, Cause
 from replay.errors import ReplayError
 from replay.report.diff_layout import Look, Row, diff_rows
 from replay.report.lines import visible
@@ -91,7 +91,7 @@ class Detail(Vertical):
         self.app.call_from_thread(lambda: None if worker.is_cancelled else self._show(call, compared))
 
     def _compared(self, call: CallReport, other: str | None) -> _Compared:
-        comparison, picture = self._source.case.compare(call.id, other), self._source.case.picture(call.id)
+        comparison, picture = self._source.diagnosed.compare(call.id, other), self._source.diagnosed.picture(call.id)
         compared = _Compared(list(diff_rows(comparison, self._look)), picture, "no earlier call shares enough with it")
         if before := comparison.before:
             compared.against = f"against {call.name_of(before)} ({self._versus if other else _PARENT})"

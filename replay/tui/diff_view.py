@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from replay.analysis.comparison import on_one_path
+from replay.diagnosis.comparison import on_one_path
 from replay.report.diff_layout import Row
 from replay.report.diff_text import SPLIT_FROM_WIDTH, diff_lines
 from replay.report.lines import Line, Span, as_text

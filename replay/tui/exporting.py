@@ -5,7 +5,7 @@ from typing import Any
 
 from textual.app import App
 
-from replay.analysis.results import CallReport
+from replay.diagnosis.results import CallReport
 from replay.errors import ReplayError
 from replay.report.lines import visible
 from replay.tui.dialogs import Prompt
@@ -14,11 +14,11 @@ from replay.tui.source import Source
 
 def ask_and_export(app: App[Any], source: Source, calls: list[CallReport]) -> None:
     def write(path: str) -> None:
-        from replay.report.export.files import export
+        from replay.export.files import export
 
         try:
             with source.lock:
-                account = export(source.case, calls, Path(path).expanduser())
+                account = export(source.diagnosed, calls, Path(path).expanduser())
         except (ReplayError, OSError, RuntimeError) as error:
             app.notify(visible(str(error)), severity="error", markup=False)
         else:

@@ -6,13 +6,13 @@ from typing import ClassVar, Generic, TypeVar
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from replay.analysis.results import CallReport, Finding, SessionSummary
-from replay.analysis.wording import duration
+from replay.diagnosis.results import CallReport, Finding, SessionSummary
 from replay.report import figures
 from replay.report.lines import Line, Span, cells, clipped, padded, visible
 from replay.report.listings import gap_cell, lost_cell
 from replay.report.pictures import token_bar
 from replay.tui.line_view import CursorView
+from replay.wording import duration
 
 Item = TypeVar("Item")
 Column = tuple[str, int, bool]

@@ -9,8 +9,8 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Footer
 
+from replay.model.call import Call
 from replay.report.lines import Line, Span, visible
-from replay.store.call import Call
 from replay.tui import clipboard
 from replay.tui.dialogs import Prompt
 from replay.tui.line_view import CursorView

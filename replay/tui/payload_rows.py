@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from replay.analysis.diffing.leaves import path_step, readable
-from replay.analysis.wording import counted
-from replay.dialects.jsontext import Json, dig, dumps
+from replay.model.jsontext import Json, dig, dumps
 from replay.report.lines import Line, Span, clipped, split_at, visible
+from replay.wording import counted
 
 Address = tuple[str | int, ...]
 

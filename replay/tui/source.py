@@ -7,15 +7,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from replay.analysis.case import Case
-from replay.analysis.results import CallReport, Finding, SessionSummary, Totals
+from replay.diagnosis.diagnosed import DiagnosedLog
+from replay.diagnosis.results import CallReport, Finding, SessionSummary, Totals
 from replay.errors import ReplayError
 from replay.garbage import no_collection
+from replay.ingest.follow import Follower
+from replay.ingest.targets import log_files, read_start, resolve
 from replay.loading import apart_from_reruns, new_engine, open_target
+from replay.model.call import Call
 from replay.report.why_text import is_worth_telling
-from replay.store.call import Call
-from replay.store.follow import Follower
-from replay.store.targets import log_files, read_start, resolve
 
 _PREVIEW_CALLS = 100
 _QUICK_BYTES = 8 * 2**20
@@ -40,7 +40,7 @@ class Source:
         self.target = resolve(text, Path(within) if within else None)
         self.lock = threading.Lock()
         """Held while `case` is in use."""
-        self.case = Case(new_engine())
+        self.diagnosed = DiagnosedLog(new_engine())
         self._text, self._within = text, within
         self._session = self.target.name
         self._follower: Follower | None = None
@@ -51,10 +51,10 @@ class Source:
         sizes = [os.path.getsize(file) for file in islice(log_files(self.target.path), _PREVIEW_CALLS) if file.exists()]
         if self.target.turn is not None or (len(sizes) < _PREVIEW_CALLS and sum(sizes) < _QUICK_BYTES):
             return None
-        case = Case(new_engine())
-        case.add(read_start(self.target.path, _PREVIEW_CALLS).calls)
+        diagnosed = DiagnosedLog(new_engine())
+        diagnosed.add(read_start(self.target.path, _PREVIEW_CALLS).calls)
         with self.lock:
-            self.case = case
+            self.diagnosed = diagnosed
             snapshot = self._snapshot()
         snapshot.partial = True
         return snapshot if snapshot.summaries else None
@@ -65,14 +65,14 @@ class Source:
         with no_collection():
             opened = open_target(self._text, self._within)
         with self.lock:
-            self.case, self._session = opened.case, opened.session
+            self.diagnosed, self._session = opened.diagnosed, opened.session
             snapshot = self._snapshot()
         snapshot.named = opened.calls[0] if opened.turn is not None else None
         return snapshot
 
     def poll(self) -> Snapshot | None:
         """None if nothing has been added."""
-        if self.case.entries:
+        if self.diagnosed.entries:
             raise ReplayError("a bundle cannot be followed; open the capture on its own")
         first = self._follower is None
         self._follower = self._follower or Follower(self.target.path)
@@ -84,24 +84,31 @@ class Source:
             self._followed = [call for call in self._followed if call.source not in gone]
         self._followed += news.calls
         if first or gone or any(map(self._is_late, news.calls)):
-            case = Case(new_engine(), news.warnings())
-            case.add(self._followed)
+            diagnosed = DiagnosedLog(new_engine(), news.warnings())
+            diagnosed.add(self._followed)
             with self.lock:
-                self.case = case
+                self.diagnosed = diagnosed
                 return self._snapshot()
         with self.lock:
-            self.case.add(news.calls)
+            self.diagnosed.add(news.calls)
             return self._snapshot()
 
     def _is_late(self, call: Call) -> bool:
         """A call that started before a known one, or retries a failed one, renumbers the turns."""
-        known = self.case.sessions.get(call.session)
+        known = self.diagnosed.sessions.get(call.session)
         return bool(known and (known[-1].error or (call.started or 0) < (known[-1].started_unix_s or 0)))
 
     def _snapshot(self) -> Snapshot:
-        case = self.case
-        sessions = {name: list(calls) for name, calls in case.sessions.items() if self._session in (None, name)}
-        calls = [call for call in case.reports.values() if call.session in sessions]
-        diagnosis = case.diagnosis(apart_from_reruns(case.chosen(calls))[0])
+        diagnosed = self.diagnosed
+        sessions = {name: list(calls) for name, calls in diagnosed.sessions.items() if self._session in (None, name)}
+        calls = [call for call in diagnosed.reports.values() if call.session in sessions]
+        diagnosis = diagnosed.diagnosis(apart_from_reruns(diagnosed.chosen(calls))[0])
         findings = list(filter(is_worth_telling, diagnosis.findings))
-        return Snapshot(dict(case.reports), sessions, case.summaries(calls), findings, diagnosis.totals, case.warnings)
+        return Snapshot(
+            dict(diagnosed.reports),
+            sessions,
+            diagnosed.summaries(calls),
+            findings,
+            diagnosis.totals,
+            diagnosed.warnings,
+        )

@@ -5,10 +5,10 @@ import os
 import random
 import string
 
-from replay.store.call import Envelope, Origin, Outcome
+from replay.masking.keys import Key
+from replay.masking.masker import Masker
+from replay.model.call import Envelope, Origin, Outcome
 from replay.store.folder import CaptureFolder, OpenCall
-from replay.store.masking.keys import Key
-from replay.store.masking.masker import Masker
 
 URL = "https://api.anthropic.com/v1/messages"
 MARKED = {"cache_control": {"type": "ephemeral"}}

@@ -10,7 +10,7 @@ from unittest import mock
 import httpx2
 
 import replay
-from replay.store import targets
+from replay.ingest import targets
 from tests.bench import logs
 from tests.bench.tools import row
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import httpx
 
-from replay.analysis.retries import in_order
-from replay.store import targets
+from replay.ingest import targets
+from replay.ingest.ordering import in_order
 from replay.store.layout import is_whole
 from tests.support.server import message
 

@@ -9,9 +9,9 @@ import re
 import sys
 from pathlib import Path
 
-from replay.dialects import marks
-from replay.store.masking.keys import Key
-from replay.store.masking.masker import Masker
+from replay.masking.keys import Key
+from replay.masking.masker import Masker
+from replay.model import placeholders
 
 SUFFIXES = {".py", ".js", ".ts", ".pm", ".pod", ".md", ".rst", ".txt", ".yaml", ".yml", ".toml", ".json", ".sh", ".xml"}
 LARGEST = 300_000
@@ -40,7 +40,7 @@ def bodies(path):
 
 def main(arguments):
     if "--export" in arguments:
-        from replay.store.masking.exported import EXPORTED
+        from replay.masking.exported import EXPORTED
 
         masker = Witness(EXPORTED)
     else:
@@ -52,7 +52,7 @@ def main(arguments):
         for body in (read := list(bodies(path))):
             size += len(body)
             masked = masker.body(body).decode(errors="replace")
-            for each in re.finditer(marks.REDACTED, masked):
+            for each in re.finditer(placeholders.REDACTED, masked):
                 found.setdefault(each[0], (each["kind"], masked[max(each.start() - 45, 0) : each.start()]))
         for placeholder, (kind, before) in found.items():
             print(f"{path.name}\t{kind}\t{before}«{masker.values.get(placeholder, '')[:60]!r}»")

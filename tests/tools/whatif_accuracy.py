@@ -8,9 +8,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from replay.errors import ReplayError
+from replay.ingest.targets import log_files
 from replay.loading import open_target
 from replay.rerun.whatif import TOLERANCE, what_if
-from replay.store.targets import log_files
 
 
 def measure(folder, show_misses=False):
@@ -21,12 +21,12 @@ def measure(folder, show_misses=False):
             opened = open_target(path)
         except ReplayError:
             continue
-        for call in what_if(opened.case, opened.calls).calls:
+        for call in what_if(opened.diagnosed, opened.calls).calls:
             if call.relation != "continues" or call.read_tokens is None:
                 continue
             close = abs(call.modelled_read_tokens - call.read_tokens) <= call.read_tokens * TOLERANCE
             cached = bool(call.read_tokens or call.modelled_read_tokens)
-            dialect = opened.case.node(call.id).call.dialect.name
+            dialect = opened.diagnosed.node(call.id).call.dialect.name
             counts[dialect].update(calls=1, close=close, cached=cached, cached_close=cached and close)
             if show_misses and not close:
                 print(f"{dialect:10} {call.id}: read {call.read_tokens}, modelled {call.modelled_read_tokens}")

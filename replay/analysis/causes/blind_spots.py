@@ -3,9 +3,10 @@
 from replay.analysis.diffing.alignment import Change
 from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.pair import Pair
-from replay.dialects import marks
-from replay.dialects.jsontext import Json, parse_or_none
-from replay.dialects.prompt import Prompt
+from replay.model import placeholders
+from replay.model.jsontext import Json, parse_or_none
+from replay.model.prompt import Prompt
+from replay.regex import compiled
 
 SORTED_BY_LOGGER = "the logger sorted the keys, so a change in their order cannot be seen"
 DAMAGED = "part of the request was lost with a damaged line, so a change there cannot be seen"
@@ -49,7 +50,7 @@ def _cut_size(pair: Pair, change: Change) -> int:
             return 0
         short, long = sorted((leaf.before, leaf.after), key=len)
         kept = common_prefix(short, long)
-        if kept < 20 or not marks.pattern(_ELLIPSIS).fullmatch(short[len(short[:kept].rstrip(". ")) :]):
+        if kept < 20 or not compiled(_ELLIPSIS).fullmatch(short[len(short[:kept].rstrip(". ")) :]):
             return 0
         total += len(leaf.before) - len(leaf.after)
     return total
@@ -57,7 +58,7 @@ def _cut_size(pair: Pair, change: Change) -> int:
 
 def holds_less_than_was_sent(pair: Pair) -> bool:
     pieces = (piece for items in pair.new.body.holes.values() for piece in items.pieces()[-200:])
-    if any(marks.true_size(piece) != len(piece) and marks.HIDDEN_START not in piece for piece in pieces):
+    if any(placeholders.true_size(piece) != len(piece) and placeholders.HIDDEN_START not in piece for piece in pieces):
         return True
     child = pair.child
     # Attachments, hosted tools and stored prompts add tokens that no log shows.

@@ -8,8 +8,8 @@ from replay.analysis.diffing.alignment import Change
 from replay.analysis.diffing.leaves import Leaf
 from replay.analysis.diffing.texts import Difference, excerpt_of
 from replay.analysis.pair import Pair
-from replay.analysis.results import Cause
-from replay.analysis.wording import brief, with_article
+from replay.diagnosis.results import Cause
+from replay.wording import brief, with_article
 
 _ROLE = ".role"
 

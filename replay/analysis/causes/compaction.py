@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable
 
 from replay.analysis.diffing.alignment import likeness
 from replay.analysis.pair import Pair
-from replay.dialects import marks
-from replay.dialects.blocks import Block
+from replay.model import placeholders
+from replay.model.blocks import Block
+from replay.regex import compiled
 
 _QUOTE = 60
-_SAYS_SO = f"(?i){marks.SUMMARY_HEADING}"
+_SAYS_SO = f"(?i){placeholders.SUMMARY_HEADING}"
 
 
 def compaction_item(pair: Pair) -> int | None:
@@ -58,7 +59,7 @@ def find_summary(pair: Pair, replies: Iterable[Block], are_tied: Callable[[], bo
 
 
 def _reads_as_summary(block: Block, quotes: list[str]) -> bool:
-    return any(quote in block.value for quote in quotes) or bool(marks.pattern(_SAYS_SO).search(block.value[:400]))
+    return any(quote in block.value for quote in quotes) or bool(compiled(_SAYS_SO).search(block.value[:400]))
 
 
 def _quotes(replies: Iterable[Block]) -> list[str]:

@@ -10,9 +10,9 @@ from replay.analysis.diffing.alignment import Change
 from replay.analysis.diffing.leaves import readable
 from replay.analysis.diffing.texts import CUT_BY_LOGGER
 from replay.analysis.pair import Pair
-from replay.analysis.results import Cause, Excerpt
-from replay.analysis.wording import brief
-from replay.dialects.marks import LOST_TEXT
+from replay.diagnosis.results import Cause, Excerpt
+from replay.model.placeholders import LOST_TEXT
+from replay.wording import brief
 
 _MAX_EDITS_EXAMINED = 60
 _MAX_ALIKE = 5

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 
 from replay.analysis.causes.settings import changed_model
-from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.analysis.results import Cause, Evidence, Excerpt
-from replay.analysis.wording import brief
-from replay.dialects import marks
-from replay.dialects.jsontext import Json, dumps
-from replay.store.headers import CREDENTIAL_HEADERS, credential
+from replay.analysis.stages import JudgedCall
+from replay.diagnosis.results import Cause, Evidence, Excerpt
+from replay.model import placeholders
+from replay.model.jsontext import Json, dumps
+from replay.providers.headers import CREDENTIAL_HEADERS, credential
+from replay.wording import brief
 
 _ACCOUNT_HEADERS = {
     "anthropic-workspace-id": "workspace",
@@ -33,7 +33,7 @@ def identity_causes(pair: Pair) -> Iterator[Cause]:
     if changed_model(old, new):
         return
     for what, path, before, after, evidence in _identities(old, new):
-        if not marks.may_be_equal(before, after) and (path or (before and after)):
+        if not placeholders.may_be_equal(before, after) and (path or (before and after)):
             told = f"{what} changed" if path else f"it went to another {what}"
             scope = "the whole conversation" if pair.continues else "all conversations that share this prefix"
             secret = what == "API key"
@@ -55,11 +55,11 @@ def identity_causes(pair: Pair) -> Iterator[Cause]:
 
 def has_other_keys(pair: Pair) -> bool:
     """Whether a secret that is the same in both calls, even just the API key, would look different."""
-    old, new = (marks.masked_with(dumps(_accounts(node))) for node in (pair.parent, pair.child))
-    return pair.other_keys or marks.other_keys(old, new)
+    old, new = (placeholders.masked_with(dumps(_accounts(node))) for node in (pair.parent, pair.child))
+    return pair.other_keys or placeholders.other_keys(old, new)
 
 
-def _identities(old: Node, new: Node) -> Iterator[tuple[str, str, Json, Json, Evidence]]:
+def _identities(old: JudgedCall, new: JudgedCall) -> Iterator[tuple[str, str, Json, Json, Evidence]]:
     yield "upstream", "", old.reply.upstream, new.reply.upstream, "confirmed"
     yield "host", "", old.host, new.host, "confirmed"
     yield "project or region", "", _location(old.call.envelope.url), _location(new.call.envelope.url), "confirmed"
@@ -80,7 +80,7 @@ def _identities(old: Node, new: Node) -> Iterator[tuple[str, str, Json, Json, Ev
             yield "API key", "", credential(before.get(name, "")), credential(after.get(name, "")), "suspected"
 
 
-def _accounts(node: Node) -> dict[str, str]:
+def _accounts(node: JudgedCall) -> dict[str, str]:
     headers = node.call.headers
     return {name: value for name, value in headers.items() if name in _ACCOUNT_HEADERS or name in CREDENTIAL_HEADERS}
 

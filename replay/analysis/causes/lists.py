@@ -7,8 +7,8 @@ from replay.analysis.causes.places import cause_at, moving_text_advice, noun_for
 from replay.analysis.diffing.alignment import Change
 from replay.analysis.diffing.leaves import readable
 from replay.analysis.pair import Pair
-from replay.analysis.results import Cause, Excerpt
-from replay.analysis.wording import brief, counted, listed, with_article
+from replay.diagnosis.results import Cause, Excerpt
+from replay.wording import brief, counted, listed, with_article
 
 _MAX_RUNS = 60
 

@@ -9,13 +9,13 @@ from msgspec import Struct
 from replay.analysis.diffing.leaves import leaves
 from replay.analysis.diffing.texts import overlap
 from replay.analysis.diffing.volatile import steady
-from replay.analysis.node import Node
-from replay.analysis.results import Cause
-from replay.analysis.wording import listed
-from replay.dialects.blocks import Block
-from replay.dialects.jsontext import as_list, as_text, dig, dumps
-from replay.dialects.prompt import Prompt, PromptBuilder
-from replay.store.call import Call, Lookup
+from replay.analysis.stages import JudgedCall
+from replay.diagnosis.results import Cause
+from replay.model.blocks import Block
+from replay.model.call import Call, Lookup
+from replay.model.jsontext import as_list, as_text, dig, dumps
+from replay.model.prompt import Prompt, PromptBuilder
+from replay.wording import listed
 
 WARNING_CODES = frozenset({"response-cache-tenant", "response-cache-tools", "response-cache-personal-data"})
 
@@ -39,7 +39,7 @@ class LookupAudit:
         self._tools_sent: OrderedDict[int, list[int]] = OrderedDict()
         self._meanings: OrderedDict[int, int] = OrderedDict()
 
-    def causes(self, call: Call, facts: Lookup, answer: Node | None) -> list[Cause]:
+    def causes(self, call: Call, facts: Lookup, answer: JudgedCall | None) -> list[Cause]:
         """For a look-up, and the call to the provider that followed its miss."""
         key = self._builder.build(call.dialect, call.request)
         found = [*self._shared_entry(call, facts), *self._near_miss(call, facts, key)]

@@ -12,14 +12,14 @@ from replay.analysis.cache_model import (
     tokens_in,
 )
 from replay.analysis.causes.places import position
-from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.analysis.results import Cause
-from replay.analysis.wording import brief
-from replay.dialects.blocks import CONVERSE_MARKER
+from replay.analysis.stages import JudgedCall
+from replay.diagnosis.results import Cause
+from replay.model.blocks import CONVERSE_MARKER
+from replay.wording import brief
 
 
-def too_many_markers(node: Node) -> Iterator[Cause]:
+def too_many_markers(node: JudgedCall) -> Iterator[Cause]:
     most, found = node.rules.max_breakpoints, node.prompt.markers
     if most is not None and len(found) > most:
         yield Cause(
@@ -30,7 +30,7 @@ def too_many_markers(node: Node) -> Iterator[Cause]:
         )
 
 
-def why_not_cached(node: Node, tokens: int) -> list[Cause]:
+def why_not_cached(node: JudgedCall, tokens: int) -> list[Cause]:
     """For a call of `tokens` that neither read nor wrote."""
     rules, end, name = node.rules, cached_end(node), node.call.dialect.marker_name
     marked = tokens if end in (0, len(node.prompt.keys)) else tokens_in(node, end)
@@ -118,5 +118,5 @@ def unmarked_share(pair: Pair, end: int, tokens: int, *, inside_block: bool = Fa
     )
 
 
-def _marked_path(node: Node, end: int) -> str:
+def _marked_path(node: JudgedCall, end: int) -> str:
     return node.prompt.path(min(max(end, 1), len(node.prompt.keys)) - 1) if node.prompt.keys else ""

@@ -6,10 +6,10 @@ from xxhash import xxh32_intdigest
 
 from replay.analysis.diffing.alignment import Change
 from replay.analysis.pair import Pair
-from replay.analysis.results import Cause, Excerpt
-from replay.dialects.blocks import Block
-from replay.dialects.jsontext import dumps
-from replay.dialects.prompt import Prompt
+from replay.diagnosis.results import Cause, Excerpt
+from replay.model.blocks import Block
+from replay.model.jsontext import dumps
+from replay.model.prompt import Prompt
 
 _NOUNS = {"call": "tool call", "result": "tool result", "media": "attachment", "thinking": "reasoning block"}
 

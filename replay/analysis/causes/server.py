@@ -6,10 +6,10 @@ from replay.analysis.cache_model import Entry, last_use, lifetime, longest_lifet
 from replay.analysis.causes.places import position
 from replay.analysis.diffing.leaves import leaves
 from replay.analysis.pair import Pair
-from replay.analysis.results import Cause
-from replay.analysis.wording import brief, duration
-from replay.dialects.blocks import Block
-from replay.dialects.jsontext import as_dict, as_list, as_text
+from replay.diagnosis.results import Cause
+from replay.model.blocks import Block
+from replay.model.jsontext import as_dict, as_list, as_text
+from replay.wording import brief, duration
 
 _SAME_MOMENT_S = 1.0
 

@@ -7,13 +7,13 @@ from msgspec import Struct
 
 from replay.analysis.causes.places import position, variant_of
 from replay.analysis.diffing.texts import excerpt_of
-from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.analysis.results import Cause, Excerpt
-from replay.analysis.wording import brief
-from replay.dialects import marks
-from replay.dialects.base import Setting
-from replay.dialects.jsontext import Json, as_list, dumps
+from replay.analysis.stages import JudgedCall
+from replay.diagnosis.results import Cause, Excerpt
+from replay.model import placeholders
+from replay.model.dialect import Setting
+from replay.model.jsontext import Json, as_list, dumps
+from replay.wording import brief
 
 
 class SettingChange(Struct, frozen=True):
@@ -26,7 +26,7 @@ class SettingChange(Struct, frozen=True):
         return self.setting.path.replace("header:", "headers.")
 
 
-def setting_changes(old: Node, new: Node) -> list[SettingChange]:
+def setting_changes(old: JudgedCall, new: JudgedCall) -> list[SettingChange]:
     if old.call.dialect is not new.call.dialect:
         return []
     found = (
@@ -58,9 +58,9 @@ def setting_causes(pair: Pair, end: int) -> Iterator[Cause]:
         )
 
 
-def changed_model(old: Node, new: Node) -> tuple[str, str] | None:
+def changed_model(old: JudgedCall, new: JudgedCall) -> tuple[str, str] | None:
     """The two models, if they differ. An alias and its dated name are one model."""
-    if marks.may_be_equal((old.model, old.reply.model), (new.model, new.reply.model)):
+    if placeholders.may_be_equal((old.model, old.reply.model), (new.model, new.reply.model)):
         return None
     served = old.reply.model and new.reply.model
     both_dated = all(_undated(node.reply.model) != node.reply.model.rpartition("/")[2] for node in (old, new))
@@ -96,7 +96,7 @@ def _undated(model: str) -> str:
     return re.sub(r"[-@](?:\d{8}|\d{4}-\d\d-\d\d|latest|0)$", "", model.rpartition("/")[2])
 
 
-def _value(node: Node, setting: Setting) -> Json:
+def _value(node: JudgedCall, setting: Setting) -> Json:
     call = node.call
     if setting.path.startswith("header:"):
         header = call.envelope.headers.get(setting.path.removeprefix("header:"))
@@ -113,7 +113,7 @@ def _differs(change: SettingChange) -> bool:
     # A schema is rendered, so the order of its keys counts.
     ordered = "format" in change.path.lower() or "schema" in change.path.lower()
     if change.before != change.after:
-        return not marks.may_be_equal(change.before, change.after)
+        return not placeholders.may_be_equal(change.before, change.after)
     return ordered and _schema_text(change.before) != _schema_text(change.after)
 
 

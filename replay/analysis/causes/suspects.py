@@ -7,10 +7,10 @@ from replay.analysis.causes.identity import has_other_keys
 from replay.analysis.causes.places import position
 from replay.analysis.diffing.texts import CUT_BY_LOGGER, text_differences
 from replay.analysis.pair import Pair
-from replay.analysis.results import Cause
-from replay.analysis.wording import duration
-from replay.dialects.blocks import Block
-from replay.dialects.jsontext import as_list, as_text, dig
+from replay.diagnosis.results import Cause
+from replay.model.blocks import Block
+from replay.model.jsontext import as_list, as_text, dig
+from replay.wording import duration
 
 
 def suspects(pair: Pair, end: int) -> Iterator[Cause]:

@@ -6,9 +6,9 @@ from replay.analysis.cache_model import ESTIMATE_MARGIN, lifetime, prompt_tokens
 from replay.analysis.causes.places import position
 from replay.analysis.diffing.sequences import common_ends, common_prefix
 from replay.analysis.diffing.texts import excerpt_of
-from replay.analysis.node import Node
-from replay.analysis.results import Cause
-from replay.dialects import marks
+from replay.analysis.stages import JudgedCall
+from replay.diagnosis.results import Cause
+from replay.model import placeholders
 
 _MOST_VARYING = 600  # Characters.
 _LEAST_SHARED_TOKENS = 1024
@@ -19,9 +19,9 @@ class VaryingStarts:
     """Two such prompts may be two agents. From the third on, the text is taken to vary with the request."""
 
     def __init__(self) -> None:
-        self._recent: dict[tuple[str, str, str], deque[Node]] = {}
+        self._recent: dict[tuple[str, str, str], deque[JudgedCall]] = {}
 
-    def advice(self, node: Node) -> Cause | None:
+    def advice(self, node: JudgedCall) -> Cause | None:
         """For a call that continues none."""
         kin = (node.call.envelope.agent, node.call.envelope.tenant, node.model)
         recent = self._recent[kin] = self._recent.pop(kin, deque(maxlen=2))
@@ -35,8 +35,8 @@ class VaryingStarts:
         return cause if all(other and other.path == cause.path for other in others) else None
 
 
-def _behind_varying_text(old: Node, new: Node) -> Cause | None:
-    if marks.other_keys(old.masked_with, new.masked_with):
+def _behind_varying_text(old: JudgedCall, new: JudgedCall) -> Cause | None:
+    if placeholders.other_keys(old.masked_with, new.masked_with):
         return None
     before, after = old.prompt, new.prompt
     index = common_prefix(before.keys, after.keys)

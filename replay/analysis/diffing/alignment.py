@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from replay.analysis.diffing.sequences import common_ends
 from replay.analysis.diffing.texts import overlap, text_differences
-from replay.dialects.blocks import Block
-from replay.dialects.marks import hidden_in
-from replay.dialects.prompt import Prompt
+from replay.model.blocks import Block
+from replay.model.placeholders import hidden_in
+from replay.model.prompt import Prompt
 
 _MAX_COMPARISONS = 400
 _SHORTEST_VERSION = 8  # "hi" and "thanks" are part of too many other texts.

@@ -9,8 +9,8 @@ from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
 
 from replay.analysis.diffing.texts import Difference, excerpt_of, text_differences
-from replay.dialects import marks
-from replay.dialects.jsontext import Json, dumps
+from replay.model.jsontext import Json, dumps
+from replay.regex import compiled
 
 if TYPE_CHECKING:
     from deepdiff.operator import BaseOperatorPlus
@@ -92,7 +92,7 @@ def readable(value: Json, *, as_json: bool = False) -> str:
             value = json.dumps(value, indent=2, ensure_ascii=False)
         except RecursionError:
             value = dumps(value).decode()
-    return marks.pattern(f"(?<![A-Za-z0-9+/_-]){_BLOB}").sub(_describe_blob, value) if _may_hold_blob(value) else value
+    return compiled(f"(?<![A-Za-z0-9+/_-]){_BLOB}").sub(_describe_blob, value) if _may_hold_blob(value) else value
 
 
 def _may_hold_blob(text: str) -> bool:
@@ -101,7 +101,7 @@ def _may_hold_blob(text: str) -> bool:
 
 
 def _has_blob(*texts: str) -> bool:
-    return any(len(text) >= 200 and (found := marks.pattern(_BLOB).match(text)) and _is_blob(found) for text in texts)
+    return any(len(text) >= 200 and (found := compiled(_BLOB).match(text)) and _is_blob(found) for text in texts)
 
 
 def _is_blob(found: re.Match[str]) -> bool:

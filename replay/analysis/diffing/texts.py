@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from replay.analysis.diffing.sequences import common_ends, common_prefix
 from replay.analysis.diffing.volatile import steady, volatile_kind
-from replay.analysis.results import Excerpt
-from replay.dialects import marks
-from replay.dialects.jsontext import dumps, parse_or_none
+from replay.diagnosis.results import Excerpt
+from replay.model import placeholders
+from replay.model.jsontext import dumps, parse_or_none
+from replay.regex import compiled
 
 Nature = Literal["volatile", "key-order", "shuffled", "spelling", "edit", "unseen"]
 
@@ -163,7 +164,7 @@ def _what_else(before: str, after: str) -> tuple[Nature, str]:
 
         if unicodedata.normalize("NFKC", before) == unicodedata.normalize("NFKC", after):
             return "spelling", "only the Unicode form differs"
-        invisible = marks.pattern("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe0f\ufeff]")
+        invisible = compiled("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe0f\ufeff]")
         if invisible.sub("", before) == invisible.sub("", after):
             return "spelling", "only invisible characters differ"
     return "edit", ""
@@ -177,7 +178,7 @@ def _shape(before: str, places: list[Stretch]) -> str:
 
 def _behind_marks(before: str, after: str) -> Difference | None:
     """A difference in what a logger or our redaction left is no evidence of one in what was sent."""
-    if (old := marks.hidden_in(before)) and (new := marks.hidden_in(after)):
+    if (old := placeholders.hidden_in(before)) and (new := placeholders.hidden_in(after)):
         if old["key"] != new["key"]:
             return Difference("unseen", MASKED_OTHERWISE)
         return Difference("volatile", "value") if old["steady"] == new["steady"] else Difference("edit")
@@ -186,14 +187,14 @@ def _behind_marks(before: str, after: str) -> Difference | None:
     if "[redacted:" in near:
         if _may_stand_for(before, after) or _may_stand_for(after, before):
             return Difference("unseen", MASKED_OTHERWISE)
-    elif any(hint in near.lower() for hint in marks.FOREIGN_HINTS) and _equal_around(before, after):
+    elif any(hint in near.lower() for hint in placeholders.FOREIGN_HINTS) and _equal_around(before, after):
         return Difference("unseen", CUT_BY_LOGGER)
     return None
 
 
 def _may_stand_for(masked: str, other: str) -> bool:
     """Whether each placeholder could hide what the other text has there. One under the same key can be compared."""
-    ours, done, at = marks.pattern(marks.REDACTED), 0, 0
+    ours, done, at = compiled(placeholders.REDACTED), 0, 0
     found = list(ours.finditer(masked))
     for mark, following in zip_longest(found, found[1:]):
         if not other.startswith(masked[done : mark.start()], at):
@@ -218,14 +219,14 @@ def _is_one_value(text: str, mark: re.Match[str]) -> bool:
 
 def _equal_around(before: str, after: str) -> bool:
     """Whether one text could be the other, with each of its marks standing for anything."""
-    theirs = marks.pattern(f"{marks.CUT}|{marks.MASKED}")
-    if marks.true_size(dumps(before)) != marks.true_size(dumps(after)) and all(
-        marks.pattern(marks.CUT).search(text) for text in (before, after)
+    theirs = compiled(f"{placeholders.CUT}|{placeholders.MASKED}")
+    if placeholders.true_size(dumps(before)) != placeholders.true_size(dumps(after)) and all(
+        compiled(placeholders.CUT).search(text) for text in (before, after)
     ):
         return False  # Both were cut, and the marks say that their lengths differed.
     if theirs.sub("", before) == theirs.sub("", after):
         return True
-    cut = marks.pattern(marks.CUT)
+    cut = compiled(placeholders.CUT)
     return any(
         (found := cut.search(short))
         and whole.startswith(short[: found.start()])

@@ -2,7 +2,7 @@
 
 import re
 
-from replay.dialects import marks
+from replay.regex import compiled
 
 _MONTH = (
     r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t(?:ember)?)?"
@@ -37,7 +37,7 @@ _CONTEXT = 48
 
 def steady(text: str) -> str:
     """The text with each volatile value blanked."""
-    return marks.pattern(_PATTERN).sub(_blank, text)
+    return compiled(_PATTERN).sub(_blank, text)
 
 
 def volatile_kind(text: str, start: int, end: int, replacement: str) -> str | None:
@@ -49,13 +49,13 @@ def volatile_kind(text: str, start: int, end: int, replacement: str) -> str | No
     old, new = lead + text[start:end] + trail, lead + replacement + trail
     if steady(old) != steady(new):
         return None
-    kinds = (found.lastgroup for found in marks.pattern(_PATTERN).finditer(new) if found.end() >= len(lead))
+    kinds = (found.lastgroup for found in compiled(_PATTERN).finditer(new) if found.end() >= len(lead))
     return (next(kinds, None) or "value").replace("_", " ")
 
 
 def _blank(found: re.Match[str]) -> str:
     if found.lastgroup == "counter":
         words = found.string[max(found.start() - 16, 0) : found.start()]
-        if marks.pattern(_STATED_LIMIT).search(words):
+        if compiled(_STATED_LIMIT).search(words):
             return found[0]
     return "\0"

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from replay.analysis.cache_model import SHORTEST_LIFETIME_S
-from replay.analysis.node import Node
 from replay.analysis.pair import Pair
+from replay.analysis.stages import JudgedCall
 
 _ALIKE_KEPT = 64  # Many conversations open with the same words, and only the latest of them are still going.
 
@@ -13,22 +13,22 @@ class Histories:
     """Calls by a hash of their history, so that each question takes one look-up."""
 
     def __init__(self) -> None:
-        self._calls: dict[int, list[Node]] = {}
+        self._calls: dict[int, list[JudgedCall]] = {}
 
-    def remember(self, node: Node) -> None:
+    def remember(self, node: JudgedCall) -> None:
         alike = self._calls.setdefault(node.history_hash, [])
         alike.append(node)
         del alike[:-_ALIKE_KEPT]
 
-    def forget(self, node: Node) -> None:
+    def forget(self, node: JudgedCall) -> None:
         if others := [other for other in self._calls.pop(node.history_hash, ()) if other is not node]:
             self._calls[node.history_hash] = others
 
-    def repeated_by(self, node: Node) -> list[Node]:
+    def repeated_by(self, node: JudgedCall) -> list[JudgedCall]:
         """The latest calls that may have had the very same history."""
         return self._calls.get(node.history_hash, [])
 
-    def extended_by(self, node: Node, nearby: Iterable[Node]) -> Pair | None:
+    def extended_by(self, node: JudgedCall, nearby: Iterable[JudgedCall]) -> Pair | None:
         """The call to whose history and reply this one only adds a turn. `nearby` are calls of its own session."""
         prompt = node.keyless_prompt
         if prompt.is_opening:
@@ -54,7 +54,7 @@ class Histories:
         return own[0]
 
 
-def _preference(other: Node, node: Node) -> tuple[bool, bool, bool, int]:
+def _preference(other: JudgedCall, node: JudgedCall) -> tuple[bool, bool, bool, int]:
     own_session = other.call.session == node.call.session
     # So that preferring an older call never makes it look expired.
     is_recent = (node.call.started or 0) - (other.call.started or 0) < SHORTEST_LIFETIME_S

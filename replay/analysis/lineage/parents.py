@@ -7,9 +7,9 @@ from replay.analysis.causes.compaction import find_summary
 from replay.analysis.diffing.alignment import likeness
 from replay.analysis.lineage.histories import Histories
 from replay.analysis.lineage.sources import Sources
-from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.dialects.blocks import STOCK_SIZE, Block
+from replay.analysis.stages import JudgedCall
+from replay.model.blocks import STOCK_SIZE, Block
 
 _RECENT = 4
 _ENOUGH_SHARE = 0.2
@@ -23,16 +23,16 @@ class Lineage:
     def __init__(self, histories: Histories) -> None:
         self._histories = histories
         self._sources = Sources()
-        self._by_head: dict[int, Node] = {}
-        self._by_first_message: dict[int, Node] = {}
-        self._by_name: dict[str, Node] = {}
-        self._recent: deque[Node] = deque(maxlen=_RECENT)
+        self._by_head: dict[int, JudgedCall] = {}
+        self._by_first_message: dict[int, JudgedCall] = {}
+        self._by_name: dict[str, JudgedCall] = {}
+        self._recent: deque[JudgedCall] = deque(maxlen=_RECENT)
 
-    def named(self, name: str) -> Node | None:
+    def named(self, name: str) -> JudgedCall | None:
         """The call behind a reply's id, or the latest in a conversation on the server."""
         return self._by_name.get(name)
 
-    def remember(self, node: Node, pair: Pair | None) -> None:
+    def remember(self, node: JudgedCall, pair: Pair | None) -> None:
         self._histories.remember(node)
         self._sources.remember(node, pair)
         self._by_head[node.head_hash] = self._by_first_message[_first_message(node)] = node
@@ -45,7 +45,7 @@ class Lineage:
         if held and held[0] == "conversation":
             self._by_name[held[1]] = node
 
-    def find(self, node: Node) -> Pair | None:
+    def find(self, node: JudgedCall) -> Pair | None:
         """An edit is looked for only if no call's history is there unchanged."""
         if node.held_from:
             return Pair(node.held_from, node)
@@ -76,7 +76,7 @@ class Lineage:
         pair.continues = extended.continues and pair.same_history
         return pair
 
-    def _closest(self, node: Node, nearby: list[Node]) -> Pair | None:
+    def _closest(self, node: JudgedCall, nearby: list[JudgedCall]) -> Pair | None:
         """The call of this session that shares the most, wherever in the prompt that sits."""
         if nearby and self._plainly_continues(pair := Pair(nearby[0], node)):
             return self._with_summary(pair)
@@ -170,7 +170,7 @@ class Lineage:
         return pair.new.offsets[pair.common] + equal + _nearly_shared(gone, come)
 
 
-def _first_message(node: Node) -> int:
+def _first_message(node: JudgedCall) -> int:
     prompt = node.prompt
     return hash(tuple(prompt.keys[prompt.history_start : prompt.history_start + 1]))
 

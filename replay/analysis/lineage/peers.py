@@ -4,10 +4,10 @@ from collections import defaultdict, deque
 
 from replay.analysis.cache_model import lifetime
 from replay.analysis.causes.edits import is_accidental
-from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.dialects import marks
-from replay.dialects.jsontext import utf8
+from replay.analysis.stages import JudgedCall
+from replay.model import placeholders
+from replay.model.jsontext import utf8
 
 _RECENT = 12
 _VOLATILE_BYTES, _VOLATILE_SHARE = 200, 0.02  # Heads whose sizes differ by more are not worth aligning.
@@ -16,11 +16,11 @@ _UNSTATED_LIFETIME = 3600
 
 class Peers:
     def __init__(self) -> None:
-        self._by_head: dict[int, Node] = {}
-        self._recent: dict[int, deque[Node]] = {}
+        self._by_head: dict[int, JudgedCall] = {}
+        self._recent: dict[int, deque[JudgedCall]] = {}
         self._hashes: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)
 
-    def remember(self, node: Node) -> None:
+    def remember(self, node: JudgedCall) -> None:
         kin, head = _hashes(node)
         self._hashes[node.call.session].add((kin, head))
         self._by_head[head] = node
@@ -36,7 +36,7 @@ class Peers:
             if others := [node for node in self._recent.pop(kin, ()) if node.call.session != session]:
                 self._recent[kin] = deque(others, _RECENT)
 
-    def find(self, node: Node) -> Pair | None:
+    def find(self, node: JudgedCall) -> Pair | None:
         if not node.prompt.history_start:
             return None
         kin, head = _hashes(node)
@@ -50,16 +50,16 @@ class Peers:
         return None
 
 
-def _hashes(node: Node) -> tuple[int, int]:
+def _hashes(node: JudgedCall) -> tuple[int, int]:
     prompt, envelope = node.prompt, node.call.envelope
-    names = marks.keyless(utf8(f"{envelope.agent}\0{envelope.tenant}\0{node.model}\0{node.host}"))
+    names = placeholders.keyless(utf8(f"{envelope.agent}\0{envelope.tenant}\0{node.model}\0{node.host}"))
     kin = hash((names, prompt.tools_end, prompt.history_start))
     return kin, hash((kin, node.head_hash))
 
 
 def _same_agent(pair: Pair) -> bool:
     """Equal tools and system prompt, volatile values and order aside."""
-    if not marks.may_be_equal(pair.parent.call.envelope.agent, pair.child.call.envelope.agent):
+    if not placeholders.may_be_equal(pair.parent.call.envelope.agent, pair.child.call.envelope.agent):
         return False
     if pair.same_head:
         return True

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from itertools import islice
 
 from replay.analysis.diffing.alignment import is_version, likeness
-from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.dialects.blocks import STOCK_SIZE, Block
+from replay.analysis.stages import JudgedCall
+from replay.model.blocks import STOCK_SIZE, Block
 
 _TAIL = 96  # How many of a history's last blocks are indexed and looked up.
 _MOST_HOLDERS = 3
@@ -21,7 +21,7 @@ class Sources:
     """
 
     def __init__(self) -> None:
-        self._latest: dict[int, Node] = {}
+        self._latest: dict[int, JudgedCall] = {}
         """By a block's key, and by its ident."""
         self._stock: set[int] = set()
         self._scripted: set[int] = set()
@@ -29,7 +29,7 @@ class Sources:
         self._lacks_calls = False
         """Some conversation has come into view midway, so a text that we have met once may be common."""
 
-    def remember(self, node: Node, pair: Pair | None) -> None:
+    def remember(self, node: JudgedCall, pair: Pair | None) -> None:
         prompt = node.prompt
         oldest = max(len(prompt.keys) - _TAIL, prompt.history_start)
         if pair and pair.continues:
@@ -53,10 +53,10 @@ class Sources:
     def is_stock(self, block: Block) -> bool:
         return block.key in self._stock
 
-    def holders(self, node: Node) -> list[Node]:
+    def holders(self, node: JudgedCall) -> list[JudgedCall]:
         """The calls that last brought this one's newest blocks, from the end backwards, particular blocks first."""
-        particular: dict[Node, None] = {}
-        stock: dict[Node, None] = {}
+        particular: dict[JudgedCall, None] = {}
+        stock: dict[JudgedCall, None] = {}
         for _, block in islice(node.prompt.blocks_backwards(), _TAIL):
             known = block.key if block.key in self._latest else block.ident
             if holder := self._latest.get(known):
@@ -122,13 +122,13 @@ def _hashes(blocks: Iterable[Block]) -> set[int]:
     return {each for block in blocks for each in (block.key, block.ident)}
 
 
-def _latest_turn(node: Node) -> Node:
+def _latest_turn(node: JudgedCall) -> JudgedCall:
     for _ in range(_TAIL):
         node = node.successor or node
     return node
 
 
-def _from_elsewhere(again: set[int], node: Node, pair: Pair | None) -> set[int]:
+def _from_elsewhere(again: set[int], node: JudgedCall, pair: Pair | None) -> set[int]:
     """A conversation that says "OK" again, or edits a block of its own, shows nothing about other conversations."""
     if pair is None or not pair.continues:
         return again

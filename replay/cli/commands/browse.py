@@ -13,7 +13,7 @@ from replay.errors import ReplayError
 @options.shared
 def command(target: str | None, within: str | None) -> None:
     """Open the TUI on the first miss. `replay [TARGET]` does the same."""
-    from replay.store.targets import resolve
+    from replay.ingest.targets import resolve
 
     resolve(target, Path(within) if within else None)
     if not terminal.is_interactive():

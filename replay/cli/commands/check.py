@@ -7,8 +7,8 @@ from replay.cli import options, terminal
 from replay.errors import ReplayError
 
 if TYPE_CHECKING:
-    from replay.analysis.alerts import Policy
     from replay.loading import Opened
+    from replay.monitor.alerts import Policy
 
 
 def _rate(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
@@ -69,9 +69,9 @@ def command(
 
 
 def _policy(accept: Sequence[str], warn_below: float | None, critical_below: float | None) -> "Policy":
-    from replay.analysis.alerts import Policy
+    from replay.config import load_config
+    from replay.monitor.alerts import Policy
     from replay.report.codes import known_code
-    from replay.store.config import load_config
 
     config, usual = load_config(), Policy()
     warn = next(rate for rate in (warn_below, config.warn_below, usual.warn_below) if rate is not None)
@@ -83,24 +83,26 @@ def _policy(accept: Sequence[str], warn_below: float | None, critical_below: flo
 
 
 def _check(opened: "Opened", policy: "Policy", form: str) -> int:
-    from replay.analysis.alerts import alerts_of
-    from replay.analysis.findings import totals_of
-    from replay.analysis.results import SCHEMA
     from replay.cli.printing import print_alerts
+    from replay.diagnosis.findings import totals_of
+    from replay.diagnosis.results import SCHEMA
+    from replay.monitor.alerts import alerts_of
     from replay.report.alert_text import verdict_line
 
     if opened.too_new:  # CI must not stay green while the calls of upgraded workers go unread.
         raise opened.too_new
-    alerts, totals = alerts_of(opened.calls, opened.case.reports, policy), totals_of(opened.calls)
-    nodes = opened.case.nodes
+    alerts, totals = alerts_of(opened.calls, opened.diagnosed.reports, policy), totals_of(opened.calls)
+    nodes = opened.diagnosed.nodes
     if not alerts and totals.errors == totals.calls:
         from replay.report.scrubbing import scrubbed
 
         last = scrubbed(opened.calls[-1], nodes.get(opened.calls[-1].id))
         raise ReplayError(f"no call succeeded, so there is nothing to check. The last: {last.error}")
     if form == "json":
-        terminal.show_json({"schema": SCHEMA, "alerts": alerts, "totals": totals, "warnings": opened.case.warnings})
+        terminal.show_json(
+            {"schema": SCHEMA, "alerts": alerts, "totals": totals, "warnings": opened.diagnosed.warnings}
+        )
     else:
         terminal.show([verdict_line(alerts, totals)], page=False)
-        print_alerts(alerts, opened.case.reports, lambda call: nodes.get(call.id), opened.target, form)
+        print_alerts(alerts, opened.diagnosed.reports, lambda call: nodes.get(call.id), opened.target, form)
     return 1 if alerts else 0

@@ -8,8 +8,8 @@ from replay.cli import options, terminal
 def command() -> None:
     """Record and diagnose a sample agent. Needs no key and no network."""
     from replay.cli.printing import print_diagnosis
+    from replay.folders import capture_folder
     from replay.rerun.demo import SESSION, record_demo
-    from replay.store.places import capture_folder
 
     record_demo(capture_folder())
     terminal.tell(

@@ -5,7 +5,7 @@ import click
 from replay.cli import options, terminal
 
 if TYPE_CHECKING:
-    from replay.analysis.comparison import Comparison
+    from replay.diagnosis.comparison import Comparison
     from replay.loading import Opened
 
 
@@ -38,13 +38,13 @@ def command(
 
     For a session, the call is its first miss. OTHER is any call, or a turn number in the same session.
     """
-    from replay.analysis.results import SCHEMA
+    from replay.diagnosis.results import SCHEMA
     from replay.report.diff_layout import Look, diff_rows
     from replay.report.diff_text import SPLIT_FROM_WIDTH, diff_lines, diff_title
 
     opened = options.open_and_warn(target, within)
     call = opened.one_call()
-    comparison = opened.case.compare(call.id) if other is None else _against(opened, call.id, other, within)
+    comparison = opened.diagnosed.compare(call.id) if other is None else _against(opened, call.id, other, within)
     causes = call.causes if comparison.before == call.parent else []
     if as_json:
         terminal.show_json(
@@ -66,15 +66,15 @@ def command(
 
 
 def _against(opened: "Opened", call: str, other: str, within: str | None) -> "Comparison":
-    from replay.analysis.comparison import compare
+    from replay.diagnosis.comparison import compare
 
-    case = opened.case
-    if other.isdecimal() and other not in case.sessions:
-        other = f"{case.reports[call].session}:{other}"
-    if other in case.reports:
-        return case.compare(call, other)
-    known_session = other.rpartition(":")[0] in case.sessions or other in case.sessions
+    diagnosed = opened.diagnosed
+    if other.isdecimal() and other not in diagnosed.sessions:
+        other = f"{diagnosed.reports[call].session}:{other}"
+    if other in diagnosed.reports:
+        return diagnosed.compare(call, other)
+    known_session = other.rpartition(":")[0] in diagnosed.sessions or other in diagnosed.sessions
     elsewhere = options.open_and_warn(
         other, within or (str(opened.target.within or opened.target.path) if known_session else None)
     )
-    return compare(elsewhere.case.node(elsewhere.one_call().id), case.node(call))
+    return compare(elsewhere.diagnosed.node(elsewhere.one_call().id), diagnosed.node(call))

@@ -11,7 +11,7 @@ def command(code: str | None, as_json: bool) -> None:
     """Explain a cause's code, with a broken example and its repair."""
     from msgspec.structs import asdict
 
-    from replay.analysis.results import SCHEMA
+    from replay.diagnosis.results import SCHEMA
     from replay.report.codes import known_code
     from replay.report.explanations import EXPLANATIONS, explanation_lines
     from replay.report.lines import Span, table

@@ -35,7 +35,7 @@ def command(
 
     The suffix of FILE picks the format: Markdown for an issue, one HTML page, or a bundle that opens as a TARGET.
     """
-    from replay.report.export.files import checked_format, export, render
+    from replay.export.files import checked_format, export, render
 
     if full and no_content:
         raise click.UsageError("--full adds all the text and --no-content leaves it all out: choose one")
@@ -44,8 +44,8 @@ def command(
         checked_format(Path(output), force=force)  # Before a long load.
     opened = options.open_and_warn(target, within, since, until, agent)
     if output == "-":
-        data, told = render(opened.case, opened.calls, "markdown", content=content, masks=masks)
+        data, told = render(opened.diagnosed, opened.calls, "markdown", content=content, masks=masks)
         terminal.write(data)
     else:
-        told = export(opened.case, opened.calls, Path(output), force=force, content=content, masks=masks)
+        told = export(opened.diagnosed, opened.calls, Path(output), force=force, content=content, masks=masks)
     terminal.tell(told)

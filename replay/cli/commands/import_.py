@@ -8,7 +8,7 @@ import click
 from replay.cli import options, terminal
 
 if TYPE_CHECKING:
-    from replay.store.importer import Importer
+    from replay.ingest.importer import Importer
 
 _STEPS_PER_FILE = 1000
 
@@ -22,12 +22,12 @@ def command(paths: tuple[Path, ...], as_json: bool) -> None:
 
     A PATH is a file in any format that replay reads, or a folder of them. Importing again adds only what is new.
     """
-    from replay.analysis.results import SCHEMA
+    from replay.diagnosis.results import SCHEMA
     from replay.errors import ReplayError
-    from replay.store.importer import Importer
-    from replay.store.masking.keys import Key
-    from replay.store.masking.masker import Masker
-    from replay.store.places import capture_folder
+    from replay.folders import capture_folder
+    from replay.ingest.importer import Importer
+    from replay.masking.keys import Key
+    from replay.masking.masker import Masker
 
     folder = capture_folder()
     importer = Importer(folder, Masker(Key.of_user()))
@@ -50,7 +50,7 @@ def command(paths: tuple[Path, ...], as_json: bool) -> None:
 
 
 def _copy(importer: "Importer", paths: tuple[Path, ...]) -> None:
-    from replay.store.targets import log_files
+    from replay.ingest.targets import log_files
 
     files = [(found, found != path) for path in paths for found in log_files(path)]
     steps, hidden = len(files) * _STEPS_PER_FILE, not sys.stderr.isatty()
@@ -65,7 +65,7 @@ def _copy(importer: "Importer", paths: tuple[Path, ...]) -> None:
 
 
 def _summarise(importer: "Importer", folder: Path) -> None:
-    from replay.analysis.wording import counted, listed
+    from replay.wording import counted, listed
 
     sessions = list(importer.added)
     if not sessions:

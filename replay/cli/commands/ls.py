@@ -13,12 +13,14 @@ def command(
     target: str | None, within: str | None, since: float | None, until: float | None, agent: str | None, as_json: bool
 ) -> None:
     """List sessions, or one session's turns."""
-    from replay.analysis.results import SCHEMA
+    from replay.diagnosis.results import SCHEMA
     from replay.report.listings import session_table, turn_table
 
     opened = options.open_and_warn(target, within, since, until, agent)
-    summaries = opened.case.summaries([*opened.calls, *opened.reruns])
-    one_session = opened.session is not None or (len(opened.case.sessions) == 1 and not opened.target.path.is_dir())
+    summaries = opened.diagnosed.summaries([*opened.calls, *opened.reruns])
+    one_session = opened.session is not None or (
+        len(opened.diagnosed.sessions) == 1 and not opened.target.path.is_dir()
+    )
     if as_json:
         terminal.show_json({"schema": SCHEMA, "sessions": summaries} | ({"calls": opened.calls} if one_session else {}))
     else:

@@ -18,11 +18,11 @@ def command(url: str, port: int, host: str) -> None:
     from urllib.parse import urlsplit
 
     from replay.errors import ReplayError
+    from replay.folders import capture_folder
     from replay.record.proxy.forwarding import forward
     from replay.record.proxy.serving import Server, listen, url_of
     from replay.record.proxy.upstream import Upstream, is_loopback
     from replay.record.recorder import Recorder
-    from replay.store.places import capture_folder
 
     upstream, recorder, listener = Upstream(url), Recorder(capture_folder()), listen(host, port)
     address, port = listener.getsockname()[:2]

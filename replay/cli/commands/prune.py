@@ -17,7 +17,7 @@ _UNITS = "BKMGT"
 
 
 def _age(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
-    from replay.store.times import parse_duration
+    from replay.ingest.times import parse_duration
 
     try:
         return None if text is None else parse_duration(text)
@@ -50,9 +50,9 @@ def command(
 
     Only whole sessions go, and only files that replay recorded. It is safe while programs are recording.
     """
-    from replay.analysis.wording import counted
-    from replay.store.places import capture_folder
+    from replay.folders import capture_folder
     from replay.store.pruning import outdated, remove, stored_sessions
+    from replay.wording import counted
 
     if older_than is None and max_size is None:
         raise click.UsageError("say what to delete, with --older-than 7d or --max-size 2GB")
@@ -94,14 +94,14 @@ def _show_plan(folder: Path, chosen: Sequence["StoredSession"], sessions: Sequen
 
 
 def _show_json(chosen: Sequence["StoredSession"], kept: int, dry_run: bool) -> None:
-    from replay.analysis.results import SCHEMA
+    from replay.diagnosis.results import SCHEMA
 
     listed = [{"session": s.name, "size_bytes": s.size, "written_unix_s": s.written} for s in chosen]
     terminal.show_json({"schema": SCHEMA, "dry_run": dry_run, "sessions": listed, "kept_sessions": kept})
 
 
 def _amount(sessions: Sequence["StoredSession"]) -> str:
-    from replay.analysis.wording import counted
+    from replay.wording import counted
 
     return f"{counted(len(sessions), 'session')} ({_bytes(sum(session.size for session in sessions))})"
 

@@ -74,6 +74,9 @@ def command(
     """
     from replay.cli.printing import print_diagnosis
     from replay.errors import ReplayError
+    from replay.folders import capture_folder
+    from replay.masking.keys import Key
+    from replay.masking.masker import Masker
     from replay.record.recorder import Recorder
     from replay.report.resend_text import plan_text, spent_text
     from replay.rerun.fixes.remedies import remedies
@@ -81,21 +84,18 @@ def command(
     from replay.rerun.resend.destination import checked_destination, read_key
     from replay.rerun.resend.planning import addressed, calls_to_send, plan_resend
     from replay.rerun.resend.sending import Sender
-    from replay.store.masking.keys import Key
-    from replay.store.masking.masker import Masker
-    from replay.store.places import capture_folder
 
     target, codes = fix_option.target_and_codes(words, fix, within)
     if target is None:
         raise click.UsageError("name the TARGET to send again: a session, SESSION:TURN or a file")
     opened = options.open_and_warn(target, within)
-    calls = calls_to_send(opened.case, opened.calls, one_turn=opened.turn is not None)
+    calls = calls_to_send(opened.diagnosed, opened.calls, one_turn=opened.turn is not None)
     masker, budget = Masker(Key.of_user()), Budget(max_usd, max_tokens)
-    plan = plan_resend(opened.case, calls, codes, masker)
+    plan = plan_resend(opened.diagnosed, calls, codes, masker)
     destination = checked_destination(to, allow_http=allow_http)
     key = read_key(key_env, destination)
-    requests = addressed(plan, opened.case, destination)
-    terminal.tell(*plan_text(plan, requests, budget, key_env, *remedies(opened.case, calls, codes or ())))
+    requests = addressed(plan, opened.diagnosed, destination)
+    terminal.tell(*plan_text(plan, requests, budget, key_env, *remedies(opened.diagnosed, calls, codes or ())))
     budget.check(calls[0].id, requests[0].worst, requests[0].rates)
     if not yes:
         if not sys.stdin.isatty():
@@ -106,21 +106,21 @@ def command(
         sender.send_all(requests)
     finally:  # What was paid for is diagnosed, whatever stopped the rest.
         if resent := _open_sessions(capture_folder(), [request.names.session for request in requests]):
-            terminal.tell(spent_text(budget, list(resent.case.sessions)), "")
+            terminal.tell(spent_text(budget, list(resent.diagnosed.sessions)), "")
             print_diagnosis(resent, as_json=as_json, page=False)
     if resent is None or all(call.verdict == "error" for call in resent.calls):
         raise ReplayError("no call was both answered and recorded")
 
 
 def _open_sessions(folder: "Path", names: list[str]) -> "Opened | None":
-    from replay.analysis.case import Case
+    from replay.diagnosis.diagnosed import DiagnosedLog
+    from replay.folders import session_folder
+    from replay.ingest import targets
     from replay.loading import new_engine, select
-    from replay.store import targets
     from replay.store.disk import background
-    from replay.store.places import session_folder
 
     background.flush()
-    case = Case(new_engine())
+    diagnosed = DiagnosedLog(new_engine())
     places = (session_folder(folder, name) for name in dict.fromkeys(names))
-    case.add(call for place in places if place.is_dir() for call in targets.read(place).calls)
-    return select(targets.Target(folder, within=folder), case) if case.reports else None
+    diagnosed.add(call for place in places if place.is_dir() for call in targets.read(place).calls)
+    return select(targets.Target(folder, within=folder), diagnosed) if diagnosed.reports else None

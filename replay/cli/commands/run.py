@@ -7,7 +7,7 @@ from replay.cli import options, terminal
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from replay.analysis.results import Diagnosis
+    from replay.diagnosis.results import Diagnosis
     from replay.record.run.wishes import Wishes
 
 
@@ -42,9 +42,9 @@ def command(program: tuple[str, ...], target: str | None, within: str | None) ->
 
 
 def _record(program: tuple[str, ...], journal: str, wishes: "Wishes") -> int:
+    from replay.folders import capture_folder
     from replay.record.run.recording import recording
     from replay.report.run_text import NOTHING_RECORDED, verdict_line
-    from replay.store.places import capture_folder
 
     with recording(capture_folder().absolute(), journal, wishes, _warn) as environment:
         status = _launch(program, environment)
@@ -55,17 +55,17 @@ def _record(program: tuple[str, ...], journal: str, wishes: "Wishes") -> int:
 def _rerun(program: tuple[str, ...], target: str, within: str | None, journal: str, wishes: "Wishes") -> int:
     from contextlib import suppress
 
+    from replay.folders import capture_folder
     from replay.report import run_text
     from replay.rerun.offline.surroundings import Rerun
-    from replay.store.places import capture_folder
 
     opened = options.open_and_warn(target, within)
-    rerun = Rerun(opened.case.sent(opened.calls), capture_folder().absolute(), wishes)
+    rerun = Rerun(opened.diagnosed.sent(opened.calls), capture_folder().absolute(), wishes)
 
     def line(diagnosis: "Diagnosis") -> str:
         # A program that stopped early has not mended the misses that it never came to.
         used = [node.report for node in sorted(rerun.replies.used, key=lambda node: node.order)]
-        before = opened.case.diagnosis([call for call in used if not run_text.cause_beyond_reruns(call)])
+        before = opened.diagnosed.diagnosis([call for call in used if not run_text.cause_beyond_reruns(call)])
         return run_text.comparison_line(before, diagnosis, used, len(rerun.replies.paired()))
 
     terminal.tell(run_text.opening_line(rerun.keys.names()))

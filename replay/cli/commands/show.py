@@ -12,7 +12,7 @@ from replay.errors import ReplayError
 @options.shared
 def command(target: str, within: str | None, raw: bool, as_json: bool) -> None:
     """Show one call: its facts, its causes and its blocks."""
-    from replay.analysis.results import SCHEMA
+    from replay.diagnosis.results import SCHEMA
     from replay.report.lines import visible
     from replay.report.listings import block_table, call_facts
     from replay.report.pictures import prefix_lines
@@ -21,9 +21,9 @@ def command(target: str, within: str | None, raw: bool, as_json: bool) -> None:
 
     opened = options.open_and_warn(target, within)
     call = opened.one_call()
-    node = opened.case.nodes.get(call.id)
+    node = opened.diagnosed.nodes.get(call.id)
     if raw:
-        request = opened.case.node(call.id).call.request
+        request = opened.diagnosed.node(call.id).call.request
         if not is_whole(request):
             raise ReplayError(
                 f"{call.source}:{call.line}: the request of {call.id} does not match its checksum; the file is damaged"
@@ -43,7 +43,11 @@ def command(target: str, within: str | None, raw: bool, as_json: bool) -> None:
         )
     else:
         width = terminal.prose_width()
-        lines = [*call_facts(call, node, width), [], *prefix_lines(opened.case.picture(call.id), min(width or 80, 80))]
+        lines = [
+            *call_facts(call, node, width),
+            [],
+            *prefix_lines(opened.diagnosed.picture(call.id), min(width or 80, 80)),
+        ]
         for cause in call.causes:
             lines += [[], *cause_lines(call, cause, width)]
         terminal.show([*lines, [], *block_table(node, terminal.width())] if node else lines)

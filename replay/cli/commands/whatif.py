@@ -27,7 +27,7 @@ def command(words: tuple[str, ...], fix: tuple[str, ...], ttl: str | None, withi
 
     target, codes = fix_option.target_and_codes(words, fix, within)
     opened = options.open_and_warn(target, within)
-    result = what_if(opened.case, opened.calls, codes, ttl)
+    result = what_if(opened.diagnosed, opened.calls, codes, ttl)
     if as_json:
         terminal.show_json(result)
         return

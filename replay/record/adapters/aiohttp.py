@@ -5,7 +5,7 @@ from functools import wraps
 from types import ModuleType
 from typing import Any
 
-from replay.dialects.registry import dialect_at
+from replay.providers.registry import dialect_at
 from replay.record.active import current_recorder, sending
 from replay.record.adapters.patching import Patcher
 from replay.record.recorder import CLOSED_EARLY, Recording

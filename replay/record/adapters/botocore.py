@@ -5,12 +5,12 @@ from functools import cache, wraps
 from types import ModuleType
 from typing import Any
 
-from replay.dialects.aws_events import aws_events
-from replay.dialects.registry import dialect_at
+from replay.providers.aws_events import aws_events
+from replay.providers.headers import header_pairs
+from replay.providers.registry import dialect_at
 from replay.record.active import current_recorder, sending
 from replay.record.adapters.patching import Patcher
 from replay.record.recorder import CLOSED_EARLY, Recording
-from replay.store.headers import header_pairs
 
 
 def adapt(httpsession: ModuleType, patcher: Patcher) -> None:

@@ -11,13 +11,13 @@ from langchain_core.caches import RETURN_VAL_TYPE, BaseCache
 from langchain_core.rate_limiters import BaseRateLimiter
 from xxhash import xxh3_64_intdigest
 
-from replay.dialects.jsontext import Json, as_dict, as_list, dumps, parse_or_none
-from replay.record import prelude
+from replay.masking.keys import Key
+from replay.masking.masker import Masker
+from replay.masking.personal import PERSONAL
+from replay.model.call import Lookup
+from replay.model.jsontext import Json, as_dict, as_list, dumps, parse_or_none
+from replay.record import before_call
 from replay.record.active import current_recorder
-from replay.store.call import Lookup
-from replay.store.masking.keys import Key
-from replay.store.masking.masker import Masker
-from replay.store.masking.personal import PERSONAL
 
 _MODEL = re.compile(r"""["']model(?:_name|_id)?["'][:,] ["']([^"']+)""")
 _TOOLS = re.compile(r"\('(?:tools|functions)', (.*?)(?=\), \('\w+', |\)\]$)", re.DOTALL)
@@ -90,21 +90,21 @@ class _WatchedCache(_Wrapper, BaseCache):
     def _found(
         self, prompt: str, llm_string: str, started: float, value: RETURN_VAL_TYPE | None
     ) -> RETURN_VAL_TYPE | None:
-        pending = prelude.PendingLookup(started)
+        pending = before_call.PendingLookup(started)
         if isinstance(value, list):  # LangChain's own test for a hit.
             self._record(prompt, llm_string, value, pending, hit=True)
         else:
-            prelude.lookup.set(pending)
+            before_call.lookup.set(pending)
         return value
 
     def _stored(self, prompt: str, llm_string: str, value: RETURN_VAL_TYPE) -> None:
         """A miss is recorded only now, when its entry and the call that answered it are known."""
-        pending = prelude.lookup.get() or prelude.PendingLookup(time.time())
-        prelude.lookup.set(None)
+        pending = before_call.lookup.get() or before_call.PendingLookup(time.time())
+        before_call.lookup.set(None)
         self._record(prompt, llm_string, value, pending, hit=False)
 
     def _record(
-        self, prompt: str, llm_string: str, value: RETURN_VAL_TYPE, pending: prelude.PendingLookup, *, hit: bool
+        self, prompt: str, llm_string: str, value: RETURN_VAL_TYPE, pending: before_call.PendingLookup, *, hit: bool
     ) -> None:
         if (recorder := current_recorder()) is None:
             return
@@ -149,7 +149,7 @@ def _timed() -> Iterator[None]:
     start = time.monotonic()
     yield
     end = time.monotonic()
-    prelude.wait.set(prelude.Wait(end - start, end))
+    before_call.wait.set(before_call.Wait(end - start, end))
 
 
 def _entry_text(value: RETURN_VAL_TYPE) -> str:

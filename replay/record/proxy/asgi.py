@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from typing import Any
 
-from replay.dialects.jsontext import dumps
+from replay.model.jsontext import dumps
 
 Message = MutableMapping[str, Any]
 RawHeaders = list[tuple[bytes, bytes]]

@@ -6,9 +6,9 @@ from functools import partial
 
 import msgspec
 
-from replay.dialects.jsontext import Json, dig
+from replay.model.jsontext import Json, dig
+from replay.providers.agent_headers import names_from
 from replay.record.naming import Names
-from replay.store.agent_headers import names_from
 
 
 class _Wrapped(msgspec.Struct):

@@ -6,7 +6,7 @@ from contextlib import aclosing, suppress
 
 import httpx2
 
-from replay.dialects.registry import dialect_at
+from replay.providers.registry import dialect_at
 from replay.record.proxy.asgi import ClientGoneError, Exchange, RawHeaders, RefusedError, text_headers
 from replay.record.proxy.client_names import client_names
 from replay.record.proxy.upstream import Upstream

@@ -6,13 +6,13 @@ import socket
 from collections.abc import Mapping
 from urllib.parse import parse_qs, urlsplit
 
-from replay.dialects.registry import dialect_at
 from replay.errors import ReplayError
+from replay.providers.headers import CREDENTIAL_HEADERS
+from replay.providers.registry import dialect_at
 from replay.record.proxy.asgi import Exchange, RefusedError
 from replay.record.proxy.serving import LOOPBACK, listen
 from replay.record.proxy.upstream import ANTHROPIC, Upstream
 from replay.record.run.dotenv import dotenv_assignments
-from replay.store.headers import CREDENTIAL_HEADERS
 
 BASE_URLS: dict[str, str | None] = {
     "ANTHROPIC_BASE_URL": ANTHROPIC,

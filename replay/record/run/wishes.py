@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import cache, partial, reduce
 from pathlib import Path
 
+from replay.model.call import Lookup
 from replay.record.naming import Names
 from replay.record.privacy import Privacy
 from replay.record.recorder import Headers, Recorder, Recording
-from replay.store.call import Lookup
 
 
 class Wishes:

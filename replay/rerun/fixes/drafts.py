@@ -6,11 +6,11 @@ from itertools import zip_longest
 
 from msgspec.structs import replace
 
-from replay.analysis.node import Node, host_of
-from replay.dialects.base import Dialect, Section
-from replay.dialects.body import HOLE, Body, Items
-from replay.dialects.jsontext import Json, JsonObject, as_dict, dig, dumps, loads
-from replay.dialects.prompt import Prompt
+from replay.analysis.stages import JudgedCall, host_of
+from replay.model.body import HOLE, Body, Items
+from replay.model.dialect import Dialect, Section
+from replay.model.jsontext import Json, JsonObject, as_dict, dig, dumps, loads
+from replay.model.prompt import Prompt
 
 Pieces = dict[str, list[bytes]]
 """The JSON of some of a prompt's items, by the path of the list that holds them."""
@@ -19,7 +19,7 @@ _PLACE = "\0draft:"
 
 
 class Draft:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: JudgedCall) -> None:
         body = node.call.request
         self.node = node
         self.dialect = node.call.dialect
@@ -65,7 +65,7 @@ class Draft:
         """What a bare string at this path is short for."""
         return self.dialect.text_item(text, "messages" if path in self.paths("messages") else "system")
 
-    def finished(self) -> Node:
+    def finished(self) -> JudgedCall:
         """The call with this request. Its reply and its report stay the recorded ones."""
         node, call = copy(self.node), self.node.call
         envelope = replace(call.envelope, url=self.url, headers=self.headers)
@@ -74,7 +74,7 @@ class Draft:
         return node
 
 
-def relinked(node: Node, versions: dict[Node, Node]) -> Node:
+def relinked(node: JudgedCall, versions: dict[JudgedCall, JudgedCall]) -> JudgedCall:
     """The call as a successor of the new versions of earlier calls."""
     parent, held_from = (link and versions.get(link, link) for link in (node.parent, node.held_from))
     if parent is not node.parent or held_from is not node.held_from:

@@ -6,10 +6,10 @@ from replay.analysis.cache_model import Entry, cached_end, prompt_tokens
 from replay.analysis.causes.markers import marker_causes
 from replay.analysis.claims import claim_of
 from replay.analysis.diffing.sequences import common_prefix
-from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.dialects.blocks import DEFAULT_TTL
-from replay.dialects.prompt import Marker
+from replay.analysis.stages import JudgedCall
+from replay.model.blocks import DEFAULT_TTL
+from replay.model.prompt import Marker
 from replay.rerun.fixes.drafts import relinked
 from replay.rerun.fixes.marker_writing import markable_end, with_markers, with_split, written_markers
 
@@ -20,12 +20,12 @@ SharedStarts = dict[int, dict[int, str]]
 """By a prefix's length in blocks and its hash, the text with which the next block always starts."""
 
 
-def needing_newest_marker(nodes: Sequence[Node], codes: Collection[str]) -> set[Node]:
+def needing_newest_marker(nodes: Sequence[JudgedCall], codes: Collection[str]) -> set[JudgedCall]:
     """The calls of each conversation whose history is sent again with no marker behind it."""
-    needy: set[Node] = set()
+    needy: set[JudgedCall] = set()
     for node in nodes:
         if node.report.relation == "continues" and (node.parent in needy or _history_is_unmarked(node, codes)):
-            link: Node | None = node
+            link: JudgedCall | None = node
             while link and link not in needy:
                 needy.add(link)
                 link = link.parent if link.report.relation == "continues" else None
@@ -33,10 +33,10 @@ def needing_newest_marker(nodes: Sequence[Node], codes: Collection[str]) -> set[
 
 
 def with_markers_fixed(
-    recorded: Sequence[Node], nodes: Sequence[Node], codes: Collection[str], newest: set[Node]
-) -> list[Node]:
+    recorded: Sequence[JudgedCall], nodes: Sequence[JudgedCall], codes: Collection[str], newest: set[JudgedCall]
+) -> list[JudgedCall]:
     """`nodes` are the recorded calls with their edits undone."""
-    starts, versions = _shared_starts(nodes, codes), dict[Node, Node]()
+    starts, versions = _shared_starts(nodes, codes), dict[JudgedCall, JudgedCall]()
     for original, node in zip(recorded, nodes, strict=True):
         fixed = relinked(node, versions)
         if fixed.breakpoints:
@@ -51,18 +51,18 @@ def with_markers_fixed(
     return list(versions.values())
 
 
-def _blamed(node: Node, code: str, place: str = "") -> bool:
+def _blamed(node: JudgedCall, code: str, place: str = "") -> bool:
     return any(cause.code == code and cause.place == place for cause in node.report.causes)
 
 
-def _history_is_unmarked(node: Node, codes: Collection[str]) -> bool:
+def _history_is_unmarked(node: JudgedCall, codes: Collection[str]) -> bool:
     if prompt_tokens(node) < node.rules.minimum_tokens or not node.breakpoints:
         return False
     places = (("no-breakpoint", ""), ("below-minimum", ""), ("breakpoint-misplaced", "history"))
     return any(code in codes and _blamed(node, code, place) for code, place in places)
 
 
-def _shared_starts(nodes: Sequence[Node], codes: Collection[str]) -> SharedStarts:
+def _shared_starts(nodes: Sequence[JudgedCall], codes: Collection[str]) -> SharedStarts:
     starts: SharedStarts = {}
     places = (("no-breakpoint", ""), ("below-minimum", ""), ("breakpoint-misplaced", "shared start"))
     for node in nodes:
@@ -88,7 +88,7 @@ def _common_text(first: str, second: str) -> str:
     return next((cut for cut in cuts if len(cut) >= max(_WORTH_A_SPLIT, len(shared) * 0.9)), "")
 
 
-def _with_shared_starts(node: Node, starts: SharedStarts) -> tuple[Node, list[int]]:
+def _with_shared_starts(node: JudgedCall, starts: SharedStarts) -> tuple[JudgedCall, list[int]]:
     """Every request with such a start gets the marker, as it would once the program is mended."""
     ends: list[int] = []
     for end in sorted(starts, reverse=True):
@@ -103,7 +103,7 @@ def _with_shared_starts(node: Node, starts: SharedStarts) -> tuple[Node, list[in
     return node, ends
 
 
-def _out_of_reach(node: Node, codes: Collection[str]) -> int:
+def _out_of_reach(node: JudgedCall, codes: Collection[str]) -> int:
     """The end of the parent's entry, if this call still starts with it and no marker reaches it."""
     if node.parent is None:
         return 0
@@ -112,7 +112,7 @@ def _out_of_reach(node: Node, codes: Collection[str]) -> int:
     return end if end <= pair.common and any(cause.code in codes for cause in causes) else 0
 
 
-def _with_more(node: Node, ends: list[int]) -> Node:
+def _with_more(node: JudgedCall, ends: list[int]) -> JudgedCall:
     """Add markers, the most needed first. Past the limit, the oldest in the history go, then those in the head."""
     prompt, written = node.prompt, {marker.end: marker for marker in written_markers(node)}
     automatic = [marker for marker in prompt.markers if marker.end not in written]

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from replay.analysis.node import Node
-from replay.dialects.blocks import (
+from replay.analysis.stages import JudgedCall
+from replay.model.blocks import (
     ANTHROPIC_MARKER,
     CONVERSE_MARKER,
     MARKER_KEYS,
@@ -14,14 +14,14 @@ from replay.dialects.blocks import (
     Block,
     ItemReader,
 )
-from replay.dialects.jsontext import Json, JsonObject, as_dict, as_list, dumps, loads
-from replay.dialects.prompt import Marker
+from replay.model.jsontext import Json, JsonObject, as_dict, as_list, dumps, loads
+from replay.model.prompt import Marker
 from replay.rerun.fixes.drafts import Draft, place_of
 
 _TTL_NAMES = {seconds: name for name, seconds in TTL_SECONDS.items()}
 
 
-def written_markers(node: Node) -> list[Marker]:
+def written_markers(node: JudgedCall) -> list[Marker]:
     """Those that stand on a block, without the one that a top-level field asks for."""
     prompt = node.prompt
     return [
@@ -32,7 +32,7 @@ def written_markers(node: Node) -> list[Marker]:
     ]
 
 
-def markable_end(node: Node, end: int) -> int:
+def markable_end(node: JudgedCall, end: int) -> int:
     """The last place, up to `end` blocks, where the provider accepts a marker. 0 if there is none."""
     prompt = node.prompt
     while end and not (_takes_marker(node, prompt.blocks[end - 1]) and place_of(prompt, prompt.part_of(end - 1))):
@@ -40,7 +40,7 @@ def markable_end(node: Node, end: int) -> int:
     return end
 
 
-def with_markers(node: Node, wanted: Iterable[Marker]) -> Node:
+def with_markers(node: JudgedCall, wanted: Iterable[Marker]) -> JudgedCall:
     """The call with just these markers. Only the pieces whose markers change are rewritten."""
     prompt, present = node.prompt, written_markers(node)
     kept = {marker.end for marker in present}
@@ -63,7 +63,7 @@ def with_markers(node: Node, wanted: Iterable[Marker]) -> Node:
     return draft.finished()
 
 
-def with_split(node: Node, index: int, length: int) -> Node:
+def with_split(node: JudgedCall, index: int, length: int) -> JudgedCall:
     """The call with one text block cut in two after `length` characters, so that a marker fits between."""
     prompt, block = node.prompt, node.prompt.blocks[index]
     if not _takes_marker(node, block) or not (place := place_of(prompt, prompt.part_of(index))):
@@ -81,7 +81,7 @@ def with_split(node: Node, index: int, length: int) -> Node:
     return draft.finished()
 
 
-def _remarked(node: Node, item: Json, read: ItemReader, marks: list[tuple[int, int]]) -> list[Json]:
+def _remarked(node: JudgedCall, item: Json, read: ItemReader, marks: list[tuple[int, int]]) -> list[Json]:
     items = [] if CONVERSE_MARKER in as_dict(item) else [_unmarked(item)]
     blocks = read(items[0]) if marks else []
     for count, ttl in reversed(marks):
@@ -99,7 +99,7 @@ def _remarked(node: Node, item: Json, read: ItemReader, marks: list[tuple[int, i
     return items
 
 
-def _locate(node: Node, items: list[Json], path: str) -> tuple[list[Json], int]:
+def _locate(node: JudgedCall, items: list[Json], path: str) -> tuple[list[Json], int]:
     """The list and the index of the block at a path inside `items[0]`. A bare string becomes a text block."""
     if not (found := re.match(r"\.(\w+)(?:\[(\d+)\])?", path)):
         return items, 0
@@ -119,11 +119,11 @@ def _unmarked(item: Json) -> Json:
     return bare
 
 
-def _uses_openai_markers(node: Node) -> bool:
+def _uses_openai_markers(node: JudgedCall) -> bool:
     return node.call.dialect.marker_name == OPENAI_MARKER or node.rules.implicit_breakpoints
 
 
-def _takes_marker(node: Node, block: Block) -> bool:
+def _takes_marker(node: JudgedCall, block: Block) -> bool:
     if block.kind == "thinking" or not block.value or block.path == ".name":
         return False
     if _uses_openai_markers(node):

@@ -8,9 +8,9 @@ from replay.analysis.causes.edits import edit_causes, is_accidental
 from replay.analysis.causes.places import block_at, strikes_at
 from replay.analysis.diffing.alignment import Change, align_head, align_history
 from replay.analysis.diffing.sequences import common_prefix
-from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.dialects.prompt import Marker, Prompt
+from replay.analysis.stages import JudgedCall
+from replay.model.prompt import Marker, Prompt
 from replay.rerun.fixes.drafts import Draft, Pieces, joined, pieces_of, reply_pieces
 from replay.rerun.fixes.marker_writing import with_markers, written_markers
 from replay.rerun.fixes.tools import tool_parts
@@ -21,7 +21,7 @@ _TOOLS, _SYSTEM, _HISTORY = range(3)
 class Splice:
     """One recorded call, its recorded parent, and that parent as it was mended."""
 
-    def __init__(self, pair: Pair, mended: Node, codes: Collection[str], *, caches_all: bool) -> None:
+    def __init__(self, pair: Pair, mended: JudgedCall, codes: Collection[str], *, caches_all: bool) -> None:
         """`caches_all` says that the parent will get a marker on its newest message."""
         self._pair = pair
         self._mended = mended.keyless_prompt if pair.other_keys else mended.prompt
@@ -142,7 +142,7 @@ class Splice:
         return history
 
 
-def with_pieces(node: Node, tools: Pieces, system: Pieces, history: Pieces) -> Node:
+def with_pieces(node: JudgedCall, tools: Pieces, system: Pieces, history: Pieces) -> JudgedCall:
     """The call with another prompt, and its own markers at the matching places."""
     pieces = joined([tools, system, history])
     if pieces == pieces_of(node.prompt):

@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct
 
 from replay.analysis.cache_model import prompt_tokens
-from replay.analysis.case import Case
 from replay.analysis.causes.lookups import WARNING_CODES
-from replay.analysis.findings import findings_of
-from replay.analysis.node import Node
 from replay.analysis.pair import Pair
-from replay.analysis.results import EDIT_CODES, CallReport, Cause
+from replay.analysis.stages import JudgedCall
+from replay.diagnosis.diagnosed import DiagnosedLog
+from replay.diagnosis.findings import findings_of
+from replay.diagnosis.results import EDIT_CODES, CallReport, Cause
 from replay.rerun.fixes.drafts import relinked
 from replay.rerun.fixes.marker_placing import needing_newest_marker, with_markers_fixed
 from replay.rerun.fixes.prompts import Splice, own_pieces, with_pieces
@@ -59,13 +59,13 @@ class Remedy(Struct):
     """What the fix does, or why there is none."""
 
 
-def fixed(nodes: Sequence[Node], codes: Collection[str]) -> list[Node]:
+def fixed(nodes: Sequence[JudgedCall], codes: Collection[str]) -> list[JudgedCall]:
     """A version of each call, in the same order. One that needs no change is returned as it is."""
     codes = REMEDIES.keys() & codes
     newest = needing_newest_marker(nodes, codes)
     kinship = Kinship(nodes)
     tools = all_tools(nodes, kinship.strangers) if "tools-changed" in codes else {}
-    versions: dict[Node, Node] = {}
+    versions: dict[JudgedCall, JudgedCall] = {}
     for recorded in nodes:
         node, before = relinked(recorded, versions), recorded.parent
         troubled = bool(recorded.report.causes) or node is not recorded or before in newest
@@ -88,13 +88,15 @@ def fixed(nodes: Sequence[Node], codes: Collection[str]) -> list[Node]:
     return with_markers_fixed(nodes, list(versions.values()), codes, newest)
 
 
-def remedies(case: Case, calls: Sequence[CallReport], codes: Collection[str]) -> tuple[list[Remedy], list[Remedy]]:
+def remedies(
+    diagnosed: DiagnosedLog, calls: Sequence[CallReport], codes: Collection[str]
+) -> tuple[list[Remedy], list[Remedy]]:
     """The findings that these codes undo, and those that stay."""
     undone, left = list[Remedy](), list[Remedy]()
-    for finding in findings_of(calls, case.reports) if codes else ():
+    for finding in findings_of(calls, diagnosed.reports) if codes else ():
         by_reason: dict[str | None, list[str]] = {}
         for name in finding.calls:
-            reason = obstacle(case.node(name), finding.cause_in(case.reports[name]))
+            reason = obstacle(diagnosed.node(name), finding.cause_in(diagnosed.reports[name]))
             by_reason.setdefault(reason or (None if finding.code in codes else NOT_NAMED), []).append(name)
         for reason, names in by_reason.items():
             remedy = Remedy(finding.code, finding.path, names, reason or REMEDIES[finding.code])
@@ -102,7 +104,7 @@ def remedies(case: Case, calls: Sequence[CallReport], codes: Collection[str]) ->
     return undone, left
 
 
-def obstacle(node: Node, cause: Cause) -> str | None:
+def obstacle(node: JudgedCall, cause: Cause) -> str | None:
     """Why no rewrite of the requests undoes this cause, or None if one does."""
     parent = node.parent
     if cause.code not in REMEDIES:
@@ -130,7 +132,7 @@ def obstacle(node: Node, cause: Cause) -> str | None:
     return None
 
 
-def _comparable(parent: Node, node: Node) -> bool:
+def _comparable(parent: JudgedCall, node: JudgedCall) -> bool:
     old, new = parent.call, node.call
     same_format = (
         old.dialect is new.dialect and len({each.dialect.root(each.request.outline()) for each in (old, new)}) == 1

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from replay.analysis.causes.identity import identity_causes
 from replay.analysis.causes.settings import changed_model, setting_changes
-from replay.analysis.node import Node
 from replay.analysis.pair import Pair
+from replay.analysis.stages import JudgedCall
 from replay.rerun.fixes.drafts import Draft
 
 _MAX_IDENTITIES = 8
 
 
-def with_parents_settings(recorded: Node, node: Node, codes: Collection[str]) -> Node:
+def with_parents_settings(recorded: JudgedCall, node: JudgedCall, codes: Collection[str]) -> JudgedCall:
     """`node` is the recorded call so far mended, and its parent is mended already."""
     before, parent = recorded.parent, node.parent
     if before is None or parent is None or parent.call.dialect is not node.call.dialect:
@@ -40,7 +40,7 @@ def with_parents_settings(recorded: Node, node: Node, codes: Collection[str]) ->
     return node
 
 
-def _with_model(node: Node, parent: Node) -> Node:
+def _with_model(node: JudgedCall, parent: JudgedCall) -> JudgedCall:
     draft = Draft(node)
     for key in draft.fields.keys() & {"model", "modelId"}:
         draft.fields[key] = parent.model
@@ -54,7 +54,7 @@ def _with_model(node: Node, parent: Node) -> Node:
     return moved
 
 
-def _with_setting(node: Node, parent: Node, path: str) -> Node:
+def _with_setting(node: JudgedCall, parent: JudgedCall, path: str) -> JudgedCall:
     draft = Draft(node)
     if path.startswith("header:"):
         name = path.removeprefix("header:")
@@ -66,11 +66,11 @@ def _with_setting(node: Node, parent: Node, path: str) -> Node:
     return draft.finished()
 
 
-def _same_cache(first: Node, second: Node) -> bool:
+def _same_cache(first: JudgedCall, second: JudgedCall) -> bool:
     return not changed_model(first, second) and not any(identity_causes(Pair(first, second)))
 
 
-def _in_cache_of(node: Node, parent: Node) -> Node:
+def _in_cache_of(node: JudgedCall, parent: JudgedCall) -> JudgedCall:
     for _ in range(_MAX_IDENTITIES):  # Only the first difference is named each time.
         if (cause := next(identity_causes(Pair(parent, node)), None)) is None:
             break
@@ -91,7 +91,7 @@ def _in_cache_of(node: Node, parent: Node) -> Node:
     return node
 
 
-def _after(node: Node, parent: Node) -> Node:
+def _after(node: JudgedCall, parent: JudgedCall) -> JudgedCall:
     """The call, held back until its parent's reply has begun."""
     outcome, started = parent.call.outcome, parent.call.started
     if started is None or node.call.started is None:

@@ -7,9 +7,9 @@ from functools import cache
 
 from xxhash import xxh32_hexdigest
 
-from replay.analysis.node import Node
-from replay.dialects.blocks import Block
-from replay.dialects.jsontext import Json, dumps, loads
+from replay.analysis.stages import JudgedCall
+from replay.model.blocks import Block
+from replay.model.jsontext import Json, dumps, loads
 from replay.rerun.fixes.drafts import Pieces, relinked
 from replay.rerun.fixes.prompts import own_pieces, with_pieces
 
@@ -20,7 +20,7 @@ _BEYOND_STOCK = 1000  # A stock answer can be long, and a log may show it only o
 class Kinship:
     """How sure it is that each call is of its parent's conversation."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Sequence[JudgedCall]) -> None:
         self._authors = Counter[int]()
         for node in nodes:
             prompt = node.prompt
@@ -28,15 +28,15 @@ class Kinship:
                 # Saying it again within one conversation does not count.
                 is_own = block.key in self._authors and block.key in prompt.keys[: prompt.newest_turn]
                 self._authors.update(() if is_own else {block.key, block.ident})
-        self.strangers: set[Node] = set()
+        self.strangers: set[JudgedCall] = set()
         """The calls that share no text with their parent that other conversations lack."""
-        self.doubtful: set[Node] = set()
+        self.doubtful: set[JudgedCall] = set()
         """Those, and the calls that share too little of it to rule out chance."""
         for node in nodes:
             if node.parent and not node.held_from:
                 self._judge(node, node.parent)
 
-    def _judge(self, node: Node, parent: Node) -> None:
+    def _judge(self, node: JudgedCall, parent: JudgedCall) -> None:
         size = 0
         for block in self._only_theirs(node, parent):
             size += block.size
@@ -46,14 +46,14 @@ class Kinship:
         if not size:
             self.strangers.add(node)
 
-    def _only_theirs(self, node: Node, parent: Node) -> Iterator[Block]:
+    def _only_theirs(self, node: JudgedCall, parent: JudgedCall) -> Iterator[Block]:
         own, reply = node.prompt, {block.ident for block in parent.reply.blocks}
         for index, block in own.blocks_backwards():
             is_unique = index < own.newest_turn and 1 in (self._authors[block.key], self._authors[block.ident])
             if is_unique and (block.ident in reply or block.key in parent.prompt.keys):
                 yield block
 
-    def may_restore_history(self, recorded: Node, mended_parent: Node) -> bool:
+    def may_restore_history(self, recorded: JudgedCall, mended_parent: JudgedCall) -> bool:
         """In doubt only texts and versions of its own blocks are restored, since an id cannot be crossed out."""
         if recorded not in self.doubtful:
             return True
@@ -62,7 +62,9 @@ class Kinship:
         theirs, own = mended_parent.keyless_prompt, {block.ident for block in recorded.keyless_prompt.blocks}
         return all(block.kind == "text" or block.ident in own for block in theirs.blocks[theirs.history_start :])
 
-    def with_foreign_words_crossed_out(self, versions: dict[Node, Node], tools: dict[Node, Pieces]) -> dict[Node, Node]:
+    def with_foreign_words_crossed_out(
+        self, versions: dict[JudgedCall, JudgedCall], tools: dict[JudgedCall, Pieces]
+    ) -> dict[JudgedCall, JudgedCall]:
         """A word that a doubtful call never sent is crossed out wherever that text stands, so prefixes still agree.
 
         `tools` are bound from later calls too, so doubt about one call extends to all that share its tools.
@@ -91,7 +93,7 @@ class Kinship:
         def neutral_section(section: Pieces) -> Pieces:
             return {path: list(map(neutral, pieces)) for path, pieces in section.items()}
 
-        replaced: dict[Node, Node] = {}
+        replaced: dict[JudgedCall, JudgedCall] = {}
         for node in versions.values():
             replaced[node] = relinked(node, replaced)
             if not node.call.request.damaged:

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from replay.analysis.node import Node
-from replay.dialects.blocks import ItemReader
-from replay.dialects.gemini import DECLARATIONS
-from replay.dialects.jsontext import Json, as_dict, as_list, dumps, loads
-from replay.dialects.prompt import Prompt
+from replay.analysis.stages import JudgedCall
+from replay.model.blocks import ItemReader
+from replay.model.jsontext import Json, as_dict, as_list, dumps, loads
+from replay.model.prompt import Prompt
+from replay.providers.gemini import DECLARATIONS
 from replay.rerun.fixes.drafts import Pieces, pieces_of
 
 
@@ -17,33 +17,33 @@ def tool_parts(prompt: Prompt) -> int:
     return next((span.first_part for span in prompt.spans if span.path not in paths), len(prompt.parts))
 
 
-def all_tools(nodes: Sequence[Node], strangers: Collection[Node]) -> dict[Node, Pieces]:
+def all_tools(nodes: Sequence[JudgedCall], strangers: Collection[JudgedCall]) -> dict[JudgedCall, Pieces]:
     """The tools for each call of a conversation whose tools changed."""
     if not any(map(_is_blamed, nodes)):
         return {}
-    families: dict[Node, list[Node]] = {}
+    families: dict[JudgedCall, list[JudgedCall]] = {}
     for node in nodes:
         parent = node.parent
         akin = parent in families and parent.call.dialect is node.call.dialect and node not in strangers
         if parent and akin and node.report.relation == "continues":
             families[node] = families[parent]
         families.setdefault(node, []).append(node)
-    bound: dict[Node, Pieces] = {}
+    bound: dict[JudgedCall, Pieces] = {}
     for first, family in families.items():
         if family[0] is first and any(map(_is_blamed, family)):
             bound |= dict.fromkeys(family, _union(family))
     return bound
 
 
-def _is_blamed(node: Node) -> bool:
+def _is_blamed(node: JudgedCall) -> bool:
     return any(cause.code == "tools-changed" for cause in node.report.causes)
 
 
-def tool_names(node: Node) -> set[str]:
+def tool_names(node: JudgedCall) -> set[str]:
     return {block.name for block in node.prompt.blocks[: node.prompt.tools_end]}
 
 
-def _union(family: list[Node]) -> Pieces:
+def _union(family: list[JudgedCall]) -> Pieces:
     """In order of first use, each with its first definition."""
     dialect = family[0].call.dialect
     readers = {path: read for path, _, read in dialect.layout}

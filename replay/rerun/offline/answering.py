@@ -3,19 +3,20 @@
 import os
 import time
 
-from replay.analysis.node import Node
-from replay.dialects import marks
-from replay.dialects.base import Dialect
-from replay.dialects.body import Body
-from replay.dialects.jsontext import JsonObject, as_dict, as_text, dumps, parse_or_none
-from replay.dialects.registry import asks_a_model, dialect_at, dialect_of
-from replay.dialects.streams import restream, wants_stream
+from replay.analysis.stages import JudgedCall
+from replay.model import placeholders
+from replay.model.body import Body
+from replay.model.dialect import Dialect
+from replay.model.jsontext import JsonObject, as_dict, as_text, dumps, parse_or_none
+from replay.providers.registry import asks_a_model, dialect_at, dialect_of
+from replay.providers.streams import restream, wants_stream
 from replay.record.naming import UNNAMED_PREFIX, Names
 from replay.record.proxy.asgi import Exchange, RefusedError
 from replay.record.proxy.client_names import client_names
 from replay.record.proxy.upstream import Upstream
 from replay.record.recorder import Recording
 from replay.record.run.wishes import RunRecorder
+from replay.regex import compiled
 from replay.rerun.offline.diverting import HEADER
 from replay.rerun.offline.placeholders import Placeholder, placeholder_in, spoiled_tool_call
 from replay.rerun.offline.replies import NoReplyError, Replies
@@ -67,7 +68,7 @@ class Answerer:
         await exchange.begin(status, [(b"content-type", kind.encode())])
         await exchange.write(b"".join(chunks), last=True)
 
-    def _next_reply(self, names: Names, dialect: Dialect, request: Body) -> tuple[Node, JsonObject]:
+    def _next_reply(self, names: Names, dialect: Dialect, request: Body) -> tuple[JudgedCall, JsonObject]:
         if self.stopped:
             raise RefusedError(400, self.stopped)
         try:
@@ -106,7 +107,7 @@ def _finish(recording: Recording | None, status: int, headers: dict[str, str], r
         recording.end()
 
 
-def _reply_of(node: Node) -> JsonObject:
+def _reply_of(node: JudgedCall) -> JsonObject:
     if not (reply := as_dict(node.call.reply.value() if node.call.reply else None)):
         raise NoReplyError(f"the nearest is {node.report.id}, which got none ({node.failure or 'it was not logged'})")
     return reply
@@ -116,7 +117,7 @@ def _harm_of(reply: JsonObject) -> str:
     """Why the program must not get this reply, if it must not."""
     if spoiled := spoiled_tool_call(reply):
         return f"its reply calls the tool {spoiled[0]} with {spoiled[1]}, and the real tool would act on that"
-    is_hidden = marks.pattern(marks.HIDDEN).search(dumps(reply).decode(errors="replace"))
+    is_hidden = compiled(placeholders.HIDDEN).search(dumps(reply).decode(errors="replace"))
     return "its reply was recorded without its text" if is_hidden else ""
 
 

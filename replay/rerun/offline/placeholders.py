@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from replay.dialects import marks
-from replay.dialects.jsontext import Json, JsonObject, as_text, dig, dumps
+from replay.model import placeholders
+from replay.model.jsontext import Json, JsonObject, as_text, dig, dumps
+from replay.regex import compiled
 
 _CAUSES = {
-    marks.REDACTED: "a value that was masked in the recording",
-    marks.HIDDEN: "text that was recorded only as a hash",
-    marks.CUT: "text that the logger cut off",
-    re.escape(marks.LOST_TEXT): "text that was lost from the recording",
+    placeholders.REDACTED: "a value that was masked in the recording",
+    placeholders.HIDDEN: "text that was recorded only as a hash",
+    placeholders.CUT: "text that the logger cut off",
+    re.escape(placeholders.LOST_TEXT): "text that was lost from the recording",
 }
 _CALL_FIELDS = frozenset({"tool_calls", "function_call", "functionCall", "toolUse"})
 _CALL_TYPES = ("tool_use", "_call", "_approval_request")
@@ -32,7 +33,7 @@ class Placeholder(NamedTuple):
 
 def placeholder_in(value: Json) -> Placeholder | None:
     text = dumps(value).decode(errors="replace")
-    found = ((marks.pattern(source).search(text), cause) for source, cause in _CAUSES.items())
+    found = ((compiled(source).search(text), cause) for source, cause in _CAUSES.items())
     return next((Placeholder(match[0], cause) for match, cause in found if match), None)
 
 

@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Sequence
 
-from replay.dialects import marks
+from replay.masking.keys import Key
+from replay.model import placeholders
+from replay.model.call import Call
+from replay.providers.headers import CREDENTIAL_HEADERS, credential
 from replay.record.run.dotenv import dotenv_assignments
+from replay.regex import compiled
 from replay.rerun.offline.dummies import WORDS, Dummies, fingerprint
-from replay.store.call import Call
-from replay.store.headers import CREDENTIAL_HEADERS, credential
-from replay.store.masking.keys import Key
 
 _USUALLY_LOADED = (".env", ".env.local")
 _GOOGLE_SEARCH_ENGINES = {"GOOGLE_CSE_ID", "GOOGLE_CX", "GOOGLE_SEARCH_ENGINE_ID"}
@@ -40,7 +41,7 @@ def _used_by(recorded: Sequence[Call], values: list[str]) -> set[str]:
     """The values, and the words in them, that the recording sent as a credential."""
     sent = {call.envelope.headers.get(name, "") for call in recorded for name in CREDENTIAL_HEADERS}
     sent |= {call.envelope.url.partition("?")[2] for call in recorded}  # Gemini also takes `?key=`.
-    digests = {found["digest"] for text in sent for found in marks.pattern(marks.REDACTED).finditer(text)}
+    digests = {found["digest"] for text in sent for found in compiled(placeholders.REDACTED).finditer(text)}
     in_clear, key = set(map(credential, sent)), Key.of_user()
     words = {word for value in values for word in (value, *re.findall(WORDS, value)) if word}
     return {word for word in words if word in in_clear or key.digest(word) in digests}

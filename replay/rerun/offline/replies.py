@@ -5,14 +5,14 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
 
-from replay.analysis.node import Node
-from replay.analysis.wording import counted
-from replay.dialects import marks
-from replay.dialects.base import Dialect
-from replay.dialects.body import Body
-from replay.dialects.prompt import PromptBuilder
+from replay.analysis.stages import JudgedCall
 from replay.errors import ReplayError
+from replay.model import placeholders
+from replay.model.body import Body
+from replay.model.dialect import Dialect
+from replay.model.prompt import PromptBuilder
 from replay.record.naming import UNNAMED_PREFIX, Names
+from replay.wording import counted
 
 _LANES_COMPARED = 64
 _LANES_FINISHED = 16
@@ -24,11 +24,11 @@ class NoReplyError(Exception):
 
 
 class _Lane:
-    def __init__(self, nodes: list[Node]) -> None:
+    def __init__(self, nodes: list[JudgedCall]) -> None:
         self.waiting = deque(nodes)
         self.last = nodes[-1]
 
-    def due(self) -> list[Node]:
+    def due(self) -> list[JudgedCall]:
         """The next call, and those that were in flight with it and so may come in another order."""
         first, *later = islice(self.waiting, _OVERLAP_COMPARED)
         ended = (first.call.started or 0) + (first.report.latency_ms or 0) / 1000
@@ -44,21 +44,21 @@ class _Lane:
 class _Playback:
     """One recorded session, as far as one new session has used it."""
 
-    def __init__(self, nodes: list[Node]) -> None:
+    def __init__(self, nodes: list[JudgedCall]) -> None:
         self.nodes = nodes
-        lanes: dict[str, list[Node]] = {}
+        lanes: dict[str, list[JudgedCall]] = {}
         for node in nodes:
             lanes.setdefault(node.report.lane, []).append(node)
         self.open = [_Lane(lane) for lane in lanes.values()]
         self.finished: deque[_Lane] = deque(maxlen=_LANES_FINISHED)
 
-    def candidates(self, dialect: Dialect, agent: str) -> Iterator[tuple[Node, _Lane]]:
+    def candidates(self, dialect: Dialect, agent: str) -> Iterator[tuple[JudgedCall, _Lane]]:
         """A finished lane takes part with its last call, so that one call too many gets no other lane's reply."""
         for lane in islice((lane for lane in self.open if lane.serves(dialect, agent)), _LANES_COMPARED):
             yield from ((node, lane) for node in lane.due())
         yield from ((lane.last, lane) for lane in self.finished if lane.serves(dialect, agent))
 
-    def use(self, node: Node, lane: _Lane) -> None:
+    def use(self, node: JudgedCall, lane: _Lane) -> None:
         lane.waiting.remove(node)
         if not lane.waiting:
             self.open.remove(lane)
@@ -68,24 +68,24 @@ class _Playback:
 class Replies:
     """Matches by session, lane and order. Content only tells lanes apart, so a mended prefix still gets its reply."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
-        if nodes and all(node.call.reply and marks.HIDDEN_START in node.call.reply.raw() for node in nodes):
+    def __init__(self, nodes: Sequence[JudgedCall]) -> None:
+        if nodes and all(node.call.reply and placeholders.HIDDEN_START in node.call.reply.raw() for node in nodes):
             raise ReplayError("this recording holds only hashes of its replies, so it cannot answer a program")
         owners = Counter(name for name, _ in {(node.call.session, node.call.envelope.tenant) for node in nodes})
         self._shared_names = {name for name, count in owners.items() if count > 1}
-        self._recorded: dict[str, list[Node]] = {}
+        self._recorded: dict[str, list[JudgedCall]] = {}
         for node in nodes:
             self._recorded.setdefault(self._name(node.call.session, node.call.envelope.tenant), []).append(node)
         self._unpaired = OrderedDict(self._recorded)
         self._playbacks: dict[str, _Playback] = {}
         self._builder = PromptBuilder()
-        self.used: list[Node] = []
+        self.used: list[JudgedCall] = []
 
-    def paired(self) -> list[Node]:
+    def paired(self) -> list[JudgedCall]:
         """The calls of each recorded session that the program has used."""
         return [node for name, nodes in self._recorded.items() if name not in self._unpaired for node in nodes]
 
-    def take(self, names: Names, dialect: Dialect, request: Body) -> Node:
+    def take(self, names: Names, dialect: Dialect, request: Body) -> JudgedCall:
         session, agent = self._name(names.session, names.tenant), names.agent
         playback = self._playbacks.get(session) or self._pair(session)
         candidates = list(playback.candidates(dialect, agent))
@@ -135,7 +135,7 @@ class Replies:
         playback = self._playbacks[session] = _Playback(self._recorded[name])
         return playback
 
-    def _likeness(self, asked: set[int], node: Node) -> float:
+    def _likeness(self, asked: set[int], node: JudgedCall) -> float:
         # Not the node's own prompt, which includes a history that the server held.
         recorded = set(self._builder.build(node.call.dialect, node.call.request).keys)
         return len(asked & recorded) / (len(asked | recorded) or 1)

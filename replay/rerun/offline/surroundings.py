@@ -7,8 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import getproxies
 
-from replay.analysis.node import Node
-from replay.dialects.registry import DIALECTS, TELLING_KEYS, TELLING_URLS
+from replay.analysis.stages import JudgedCall
+from replay.masking.personal import PERSONAL
+from replay.model.call import Call
+from replay.providers.registry import DIALECTS, TELLING_KEYS, TELLING_URLS
 from replay.record.privacy import Privacy
 from replay.record.proxy.serving import Server, listen, url_of
 from replay.record.run.plan import Plan
@@ -20,8 +22,6 @@ from replay.rerun.offline.environment import offline_environment
 from replay.rerun.offline.gate import Gate
 from replay.rerun.offline.provider_keys import ProviderKeys
 from replay.rerun.offline.replies import Replies
-from replay.store.call import Call
-from replay.store.masking.personal import PERSONAL
 
 # No recording holds these, but they send the prompt or cost money.
 _OTHER_PATHS = (
@@ -32,7 +32,7 @@ _ENDPOINTS = "|".join(dialect.endpoint.replace("(?:", "(").replace(":", "(:|%3A)
 
 
 class Rerun:
-    def __init__(self, nodes: Sequence[Node], folder: Path, wishes: Wishes) -> None:
+    def __init__(self, nodes: Sequence[JudgedCall], folder: Path, wishes: Wishes) -> None:
         self._recorded = [node.call for node in nodes]
         self._folder = folder
         self._wishes = wishes

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable
 
-from replay.analysis.wording import dollars
-from replay.dialects.rates import Rates
-from replay.dialects.usage import Usage
 from replay.errors import ReplayError
+from replay.model.rates import Rates
+from replay.model.usage import Usage
+from replay.wording import dollars
 
 
 class Budget:

@@ -9,10 +9,10 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 import httpx2
 
-from replay.analysis.node import Node
-from replay.dialects.registry import dialect_at
+from replay.analysis.stages import JudgedCall
 from replay.errors import ReplayError
-from replay.store.headers import CREDENTIAL_HEADERS
+from replay.providers.headers import CREDENTIAL_HEADERS
+from replay.providers.registry import dialect_at
 
 Resolver = Callable[[str], list[str]]
 
@@ -84,7 +84,7 @@ def read_key(variable: str | None, destination: httpx2.URL) -> str:
     return key
 
 
-def url_for(destination: httpx2.URL, node: Node) -> str:
+def url_for(destination: httpx2.URL, node: JudgedCall) -> str:
     """The destination with the call's path. An end that the path starts with, such as /v1, is not repeated."""
     dialect = node.call.dialect
     # Not urlsplit, which takes a placeholder's brackets for a malformed address.
@@ -106,7 +106,7 @@ def url_for(destination: httpx2.URL, node: Node) -> str:
     return str(destination.copy_with(raw_path=whole.encode()))
 
 
-def headers_for(node: Node, url: str, key: str) -> dict[str, str]:
+def headers_for(node: JudgedCall, url: str, key: str) -> dict[str, str]:
     """Of the recorded headers, only those that are part of the cache key."""
     recorded = node.call.envelope.headers
     headers = {"content-type": "application/json", "user-agent": "replay-resend"}
@@ -121,7 +121,7 @@ def headers_for(node: Node, url: str, key: str) -> dict[str, str]:
     return headers
 
 
-def _key_header(node: Node, path: str) -> str:
+def _key_header(node: JudgedCall, path: str) -> str:
     """A recorded credential tells by its header's name, never by its value, where the server expects a key."""
     by_login = "oauth" in node.call.envelope.headers.get("anthropic-beta", "")
     usual = "authorization" if by_login else node.call.dialect.key_header(path)

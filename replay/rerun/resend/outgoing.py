@@ -3,12 +3,13 @@
 from collections import Counter
 from functools import cache
 
-from replay.analysis.node import Node
-from replay.dialects import marks
-from replay.dialects.jsontext import Json, as_count, as_dict, as_list, dig, dumps, loads
+from replay.analysis.stages import JudgedCall
 from replay.errors import ReplayError
+from replay.masking.masker import Masker
+from replay.model import placeholders
+from replay.model.jsontext import Json, as_count, as_dict, as_list, dig, dumps, loads
+from replay.regex import compiled
 from replay.rerun.fixes.drafts import Draft, pieces_of, reply_pieces
-from replay.store.masking.masker import Masker
 
 _TRANSPORT_FIELDS = ("stream", "stream_options", "background", "n", "diagnostics")
 _SOCKET_FIELDS = ("type", "generate", "stream_id")
@@ -27,7 +28,7 @@ class Outgoing:
         self._masked = cache(self._mask)
         self._thoughtless = cache(_without_thinking)
 
-    def prepare(self, node: Node) -> tuple[Draft, int]:
+    def prepare(self, node: JudgedCall) -> tuple[Draft, int]:
         """The request, and the most output tokens that it can cost."""
         if node.call.request.damaged or not node.call.request.outline():
             raise ReplayError(f"{node.report.id} cannot be sent again: its request is damaged in the capture")
@@ -85,7 +86,7 @@ class Outgoing:
         draft.url = self._masker.text(draft.url)
 
     def _mask(self, piece: bytes) -> bytes:
-        if marks.HIDDEN_START in piece and marks.pattern(marks.HIDDEN).search(piece.decode(errors="replace")):
+        if placeholders.HIDDEN_START in piece and compiled(placeholders.HIDDEN).search(piece.decode(errors="replace")):
             raise _HiddenError
         return self._masker.json(piece)
 

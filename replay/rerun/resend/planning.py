@@ -9,26 +9,26 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from replay.analysis import cache_model
-from replay.analysis.case import Case
-from replay.analysis.node import Node, host_of
-from replay.analysis.results import CallReport
 from replay.analysis.simulation import Played, simulate
-from replay.dialects.base import Reply
-from replay.dialects.rates import Rates
-from replay.dialects.usage import Usage
+from replay.analysis.stages import JudgedCall, host_of
+from replay.diagnosis.diagnosed import DiagnosedLog
+from replay.diagnosis.results import CallReport
 from replay.errors import ReplayError
+from replay.masking.masker import Masker
+from replay.model.dialect import Reply
+from replay.model.rates import Rates
+from replay.model.usage import Usage
 from replay.record.naming import Names
 from replay.rerun.fixes.remedies import fixed
 from replay.rerun.resend.destination import url_for
 from replay.rerun.resend.outgoing import Outgoing
-from replay.store.masking.masker import Masker
 
 _SALT_TOKENS = 100
 _HOUR_S = 3600
 
 
 class Request(Struct):
-    node: Node
+    node: JudgedCall
     """The call as it will be sent. Its reply and its report are the original's."""
     names: Names
     expected: Usage
@@ -47,14 +47,16 @@ class ResendPlan(Struct):
     timed_causes: list[str]
 
 
-def calls_to_send(case: Case, calls: Sequence[CallReport], *, one_turn: bool) -> list[CallReport]:
+def calls_to_send(diagnosed: DiagnosedLog, calls: Sequence[CallReport], *, one_turn: bool) -> list[CallReport]:
     """One turn needs its parent first, to write what it should read."""
-    parents = [case.node(call.parent).report for call in calls if one_turn and call.parent]
+    parents = [diagnosed.node(call.parent).report for call in calls if one_turn and call.parent]
     return [*parents, *calls]
 
 
-def plan_resend(case: Case, calls: Sequence[CallReport], codes: Collection[str] | None, masker: Masker) -> ResendPlan:
-    recorded, nodes = case.sent(calls), case.sent()
+def plan_resend(
+    diagnosed: DiagnosedLog, calls: Sequence[CallReport], codes: Collection[str] | None, masker: Masker
+) -> ResendPlan:
+    recorded, nodes = diagnosed.sent(calls), diagnosed.sent()
     if not recorded:
         raise ReplayError("there is no call to a provider here: the response cache served all of it")
     versions = dict(zip(nodes, fixed(nodes, codes) if codes else nodes, strict=True))
@@ -71,28 +73,28 @@ def plan_resend(case: Case, calls: Sequence[CallReport], codes: Collection[str] 
     return ResendPlan(salt, requests, masker.masked.total(), changes["thinking"], changes["history"], sorted(timed))
 
 
-def addressed(plan: ResendPlan, case: Case, destination: httpx2.URL) -> list[Request]:
+def addressed(plan: ResendPlan, diagnosed: DiagnosedLog, destination: httpx2.URL) -> list[Request]:
     """The requests with their URLs, and the prices there. The model that answered before may not be the one asked."""
     requests = []
     for request in plan.requests:
         url, there, tokens = url_for(destination, request.node), copy(request.node), request.worst.input
         there.host, there.call = host_of(url), replace(there.call, started=None)
         there.reply = Reply(service_tier=there.reply.service_tier)
-        rates = case.engine.rates(there, tokens) or case.engine.rates(request.node, tokens)
+        rates = diagnosed.engine.rates(there, tokens) or diagnosed.engine.rates(request.node, tokens)
         requests.append(replace(request, url=url, rates=rates))
     return requests
 
 
-def _worst(node: Node, played: Played, output: int) -> Usage:
+def _worst(node: JudgedCall, played: Played, output: int) -> Usage:
     # A log's own count is not trusted to be high enough.
     tokens = max(played.input, round(node.prompt.offsets[-1] / cache_model.BYTES_PER_TOKEN)) + _SALT_TOKENS
     lifetimes = (cache_model.lifetime(node, marker.end) or 0 for marker in cache_model.markers(node))
     return Usage(tokens, 0, tokens, output, tokens if max(lifetimes, default=0) >= _HOUR_S else 0)
 
 
-def _untimed(nodes: list[Node]) -> list[Node]:
+def _untimed(nodes: list[JudgedCall]) -> list[JudgedCall]:
     """A resend keeps neither the pauses nor the overlaps of the recording."""
-    versions: dict[Node, Node] = {}
+    versions: dict[JudgedCall, JudgedCall] = {}
     for node in nodes:
         version = versions[node] = copy(node)
         version.call, version.parent = replace(node.call, started=None), node.parent and versions.get(node.parent)

@@ -7,15 +7,15 @@ from email.utils import parsedate_to_datetime
 
 import httpx2
 
-from replay.analysis.wording import brief, duration
-from replay.dialects.base import Reply
-from replay.dialects.jsontext import as_dict, parse_or_none
-from replay.dialects.streams import assemble
 from replay.errors import ReplayError
+from replay.model.dialect import Reply
+from replay.model.jsontext import as_dict, parse_or_none
+from replay.providers.streams import assemble
 from replay.record.recorder import Recorder
 from replay.rerun.resend.budget import Budget, Pace
 from replay.rerun.resend.destination import headers_for
 from replay.rerun.resend.planning import Request
+from replay.wording import brief, duration
 
 _ATTEMPTS = 3
 _LONGEST_WAIT_S = 120

@@ -1,0 +1,1 @@
+"""Judged calls as the results that users get: reports, findings, totals and comparisons."""

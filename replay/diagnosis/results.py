@@ -1,0 +1,187 @@
+"""What a diagnosis says. `replay why --json` prints exactly these fields; None means unknown."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from replay.wording import counted
+
+SCHEMA = 1
+
+Verdict = Literal["hit", "miss", "cold", "uncached", "error", "local"]
+Evidence = Literal["confirmed", "predicted", "suspected"]
+
+EDIT_CODES = frozenset(
+    {
+        *("model-changed", "tools-changed", "tools-reordered", "key-order", "volatile-value", "system-changed"),
+        *("history-edited", "history-reordered", "history-dropped", "thinking-dropped", "compaction"),
+        *("setting-changed", "reply-altered"),
+    }
+)
+"""The causes that are a change in the request."""
+
+
+class Excerpt(Struct, gc=False):
+    """A few characters around a change: `lead + removed + trail` became `lead + added + trail`."""
+
+    lead: str
+    removed: str
+    added: str
+    trail: str
+
+
+class Cause(Struct, gc=False):
+    code: str
+    path: str
+    summary: str
+    fix: str
+    offset: int | None = None
+    text_line: int | None = None
+    """The line of the changed string that `offset` is in, from 1."""
+    excerpt: Excerpt | None = None
+    evidence: Evidence = "confirmed"
+    role: Literal["counted", "hidden", "advice"] = "hidden"
+    """The counted cause bears the call's loss. A hidden one would cost tokens once that is fixed."""
+    position: float = 0.0
+    """How far into the parent's prompt it strikes, from 0 to 1."""
+    place: str = ""
+    """Causes with one code and place, in one agent, are one finding."""
+    variant: int = 0
+    """A hash of what changed. Unless it is 0, sessions share a finding only if they share this."""
+    avoidable_tokens: int = 0
+    """For advice: what following it would have let this call read."""
+    avoidable_usd: float | None = None
+    volatile_kind: str = ""
+    """For `volatile-value`: "time", "date", "id" and so on."""
+
+
+class CallReport(Struct, gc=False):
+    id: str
+    session: str
+    turn: int
+    uid: str = ""
+    source: str = ""
+    line: int | None = None
+    parent: str | None = None
+    relation: Literal["continues", "branches"] | None = None
+    lane: str = ""
+    agent: str = ""
+    model: str = ""
+    provider: str = ""
+    verdict: Verdict = "cold"
+    evidence: Evidence = "confirmed"
+    input_tokens: int | None = None
+    read_tokens: int | None = None
+    written_tokens: int | None = None
+    output_tokens: int | None = None
+    expected_tokens: int | None = 0
+    lost_tokens: int | None = 0
+    estimated: bool = False
+    """Whether the expected and lost tokens are estimates."""
+    cost_usd: float | None = None
+    lost_usd: float | None = None
+    started_unix_s: float | None = None
+    gap_s: float | None = None
+    """Since the parent started."""
+    lifetime_s: int | None = None
+    """Of the parent's entry."""
+    latency_ms: float | None = None
+    limiter_wait_ms: float | None = None
+    attempts: int = 1
+    error: str | None = None
+    worker: str | None = None
+    release: str | None = None
+    provider_reason: str | None = None
+    provider_agrees: bool | None = None
+    causes: list[Cause] = []
+    notes: list[str] = []
+
+    @property
+    def missed(self) -> bool:
+        """A prompt that is too short to cache, and never asked to be, is `uncached` but no miss."""
+        return self.verdict == "miss" or bool(self.lost_tokens)
+
+    def name_of(self, other: str) -> str:
+        """Another call's id, shortened to its turn if it is of this session."""
+        session, _, turn = other.rpartition(":")
+        return f"turn {turn}" if session == self.session else other
+
+    @property
+    def main_cause(self) -> Cause | None:
+        return next((cause for cause in self.causes if cause.role == "counted"), next(iter(self.causes), None))
+
+
+class Finding(Struct, gc=False):
+    code: str
+    path: str
+    calls: list[str]
+    lost_tokens: int
+    lost_usd: float | None
+    summary: str
+    fix: str
+    evidence: Evidence
+    role: Literal["counted", "hidden", "advice"]
+    example: str
+    """The call that `path`, `summary` and `fix` describe."""
+    place: str
+    agent: str
+    sessions: int
+    began_unix_s: float | None
+    avoidable_tokens: int = 0
+    avoidable_usd: float | None = None
+    follows: Literal["process", "release"] | None = None
+    calls_left_out: int = 0
+    """In a bundle, the calls that it hit but that did not fit."""
+
+    def is_about(self, cause: Cause) -> bool:
+        return (cause.code, cause.place) == (self.code, self.place)
+
+    def cause_in(self, call: CallReport) -> Cause:
+        return min(filter(self.is_about, call.causes), key=lambda cause: cause.role != "counted")
+
+
+class Totals(Struct, gc=False):
+    calls: int = 0
+    sessions: int = 0
+    misses: int = 0
+    errors: int = 0
+    served_locally: int = 0
+    without_usage: int = 0
+    without_price: int = 0
+    input_tokens: int = 0
+    read_tokens: int = 0
+    expected_tokens: int = 0
+    lost_tokens: int = 0
+    cost_usd: float | None = None
+    lost_usd: float | None = None
+    hit_rate: float | None = None
+    reuse_rate: float | None = None
+
+    @property
+    def scope(self) -> str:
+        return counted(self.calls, "call") + (f" in {self.sessions:,} sessions" if self.sessions > 1 else "")
+
+
+class SessionSummary(Struct, gc=False):
+    session: str
+    started_unix_s: float | None
+    totals: Totals
+
+
+class ReleaseSummary(Struct, gc=False):
+    release: str
+    calls: int
+    cost_per_call_usd: float | None
+    reuse_rate: float | None
+    first_changed_block: str | None
+    """Against the release before."""
+
+
+class Diagnosis(Struct):
+    schema: int
+    totals: Totals
+    findings: list[Finding]
+    calls: list[CallReport]
+    releases: list[ReleaseSummary] = []
+    notes: list[str] = []
+    warnings: list[str] = []

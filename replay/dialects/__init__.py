@@ -1,1 +1,0 @@
-"""Wire formats and the providers' cache rules."""

@@ -1,0 +1,179 @@
+"""Masks all that one export shows, under a key that dies with it."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from replay.analysis.diffing.volatile import steady
+from replay.analysis.stages import host_of
+from replay.masking.exported import EXPORTED, RANDOM_RUNS
+from replay.masking.hiding import Hider
+from replay.masking.keys import Key
+from replay.masking.masker import Masker
+from replay.masking.pattern import Pattern
+from replay.masking.vocabulary import FIELDS
+from replay.model import placeholders
+from replay.model.body import Body, Items
+from replay.model.call import Call, Envelope, Origin
+from replay.model.jsontext import as_text
+from replay.providers import response_cache
+from replay.providers.headers import REQUEST_ID_HEADERS, known_secrets
+from replay.regex import compiled
+from replay.wording import brief
+
+_PUBLIC_HOST = re.compile(
+    r"(?:[\w-]+\.)*(?:anthropic\.com|openai\.com|chatgpt\.com|openrouter\.ai|deepseek\.com|groq\.com|x\.ai|mistral\.ai"
+    r"|together\.(?:xyz|ai)|fireworks\.ai|cerebras\.ai|moonshot\.ai|githubcopilot\.com)"
+    r"|[\w-]+\.googleapis\.com|bedrock-[\w-]+\.[\w-]+\.(?:amazonaws\.com|api\.aws)|localhost|127\.0\.0\.1|\[::1\]"
+)
+_AZURE = re.compile(r"\.(?:openai|services\.ai|cognitiveservices)\.azure\.com$")
+_ACCOUNT_HEADERS = re.compile(r"-(?:organization|workspace|project)(?:-id)?$")
+_USER_FIELDS = ("user", "safety_identifier", "metadata.user_id", "cache_salt")
+_ROLES = ("user", "assistant", "developer", "model")
+_OWN_STEP = re.compile(
+    r"/(?:(?P<api>models?/.*|(?:v\d[\w:]*|api|openai|anthropic|google|deployments|projects|locations|publishers|messages"
+    r"|chat|completions|responses|compact|interactions)(?=/|$))|(?P<own>[^/]+))"
+)
+_CUT_WORD = re.compile(r"(?<!\S)\S+…")
+_MAX_WORDS = 400
+
+
+class Censor:
+    """`calls` are those that the export draws on: their tenants, hosts and keys are masked wherever they occur."""
+
+    def __init__(self, calls: Sequence[Call], patterns: Sequence[Pattern], *, hides: bool) -> None:
+        self.hides = hides
+        self.key = Key.throwaway()
+        every = (*_named_in(calls), *EXPORTED, *patterns)
+        self._masker, self._hider = Masker(self.key, every), Hider(self.key, steady, every)
+        self._request_ids = {name for call in calls for name in _request_ids(call)}
+        self._id_masker = Masker(self.key, [each for each in every if each is not RANDOM_RUNS])
+        self._pieces: dict[bytes, bytes] = {}
+        self._names: dict[str, str] = {}
+
+    def text(self, whole: str) -> str:
+        return self._masker.text(self._rekeyed(whole))
+
+    def again(self, masked: str) -> str:
+        """For masked JSON that was then indented to be read, which brings out what its escapes had hidden."""
+        return self._masker.text(masked) if masked.startswith(("{", "[")) and not self.hides else masked
+
+    def words(self, sentence: str) -> str:
+        """For our own sentences. A name that was cut short there could be half of a secret, so it goes."""
+        return brief(_CUT_WORD.sub("…", self.text(sentence)), _MAX_WORDS)
+
+    def name(self, name: str) -> str:
+        """Short, and still unlike any other."""
+        if name not in self._names:
+            # The provider needs these to find the call, whatever they look like.
+            masked = self._id_masker.text(self._rekeyed(name)) if name in self._request_ids else self.text(name)
+            self._names[name] = masked if len(masked) <= 160 else f"{masked[:140]}…{self.key.digest(name)}"
+        return self._names[name]
+
+    def call_id(self, call: str) -> str:
+        session, _, turn = call.rpartition(":")
+        return f"{self.name(session)}:{turn}"
+
+    def path(self, path: str) -> str:
+        return brief(self._hider.path(path) if self.hides else self.text(path), _MAX_WORDS)
+
+    def hidden(self, text: str) -> str:
+        return self._hider.hidden(text)
+
+    def piece(self, piece: bytes) -> bytes:
+        if piece not in self._pieces:
+            if self.hides:
+                self._pieces[piece] = self._hider.body(piece)
+            else:
+                rekeyed = self._rekeyed(piece.decode(errors="surrogateescape"))
+                self._pieces[piece] = self._masker.body(rekeyed.encode(errors="surrogateescape"))
+        return self._pieces[piece]
+
+    def facts(self, call: Call) -> Call:
+        """The call with all but its bodies masked."""
+        envelope, outcome, origin = call.envelope, call.outcome, call.origin
+        return replace(
+            call,
+            envelope=Envelope(
+                self._masker.url(self._without_private_path(self._rekeyed(envelope.url))),
+                self._headers(envelope.headers),
+                self.name(envelope.agent),
+                self.stand_in("tenant", envelope.tenant),
+            ),
+            outcome=replace(outcome, error=self.text(outcome.error), headers=self._headers(outcome.headers)),
+            origin=Origin(self.stand_in("host", origin.host), origin.process, self.name(origin.release)),
+        )
+
+    def call(self, call: Call) -> Call:
+        return replace(self.facts(call), request=self._body(call.request), reply=call.reply and self._body(call.reply))
+
+    def stand_in(self, kind: str, value: str) -> str:
+        """A placeholder for a value, whatever it looks like."""
+        return value and self._masker.placeholder(kind, value)
+
+    def _without_private_path(self, url: str) -> str:
+        """A gateway's path names accounts and deployments."""
+        parts = re.fullmatch(r"(?s)(\w+://[^/?]*)([^?]*)(.*)", url)
+        if not parts or url == response_cache.URL or _PUBLIC_HOST.fullmatch(_machine(url)):
+            return url
+        path = _OWN_STEP.sub(
+            lambda step: step[0] if step["api"] else "/" + self.stand_in("tenant", step["own"]), parts[2]
+        )
+        return parts[1] + path + parts[3]
+
+    def _body(self, body: Body) -> Body:
+        holes = {
+            path: Items([], 0, list(map(self.piece, items.pieces())), items.separator)
+            for path, items in body.holes.items()
+        }
+        return Body(self.piece(body.frame), holes, damaged=body.damaged)
+
+    def _headers(self, headers: dict[str, str]) -> dict[str, str]:
+        masked = self._masker.headers({name: self._rekeyed(value) for name, value in headers.items()})
+        return masked | {name: self.name(headers[name]) for name in REQUEST_ID_HEADERS if name in headers}
+
+    def _rekeyed(self, text: str) -> str:
+        """A capture's own placeholders would link one export to the next."""
+
+        def afresh(found: re.Match[str]) -> str:
+            label, kind, *hashes = found[0][1:-1].split(":")
+            return f"[{':'.join([label, kind, *(self.key.digest(each, len(each) // 2) for each in hashes)])}]"
+
+        for source in (placeholders.REDACTED, placeholders.HIDDEN):
+            text = compiled(source).sub(afresh, text)
+        return text
+
+
+def _machine(url: str) -> str:
+    return re.sub(r":\d+$", "", host_of(url))
+
+
+def _named_in(calls: Sequence[Call]) -> Iterator[Pattern]:
+    secrets = {secret for call in calls for secret in known_secrets(call.envelope.headers)}
+    hosts = {_machine(call.envelope.url) for call in calls}
+    machines = {_AZURE.sub("", host) for host in hosts if not _PUBLIC_HOST.fullmatch(host)}
+    for kind, values, edge in (
+        ("key", secrets, ""),
+        ("host", machines | {call.origin.host for call in calls}, "[A-Za-z0-9]"),
+        ("tenant", {name for call in calls for name in _tenants(call)}, "[A-Za-z0-9]"),
+    ):
+        # A name as plain as "text" or "user" tells nothing, and masking it would break the requests' structure.
+        telling = [value for value in values if len(value) > 2 and value.lower() not in (*FIELDS, *_ROLES)]
+        if telling := [value for value in telling if "[redacted:" not in value and "[hidden:" not in value]:
+            choice = "|".join(map(re.escape, sorted(telling, key=len, reverse=True)))
+            bounded = rf"(?:(?<!{edge})|(?<=\\[nrt]))(?:{choice})(?!{edge})" if edge else choice
+            hints = (
+                tuple(re.escape(value.lower()).encode() for value in telling) if all(map(str.isascii, telling)) else ()
+            )
+            yield Pattern(kind, re.compile(bounded, re.IGNORECASE), hints)
+
+
+def _request_ids(call: Call) -> Iterable[str]:
+    in_reply = (as_text(call.reply.get(path)) for path in ("id", "responseId", "response.responseId") if call.reply)
+    return (*in_reply, *(call.headers.get(name, "") for name in REQUEST_ID_HEADERS))
+
+
+def _tenants(call: Call) -> Iterable[str]:
+    accounts = (value for name, value in call.headers.items() if _ACCOUNT_HEADERS.search(name))
+    return (call.envelope.tenant, *accounts, *(as_text(call.request.get(path)) for path in _USER_FIELDS))

@@ -1,0 +1,122 @@
+"""Writes a bug report: Markdown, HTML or a bundle."""
+
+import io
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+from replay.config import load_config
+from replay.diagnosis.bundle import Bundle
+from replay.diagnosis.diagnosed import DiagnosedLog
+from replay.diagnosis.results import CallReport
+from replay.errors import ReplayError
+from replay.export.account import account
+from replay.export.document import document_of
+from replay.export.extract import Extract
+from replay.export.html import page
+from replay.export.markdown import markdown
+from replay.masking.personal import user_patterns
+from replay.store.bundle import BundleHeader, Content, write_lines
+from replay.store.records import FORMAT
+
+Format = Literal["markdown", "html", "bundle"]
+
+_SUFFIXES: dict[str, Format] = {".md": "markdown", ".html": "html", ".htm": "html", ".jsonl": "bundle"}
+_FINDINGS_ON_A_PAGE = 50
+
+
+def export(
+    diagnosed: DiagnosedLog,
+    calls: Sequence[CallReport],
+    path: Path,
+    *,
+    force: bool = False,
+    content: Content = "excerpts",
+    masks: Sequence[str] = (),
+) -> str:
+    """Write a report on `calls`, in the format that the suffix names, and say what it holds. Raises ReplayError."""
+    kind = checked_format(path, force=force)
+    if os.path.exists(path) and any(
+        _is_same(path, source) for source in {call.source for call in diagnosed.reports.values()}
+    ):
+        raise ReplayError(f"{path} is the log that is being exported; choose another name")
+    data, told = render(diagnosed, calls, kind, content=content, masks=masks)
+    _write_whole(path, data, force)
+    return f"Wrote {path} ({len(data) / 1000:,.1f} KB). {told}"
+
+
+def checked_format(path: Path, *, force: bool) -> Format:
+    if path.suffix.lower() not in _SUFFIXES:
+        raise ReplayError(f"cannot tell a format from the name {path}: end it in .md, .html or .jsonl")
+    if os.path.exists(path) and not path.is_file():
+        raise ReplayError(f"cannot write {path}: it exists, and is not a file")
+    if os.path.lexists(path) and not force:
+        raise _exists(path)
+    return _SUFFIXES[path.suffix.lower()]
+
+
+def render(
+    diagnosed: DiagnosedLog,
+    calls: Sequence[CallReport],
+    kind: Format,
+    *,
+    content: Content = "excerpts",
+    masks: Sequence[str] = (),
+) -> tuple[bytes, str]:
+    """A report, and the account of what it masked and holds."""
+    if not calls:
+        raise ReplayError("there are no calls to export")
+    if content == "full" and kind != "bundle":
+        raise ReplayError("--full is for bundles: add -o FILE.jsonl")
+    patterns = user_patterns([*load_config().mask, *masks])
+    if kind == "bundle":
+        data, quoted = _bundle(Extract(diagnosed, calls, content, patterns), content)
+    else:
+        document = document_of(Extract(diagnosed, calls, content, patterns, _FINDINGS_ON_A_PAGE))
+        text, sections = markdown(document) if kind == "markdown" else (page(document), document.sections)
+        data = text.encode()
+        quoted = [side for section in sections for hunk in section.hunks for side in (hunk.before, hunk.after)]
+    if content == "none":
+        return data, account(data, [])
+    errors = " An error message in it may quote the prompt." if any(call.error for call in calls) else ""
+    return data, account(data, quoted) + errors
+
+
+def _bundle(extract: Extract, content: Content) -> tuple[bytes, list[str]]:
+    bundle, stream = extract.bundle(), io.BytesIO()
+    payloads = list(extract.payloads()) if content == "full" else []
+    header = BundleHeader(FORMAT, content, len(bundle.entries))
+    write_lines(stream, [header, *filter(None, [bundle.overview]), *bundle.entries.values(), *payloads])
+    return stream.getvalue(), [piece for payload in payloads for piece in payload.pieces] or list(_quoted(bundle))
+
+
+def _quoted(bundle: Bundle) -> Iterator[str]:
+    for entry in bundle.entries.values():
+        for hunk in entry.comparison.hunks if entry.comparison else ():
+            yield from (hunk.before, hunk.after)
+        for excerpt in filter(None, (cause.excerpt for cause in entry.report.causes)):
+            yield from (excerpt.lead, excerpt.removed, excerpt.added, excerpt.trail)
+
+
+def _write_whole(path: Path, data: bytes, force: bool) -> None:
+    try:
+        with tempfile.TemporaryDirectory(prefix=".replay-", dir=path.parent) as folder:
+            draft = Path(folder, "draft")
+            draft.write_bytes(data)
+            if not force:
+                path.touch(exist_ok=False)
+            draft.replace(path)
+    except FileExistsError:
+        raise _exists(path) from None
+    except OSError as error:
+        raise ReplayError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def _is_same(path: Path, source: str) -> bool:
+    return os.path.exists(source) and path.samefile(source)
+
+
+def _exists(path: Path) -> ReplayError:
+    return ReplayError(f"{path} already exists; choose another name, or use `replay export --force`")

@@ -1,0 +1,86 @@
+"""A bug report to paste into a GitHub issue."""
+
+import re
+from collections.abc import Iterator
+
+from replay.export.document import FIGURE_COLUMNS, USAGE_HEADER, Document, Fact, Section
+from replay.report.diff_text import diff_lines
+from replay.report.lines import visible
+from replay.wording import counted
+
+MAX_BYTES = 60_000  # GitHub takes 65,536 characters, and the sender adds a few words.
+
+# Any other word could be a mention, a reference, a link, a tag or markup.
+_PLAIN_WORD = re.compile(r"(?!GH-)\(?\$?[^\W_](?:[^\W_]|['%-]|[.,](?=\d))*[).,;:?!]*|–")
+
+
+def markdown(document: Document) -> tuple[str, list[Section]]:
+    """The text, and the sections that fitted into it."""
+    alone = document.findings == 1
+    parts = [f"# {_inline(document.title)}", "; ".join(map(_inline, document.headline))]
+    closing = [f"Note: {_inline(note)}" for note in document.notes]
+    room = MAX_BYTES - len("".join(parts + closing).encode()) - 500
+    shown: list[Section] = []
+    for section in document.sections:
+        text = "\n\n".join(_section(section, titled=not alone))
+        if (room := room - len(text.encode()) - 2) < 0 and shown:
+            break
+        parts.append(text)
+        shown.append(section)
+    if (left_out := document.findings - len(shown)) > 0:
+        parts.append(f"{counted(left_out, 'smaller finding')} did not fit. A `.jsonl` bundle holds them all.")
+    footer = "<sub>Written by `replay export`. Placeholders hold keyed hashes: equal values have equal hashes.</sub>"
+    return "\n\n".join(filter(None, [*parts, *closing, footer])) + "\n", shown
+
+
+def _section(section: Section, *, titled: bool) -> Iterator[str]:
+    if titled:
+        yield f"## {_inline(f'{section.label}: {section.summary}')}"
+    if section.rows:
+        yield _diff(section)
+    yield "\n".join(map(_item, (*section.cost_and_fix, *section.facts)))
+    if section.turns:
+        yield _usage_table(section)
+
+
+def _usage_table(section: Section) -> str:
+    rule = ["--:" if column in FIGURE_COLUMNS else "---" for column in range(len(USAGE_HEADER))]
+    rows = [
+        [f"**{cell}**" if turn.is_subject and cell else cell for cell in map(_inline, turn.cells)]
+        for turn in section.turns
+    ]
+    return "\n".join(
+        "| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in (USAGE_HEADER, rule, *rows)
+    )
+
+
+def _diff(section: Section) -> str:
+    lines = []
+    for row, line in diff_lines(section.rows, None):
+        if row.kind == "heading":
+            lines.append(f"@@ {''.join(span.text for span in line).strip()} @@")
+        else:  # The sign comes first, which is where GitHub looks for it. The gutter goes.
+            lines.append(("  " if row.kind == "fold" else "") + "".join(span.text for span in line[1:]))
+    text = "\n".join(lines)
+    fence = _fence(text, 3)
+    return f"{fence}diff\n{text}\n{fence}"
+
+
+def _item(fact: Fact) -> str:
+    return f"- **{fact.label}:** {_inline(fact.text)}"
+
+
+def _inline(text: str) -> str:
+    return " ".join(word if _PLAIN_WORD.fullmatch(word) else _code(word) for word in visible(text).split())
+
+
+def _code(word: str) -> str:
+    opening = "(" if word.startswith("(") and ")" not in word else ""
+    core = word.removeprefix(opening).rstrip(".,;:" if "(" in word[1:] else ".,;:)") or word
+    opening = "" if core is word else opening
+    fence, padding = _fence(core, 1), " " * ("`" in core)
+    return f"{opening}{fence}{padding}{core}{padding}{fence}{word[len(opening) + len(core) :]}"
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,0 +1,108 @@
+"""Copies logs into the capture folder, each call once."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from xxhash import xxh3_64
+
+from replay.errors import ReplayError
+from replay.ingest.files import LogFile
+from replay.ingest.intake import Intake, Problem, import_number
+from replay.ingest.readers.capture import NO_REPLY
+from replay.ingest.targets import log_files, read_file
+from replay.masking.masker import Masker
+from replay.model.call import Call, Origin
+from replay.model.jsontext import dumps
+from replay.store.folder import CaptureFolder, OpenCall
+
+
+class Importer:
+    def __init__(self, folder: Path, masker: Masker) -> None:
+        self.account = Intake()
+        """The problems and other entries of all that was read."""
+        self.added: Counter[str] = Counter()
+        """Calls, by session."""
+        self.already_there = 0
+        self._path = folder
+        self._masker = masker
+        self._folders: dict[Origin, CaptureFolder] = {}
+        self._ids: dict[str, str] = {}
+        self._ended: set[str] = set()
+        self._number = 0
+        for path in log_files(folder) if folder.is_dir() else ():
+            stored = Intake()
+            with contextlib.suppress(ReplayError):  # `replay why` reports those.
+                LogFile(path, stored).read()
+            for call in stored.calls:
+                self._remember(call.uid, call)
+
+    def read(self, path: Path, *, lenient: bool) -> list[Call]:
+        intake = Intake()
+        read_file(LogFile(path, intake), intake, lenient=lenient)
+        if intake.bundles:  # Its verdicts rest on calls that it may not hold.
+            intake.problems.append(Problem(str(path), None, "a bundle is not imported; open it with `replay why`"))
+        self.account.problems += intake.problems
+        self.account.other_entries += intake.other_entries
+        return intake.calls
+
+    def copy(self, calls: list[Call]) -> Iterator[None]:
+        """The calls of one file. Yields after each."""
+        repeats: Counter[str] = Counter()
+        for call in calls:
+            body, reply = call.request.raw(), call.reply.raw() if call.reply else None
+            identity = _identity(call.uid)
+            if not identity:
+                digest = _digest(call, body, reply)
+                repeats[digest] += 1  # Two equal calls in one log are still two.
+                identity = f"{digest}-{repeats[digest]}"
+            if identity in self._ended or (identity in self._ids and not _has_ended(call)):
+                self.already_there += 1
+            elif call.request.damaged:
+                self.account.problems.append(Problem(call.source, call.line, "a part of its request is lost"))
+            else:
+                self._write(self._ids.get(identity) or call.uid or f"{identity}+{self._number + 1}", call, body, reply)
+            yield
+
+    def _write(self, uid: str, call: Call, body: bytes, reply: bytes | None) -> None:
+        if call.origin not in self._folders:
+            mask = self._masker.text
+            origin = Origin(mask(call.origin.host), call.origin.process, mask(call.origin.release))
+            self._folders[call.origin] = CaptureFolder(self._path, self._masker, origin)
+        folder, opened = self._folders[call.origin], OpenCall(call.session, uid, call.started, call.envelope, body)
+        try:
+            folder.begin(opened)
+            folder.finish(opened, call.outcome, reply)
+        except OSError as error:
+            raise ReplayError(
+                f"cannot write to {self._path}: {error.strerror or error}. Importing again goes on from here."
+            ) from error
+        self._remember(uid, call)
+        self.added[self._masker.text(call.session)] += 1
+
+    def _remember(self, uid: str, call: Call) -> None:
+        self._ids[_identity(uid)] = uid
+        self._number = max(self._number, import_number(uid))
+        if _has_ended(call):
+            self._ended.add(_identity(uid))
+
+
+def _identity(uid: str) -> str:
+    return uid.partition("+")[0]
+
+
+def _has_ended(call: Call) -> bool:
+    """A call that had not is copied again once it has, and readers then take that copy."""
+    return call.reply is not None or (call.outcome.status is not None and call.outcome.error != NO_REPLY)
+
+
+def _digest(call: Call, body: bytes, reply: bytes | None) -> str:
+    envelope = call.envelope
+    digest = xxh3_64(
+        dumps([call.session, call.started, envelope.agent, envelope.tenant, envelope.url.partition("?")[0]])
+    )
+    digest.update(body)
+    if call.started is None:  # Then only the reply tells a second run from the first.
+        digest.update(reply or b"")
+    return digest.hexdigest()

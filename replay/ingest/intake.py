@@ -1,0 +1,130 @@
+"""What reading a target yields: its calls, and an account of everything else."""
+
+from bisect import insort
+from pathlib import Path
+from urllib.parse import unquote
+
+from msgspec import Struct
+
+from replay.errors import NewerFormatError
+from replay.ingest.times import parse_time
+from replay.model.body import Body
+from replay.model.call import Call, Envelope, Origin, Outcome
+from replay.model.jsontext import Json
+from replay.providers.registry import dialect_at, dialect_of
+from replay.providers.streams import assemble
+from replay.store.bundle import BundleFile
+from replay.store.pool import Pool
+from replay.store.splitter import Split, Splitter
+
+
+class Problem(Struct, frozen=True):
+    source: str
+    line: int | None
+    cause: str
+    skipped: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.source}{'' if self.line is None else f':{self.line}'}: {self.cause}"
+
+
+class Intake:
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self.bundles: list[BundleFile] = []
+        self.problems: list[Problem] = []
+        self.other_entries = 0
+        """Entries that were whole, but no call to a model."""
+        self.too_new: NewerFormatError | None = None
+        self.interned: dict[bytes, bytes] = {}
+        """One copy of each piece, however many files repeat it."""
+
+    def warnings(self, shown: int = 5) -> list[str]:
+        lines = [f"{problem}{'; skipped' if problem.skipped else ''}" for problem in self.problems[:shown]]
+        if len(self.problems) > 1:
+            skipped, more = sum(problem.skipped for problem in self.problems), len(self.problems) - len(lines)
+            lines.append(
+                f"{len(self.problems)} problems in all, {skipped} skipped" + (f" ({more} not shown)" if more else "")
+            )
+        elif self.problems and self.problems[0].skipped:
+            lines[0] += " (1 in all)"
+        if self.other_entries:
+            lines.append(
+                f"{self.other_entries} {'entry is' if self.other_entries == 1 else 'entries are'} not a call to a model"
+            )
+        return lines
+
+
+class FileIntake:
+    """Turns one file's entries into calls."""
+
+    def __init__(self, path: Path, intake: Intake) -> None:
+        self.source = str(path)
+        self.intake = intake
+        self.default_session = path.name.removesuffix(".gz").rpartition(".")[0].removesuffix(".ctap") or path.name
+        self.folder_name = unquote(path.parent.name)
+        self.splitter = Splitter()
+        self.pool = Pool(intake.interned)
+
+    def problem(self, line: int | None, cause: str, *, skipped: bool = True) -> None:
+        self.intake.problems.append(Problem(self.source, line, cause, skipped))
+
+    def time(self, line: int | None, field: str, value: Json) -> float | None:
+        try:
+            return parse_time(value)
+        except ValueError as error:
+            self.problem(line, f"{field} {error}; read without its time", skipped=False)
+            return None
+
+    def body(self, split: Split) -> Body:
+        first, pieces = self.splitter.take_new()
+        for number, piece in enumerate(pieces, first):
+            self.pool.add(number, piece)
+        return self.pool.body(split.layout)
+
+    def request(self, data: bytes) -> Body:
+        return self.body(self.splitter.split(data))
+
+    def reply(self, data: bytes | None) -> Body | None:
+        if not data:
+            return None
+        data = assemble(data)
+        return self.body(self.splitter.split(data, reply=True)) if b'"instructions"' in data else Body(data)
+
+    def add(
+        self,
+        request: Body,
+        reply: Body | None,
+        envelope: Envelope,
+        outcome: Outcome,
+        *,
+        session: str = "",
+        started: float | None = None,
+        line: int | None = None,
+        uid: str = "",
+        origin: Origin = Origin(),  # noqa: B008 (frozen)
+        recorded: bool = False,
+    ) -> None:
+        """A `recorded` call is one of ours, and is kept even if the program sent no JSON."""
+        shape = reply.outline() if reply and dialect_at(envelope.url) is None else None
+        dialect = dialect_of(envelope.url, request, shape)
+        if dialect is None:
+            self.intake.other_entries += 1
+        elif not recorded and not request.outline():
+            self.problem(line, "the request's body is missing or is not a JSON object")
+        else:
+            name = session or self.default_session
+            call = Call(name, dialect, request, reply, envelope, outcome, started, uid, origin, self.source, line)
+            insort(self.intake.calls, call, key=_import_order)
+
+
+def import_number(uid: str) -> int:
+    """An imported call's id ends in `+NUMBER`, its place among all imported calls. 0 for any other."""
+    digits = uid.partition("+")[2]
+    return int(digits[:18]) if digits.isdecimal() else 0
+
+
+def _import_order(call: Call) -> tuple[int, bool]:
+    """The store spreads a log over files, and equal or missing times cannot bring its order back."""
+    number = import_number(call.uid)
+    return number, number > 0 and call.reply is None

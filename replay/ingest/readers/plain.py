@@ -1,0 +1,71 @@
+"""The plain log: one JSON object a line, with the request's body under `request`."""
+
+import re
+
+from replay.ingest.readers.base import LineReader
+from replay.ingest.readers.values import amount, encoded, integer, lowered
+from replay.model.body import Body
+from replay.model.call import Envelope, Origin, Outcome
+from replay.model.jsontext import Json, JsonObject, as_dict, as_text, dumps, loads
+from replay.providers.agent_headers import names_from
+from replay.providers.headers import kept_headers
+
+_REQUEST_KEY = re.compile(rb'"(?i:request)"\s*:\s*(?=\{)')
+_HTTP_KEYS = frozenset({"method", "url", "uri", "body"})  # Other logs keep a whole HTTP request under `request`.
+_TAKEN = "\0"  # Stands where the request was cut out, and proves that it was the top-level one.
+
+
+class PlainReader(LineReader):
+    title = "plain logs"
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        request = _fields(record).get("request")
+        if type(request) is str:
+            return request.lstrip().startswith("{")
+        return type(request) is dict and _HTTP_KEYS.isdisjoint(request)
+
+    def feed(self, number: int | None, line: bytes) -> None:
+        fields, request = self._split(line)
+        headers = lowered(fields.get("headers"))
+        session, agent = names_from(headers, request.get)
+        agent, url = _name(fields, "agent") or agent, as_text(fields.get("url")).strip()
+        self.file.add(
+            request,
+            self.file.reply(encoded(fields.get("response"))),
+            Envelope(url, kept_headers(headers.items()), agent, _name(fields, "tenant")),
+            Outcome(integer(fields.get("status")), "", amount(fields.get("first_byte_ms"))),
+            session=_name(fields, "session") or session,
+            started=self.file.time(number, "ts", fields.get("ts")),
+            line=number,
+            origin=Origin(_name(fields, "host"), integer(fields.get("process")), _name(fields, "release")),
+        )
+
+    def _split(self, line: bytes) -> tuple[JsonObject, Body]:
+        """The request is split where it lies, so that its repeated history is never parsed."""
+        if key := _REQUEST_KEY.search(line):
+            try:
+                split = self.file.splitter.split_object(line, key.end())
+            except ValueError:
+                pass
+            else:
+                request = self.file.body(split)
+                try:
+                    fields = _fields(loads(line[: key.end()] + dumps(_TAKEN) + line[split.end :]))
+                except ValueError:
+                    fields = {}  # Parsed whole below, for an error with the true position.
+                if fields.get("request") == _TAKEN:
+                    return fields, request
+        fields = _fields(loads(line))
+        if type(fields.get("request")) not in (dict, str):
+            raise ValueError("it has no `request` with a body")
+        return fields, self.file.request(encoded(fields["request"]))
+
+
+def _fields(record: Json) -> JsonObject:
+    return {key.strip().lower(): value for key, value in as_dict(record).items()}
+
+
+def _name(fields: JsonObject, key: str) -> str:
+    value = fields.get(key)
+    return "" if value is None else str(value)

@@ -1,0 +1,156 @@
+"""What a TARGET on the command line stands for."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from heapq import nsmallest
+from pathlib import Path
+
+from msgspec import Struct
+
+from replay.errors import NewerFormatError, ReplayError
+from replay.folders import SAMPLES, capture_folder, session_folder
+from replay.ingest.files import LogFile, UnknownFormatError
+from replay.ingest.intake import Intake, Problem
+from replay.model.call import Call
+from replay.store.disk import background
+
+_LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".har", ".yaml", ".yml", ".log", ".gz")
+_NEIGHBOURS, _NEIGHBOURS_BYTES = 200, 4 * 2**20
+
+
+class Target(Struct, frozen=True):
+    path: Path
+    """The file or folder to read."""
+    name: str | None = None
+    """A session to pick out of it, possibly still with its `:TURN`."""
+    turn: int | None = None
+    within: Path | None = None
+    """Where the name was looked up."""
+
+    @property
+    def is_session_folder(self) -> bool:
+        return self.within is not None and self.path != self.within
+
+
+def resolve(text: str | None, within: Path | None = None) -> Target:
+    background.flush()  # This process may have recorded the calls just now.
+    folder = within or capture_folder()
+    if within and not within.exists():
+        raise ReplayError(f"--in {within}: no such file or folder")
+    if not text:
+        if not folder.exists():
+            raise _nothing_recorded(folder)
+        return Target(folder)
+    if text == "-":
+        return Target(Path("/dev/stdin"))
+    stem, turn = split_turn(text)
+    readings = [(text, None), (stem, turn)] if turn is not None else [(text, None)]
+    for name, number in readings:
+        # `exists` swallows the errors of a name that is too long or holds a NUL.
+        is_session = os.path.isdir(session_folder(folder, name))
+        if os.path.exists(name) and not (is_session and os.path.isdir(name)) and not (within and "/" not in name):
+            return Target(Path(name), turn=number)
+        if is_session:
+            return Target(session_folder(folder, name), name, number, folder)
+    if os.path.isfile(log := text.rpartition(":")[0]):
+        raise ReplayError(f"{text.rpartition(':')[2]!r} is not a turn. Give one number from 1, as in {log}:2")
+    if not folder.exists():
+        raise ReplayError(
+            f"{text} is not a file or a folder, and there is no capture folder at {folder} to find it in."
+        )
+    return Target(folder, text, within=folder)
+
+
+def split_turn(text: str) -> tuple[str, int | None]:
+    found = re.fullmatch(r"(?s)(.+):([0-9]{1,9})", text)
+    return (found[1], int(found[2])) if found else (text, None)
+
+
+def log_files(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    keeps_samples = path.resolve().name == "captures" or path.resolve() == capture_folder().resolve()
+    for root, folders, names in os.walk(path):
+        hidden = (SAMPLES,) if keeps_samples and root == str(path) else ()
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in hidden)
+        yield from (Path(root, name) for name in sorted(names) if _is_log(name))
+
+
+def _is_log(name: str) -> bool:
+    """Rotation adds a number or a date, as in `app.jsonl.1`. Firehose's files have a date and no suffix."""
+    if name.lower().rstrip("0123456789-_.").endswith(_LOG_SUFFIXES):
+        return True
+    return "." not in name and re.search(r"\d{4}-\d\d-\d\d", name) is not None
+
+
+def read(path: Path) -> Intake:
+    """Everything in a file or a folder. In a folder, a file that cannot be read is only a warning."""
+    background.flush()
+    intake = Intake()
+    for found in log_files(path):
+        read_file(LogFile(found, intake), intake, lenient=found != path)
+    return intake
+
+
+def read_neighbours(session: Path) -> list[Call]:
+    """The calls of the sessions that began nearest in time to this one, since it may continue or rely on any of them.
+
+    That is all of a small capture folder. What is wrong with their files is for their own diagnosis to tell.
+    """
+    began, others = session.stat().st_mtime, []
+    with os.scandir(session.parent) as entries:
+        for entry in entries:
+            with suppress(OSError):  # Pruned since it was listed.
+                if entry.is_dir() and entry.name not in (session.name, SAMPLES) and not entry.name.startswith("."):
+                    others.append((abs(entry.stat().st_mtime - began), entry.path))
+    intake, room = Intake(), _NEIGHBOURS_BYTES
+    for _, other in nsmallest(_NEIGHBOURS, others):
+        for file in log_files(Path(other)):
+            with suppress(OSError):
+                room -= file.stat().st_size
+            read_file(LogFile(file, intake), intake, lenient=True)
+        if room < 0:
+            break
+    return intake.calls
+
+
+def read_start(path: Path, most_calls: int) -> Intake:
+    """The first calls of a file or a folder, for a first look at a large one."""
+    intake = Intake()
+    for found in log_files(path):
+        read_file(LogFile(found, intake, most_calls), intake, lenient=True, growing=True)
+        if len(intake.calls) >= most_calls:
+            break
+    return intake
+
+
+def read_file(log: LogFile, intake: Intake, *, lenient: bool, growing: bool = False) -> None:
+    try:
+        log.read(growing=growing)
+    except ReplayError as error:
+        if not lenient:
+            raise
+        if isinstance(error, NewerFormatError):
+            intake.too_new = error
+        if not isinstance(error.__cause__, FileNotFoundError):  # Pruned since it was listed.
+            cause = (
+                f"no known format ({error.looks})" if isinstance(error, UnknownFormatError) else " ".join(error.args)
+            )
+            intake.problems.append(Problem(str(log.path), None, cause.removeprefix(f"{log.path} ").rstrip(".")))
+
+
+def no_calls(path: Path, intake: Intake) -> ReplayError:
+    if path.is_dir() and not intake.problems and not intake.other_entries:
+        return _nothing_recorded(path)
+    advice = 'A plain log has one {"request": BODY, "response": BODY} a line. `replay demo` records an example.'
+    return ReplayError(f"{path} holds no calls to a model.", *intake.warnings(), advice)
+
+
+def _nothing_recorded(folder: Path) -> ReplayError:
+    return ReplayError(
+        f"no calls are recorded in {folder}.",
+        "Add `import replay; replay.capture()` to your program, name a log file, or try `replay demo`.",
+    )

@@ -1,0 +1,202 @@
+"""What in a set of diagnosed calls is worth failing a build, or waking somebody, for."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import Literal
+
+from msgspec import Struct
+
+from replay.analysis.causes.lookups import WARNING_CODES
+from replay.diagnosis.findings import findings_of
+from replay.diagnosis.results import EDIT_CODES, CallReport, Finding
+from replay.wording import counted
+
+Kind = Literal["changed-request", "never-cached", "low-reuse", "write-heavy", "cost-growth", "response-cache"]
+Level = Literal["critical", "warning"]
+
+MANY_SESSIONS = 5
+"""From here on, somebody is bound to have paused, and rates are judged over all of an agent's sessions."""
+_POOLED_MISSES = 3
+_LIVE_CALLS = 20
+_RUN = 3
+_UNCACHED_SLOPE = 0.8
+# A compaction is a change too, but one that every long conversation needs.
+_REQUEST_CODES = EDIT_CODES - {"compaction"} | {"breakpoint-misplaced", "lookback", "too-many-breakpoints"}
+
+
+class Policy(Struct, frozen=True):
+    accept: frozenset[str] = frozenset()
+    """Causes whose losses are meant. They raise nothing, and count in no rate."""
+    warn_below: float = 0.8
+    critical_below: float = 0.5
+
+
+class Alert(Struct):
+    kind: Kind
+    level: Level
+    agent: str
+    session: str | None
+    """None if it is about all of the agent's sessions."""
+    summary: str
+    finding: Finding
+    reuse_rate: float | None = None
+
+
+def alerts_of(
+    calls: Sequence[CallReport], by_id: dict[str, CallReport], policy: Policy, *, live: bool = False
+) -> list[Alert]:
+    """Critical ones first, then the costliest. `live` calls are the latest of a service, and more will come."""
+    pooled = live or len({call.session for call in calls}) >= MANY_SESSIONS
+    alerts, least_calls = list[Alert](), _LIVE_CALLS if live else 1
+    for of_agent in _grouped(calls, lambda call: call.agent):
+        whole = _Scope(of_agent, by_id, policy, pooled, least_calls)
+        alerts += whole.of_findings()
+        sessions = [] if pooled else _grouped(of_agent, lambda call: call.session)
+        for scope in [_Scope(own, by_id, policy, pooled, least_calls) for own in sessions] or [whole]:
+            alerts += scope.of_rates()
+    return sorted(alerts, key=lambda a: (a.level != "critical", -(a.finding.lost_usd or 0), -a.finding.lost_tokens))
+
+
+class _Scope:
+    """The calls of one agent, in one session or in all."""
+
+    def __init__(
+        self, calls: list[CallReport], by_id: dict[str, CallReport], policy: Policy, pooled: bool, least_calls: int
+    ) -> None:
+        self._calls = calls
+        self._by_id = by_id
+        self._policy = policy
+        self._pooled = pooled
+        owed = [call for call in calls if call.expected_tokens]
+        self._enough = len(owed) >= least_calls
+        self._excused = set(policy.accept)
+        # Conversations start out too short to cache. That is a fault only if none is ever long enough.
+        if not self._enough or any(call.verdict in ("hit", "miss") or call.written_tokens for call in calls):
+            self._excused.add("below-minimum")
+        self._owed = [call for call in owed if not call.lost_tokens or self._lost(call)]
+        self._findings = self._findings_in(calls)
+
+    def of_findings(self) -> Iterator[Alert]:
+        for finding in self._findings:
+            yield from self._of_finding(finding)
+
+    def of_rates(self) -> Iterator[Alert]:
+        if self._enough:
+            yield from self._low_reuse()
+            answered = (call for call in self._calls if call.verdict != "error")
+            lanes = _grouped(answered, lambda call: (call.session, call.lane))
+            yield from self._of_runs("write-heavy", [run for lane in lanes for run in self._write_runs(lane)])
+            yield from self._of_runs("cost-growth", [run for lane in lanes for run in self._growth_runs(lane)])
+
+    def _of_finding(self, finding: Finding) -> Iterator[Alert]:
+        calls = [self._by_id[name] for name in finding.calls]
+        hit = [call for call in calls if finding.cause_in(call).role == finding.role]
+        if finding.role == "counted" and _is_in_the_request(finding):
+            if finding.lost_tokens or any(call.verdict == "error" for call in hit):
+                sure = finding.evidence != "suspected"
+                told = "because the request changed" if sure else "and a change in the request is suspected"
+                summary = f"{counted(len(hit), 'call')} missed the cache{'' if sure else ','} {told}"
+                yield self._alert("changed-request", "critical" if sure else "warning", summary, finding)
+        elif finding.code in ("no-breakpoint", "below-minimum") and finding.lost_tokens:
+            summary = f"{counted(len(hit), 'call')} repeated a prefix that is never cached"
+            yield self._alert("never-cached", "critical", summary, finding)
+        elif finding.code in WARNING_CODES:
+            level: Level = "critical" if finding.code == "response-cache-tenant" else "warning"
+            yield self._alert(
+                "response-cache", level, f"the response cache is unsafe for {counted(len(hit), 'call')}", finding
+            )
+        elif finding.code == "breakpoint-misplaced" and finding.role == "advice" and len(hit) > 1 and self._enough:
+            owed, unmarked = self._owed_tokens(), sum(map(self._unmarked, hit))
+            if unmarked and owed / (owed + unmarked) < self._policy.warn_below:
+                summary = f"{counted(len(hit), 'call')} repeated {unmarked:,} tokens that are never cached"
+                yield self._alert("never-cached", "warning", summary, finding)
+
+    def _low_reuse(self) -> Iterator[Alert]:
+        losses = [lost for call in self._owed if (lost := self._lost(call))]
+        if len(losses) < (_POOLED_MISSES if self._pooled else 1) or not self._findings:
+            return
+        rate, policy = max(1 - sum(losses) / self._owed_tokens(), 0), self._policy
+        levels: tuple[tuple[Level, float], ...] = (("critical", policy.critical_below), ("warning", policy.warn_below))
+        for level, limit in levels:
+            if rate < limit:
+                summary = f"the reuse rate is {int(rate * 100)}%, under {limit * 100:g}%"
+                yield self._alert("low-reuse", level, summary, self._findings[0], rate)
+                return
+
+    def _write_runs(self, lane: list[CallReport]) -> Iterator[list[CallReport]]:
+        """A first call, or one with a large tool result, writes more than it reads too, but it loses nothing."""
+
+        def rewrites(call: CallReport) -> bool:
+            heavy = (call.written_tokens or 0) > (call.read_tokens or 0)
+            return heavy and (call.verdict == "cold" or bool(self._lost(call)))
+
+        for heavy, calls in groupby(lane, rewrites):
+            if heavy and len(run := list(calls)) >= _RUN and sum(map(bool, map(self._lost, run))) >= _RUN - 1:
+                yield run
+
+    def _growth_runs(self, lane: list[CallReport]) -> Iterator[list[CallReport]]:
+        """With a working cache, what a turn pays in full for stays level as the history grows."""
+
+        def grows(step: tuple[CallReport, CallReport]) -> bool:
+            before, after = step
+            if before.read_tokens is None or after.read_tokens is None or after.parent != before.id:
+                return False
+            growth = (after.input_tokens or 0) - (before.input_tokens or 0)
+            wasteful = bool(self._lost(after) or self._unmarked(after))
+            return wasteful and growth > 0 and _unread(after) - _unread(before) >= growth * _UNCACHED_SLOPE
+
+        for growing, steps in groupby(pairwise(lane), grows):
+            if growing and len(run := list(steps)) >= _RUN:
+                yield [run[0][0], *(after for _, after in run)]
+
+    def _of_runs(self, kind: Kind, runs: list[list[CallReport]]) -> Iterator[Alert]:
+        calls = [call for run in runs for call in run]
+        rare = len(calls) <= len(self._owed) * (1 - self._policy.warn_below)
+        if (self._pooled and rare) or not (findings := self._findings_in(calls)):
+            return
+        run = max(runs, key=len)
+        first, last = run[0], run[-1]
+        where = f"{len(run)} turns running, from {first.id if self._pooled else f'turn {first.turn}'}"
+        if kind == "write-heavy":
+            summary = f"more was written than read for {where}"
+        else:
+            summary = f"cost per turn grew at the uncached rate for {where}: {_unread(first):,} tokens paid in full"
+            summary += f", then {_unread(last):,}"
+        yield self._alert(kind, "warning", summary, findings[0])
+
+    def _alert(self, kind: Kind, level: Level, summary: str, finding: Finding, rate: float | None = None) -> Alert:
+        first = self._calls[0]
+        several = self._pooled or any(call.session != first.session for call in self._calls)
+        return Alert(kind, level, first.agent, None if several else first.session, summary, finding, rate)
+
+    def _findings_in(self, calls: Sequence[CallReport]) -> list[Finding]:
+        return [finding for finding in findings_of(calls, self._by_id) if finding.code not in self._excused]
+
+    def _owed_tokens(self) -> int:
+        return sum(call.expected_tokens or 0 for call in self._owed)
+
+    def _lost(self, call: CallReport) -> int:
+        cause = call.main_cause if call.lost_tokens else None
+        return 0 if cause is None or cause.code in self._excused else call.lost_tokens or 0
+
+    def _unmarked(self, call: CallReport) -> int:
+        avoidable = (cause.avoidable_tokens for cause in call.causes if cause.code == "breakpoint-misplaced")
+        return 0 if "breakpoint-misplaced" in self._excused else sum(avoidable)
+
+
+def _is_in_the_request(finding: Finding) -> bool:
+    return finding.code in _REQUEST_CODES or (
+        finding.code == "cache-identity" and bool(finding.path) and finding.evidence != "suspected"
+    )
+
+
+def _unread(call: CallReport) -> int:
+    return (call.input_tokens or 0) - (call.read_tokens or 0)
+
+
+def _grouped(calls: Iterable[CallReport], key: Callable[[CallReport], Hashable]) -> Iterable[list[CallReport]]:
+    groups: defaultdict[Hashable, list[CallReport]] = defaultdict(list)
+    for call in calls:
+        groups[key(call)].append(call)
+    return groups.values()

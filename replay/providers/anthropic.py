@@ -1,0 +1,201 @@
+"""Anthropic Messages: direct, on Bedrock and Vertex, and on servers that imitate it."""
+
+from collections.abc import Iterator
+
+from replay.model.blocks import (
+    Block,
+    Kind,
+    block,
+    canonical,
+    marker_ttl,
+    result_block,
+    text_block,
+    tool_block,
+)
+from replay.model.dialect import NO_ARGUMENTS, Dialect, Reply, Setting, append_text, error_text
+from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, parse_or_none
+from replay.model.usage import anthropic_usage
+
+BILLING_HEADER = "x-anthropic-billing-header:"
+_KINDS: dict[str, Kind] = {
+    "tool_use": "call",
+    "thinking": "thinking",
+    "redacted_thinking": "thinking",
+    "image": "media",
+    "document": "media",
+    "compaction": "compaction",
+}
+_UNRENDERED = frozenset({"caller"})
+_TEXT_DELTAS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+    "compaction_delta": "content",
+}
+
+
+def read_tool(tool: Json) -> list[Block]:
+    fields = as_dict(tool)
+    return (
+        [] if fields.get("defer_loading") else [tool_block("", tool, as_text(fields.get("name") or fields.get("type")))]
+    )
+
+
+def read_system(entry: Json) -> list[Block]:
+    return [_content_block("system", "", entry)]
+
+
+def read_message(message: Json) -> list[Block]:
+    fields = as_dict(message)
+    role, content = as_text(fields.get("role")), fields.get("content")
+    if type(content) is list:
+        return [_content_block(role, f".content[{index}]", item) for index, item in enumerate(content)]
+    return [text_block(role, ".content", content)]
+
+
+def _content_block(role: str, path: str, item: Json) -> Block:
+    if type(item) is not dict:
+        return text_block(role, path, item)
+    type_name = as_text(item.get("type"))
+    if type_name == "text":
+        return text_block(role, path, item.get("text"), text_path=".text", ttl=marker_ttl(item))
+    value = canonical(item, _UNRENDERED)
+    ident = as_text(item.get("id") or item.get("tool_use_id"))
+    if type_name == "tool_result":
+        if value.get("is_error") is False:
+            del value["is_error"]
+        return result_block(role, path, value, "content", ttl=marker_ttl(item), ident=ident)
+    name = as_text(item.get("name")) or type_name
+    return block(role, _KINDS.get(type_name, "other"), path, value, ttl=marker_ttl(item), name=name, ident=ident)
+
+
+class Anthropic(Dialect):
+    name = "anthropic"
+    endpoint = r"/v1/messages|/model/.+/invoke(?:-with-response-stream)?|:(?:streamR|r)awPredict"
+    default_path = "/v1/messages"
+    layout = (("tools", "tools", read_tool), ("system", "system", read_system), ("messages", "messages", read_message))
+    settings = (
+        Setting("speed", "system", default="standard"),
+        Setting("output_config.format", "system"),
+        Setting("output_format", "system"),
+        Setting("tool_choice", "messages", default={"type": "auto"}),
+        Setting("thinking.type", "messages", default="disabled"),
+        Setting("thinking.budget_tokens", "messages"),
+        Setting("output_config.effort", "messages"),
+        Setting("output_config.task_budget", "messages"),
+        Setting("mcp_servers", "tools", documented=False),
+        Setting("context_management", "tools", documented=False),
+        Setting("header:anthropic-beta", "tools", documented=False),
+        Setting("anthropic_beta", "tools", documented=False),
+        Setting("header:anthropic-version", "tools", documented=False),
+        Setting("thinking.display", "messages", documented=False),
+        Setting("inference_geo", "tools", documented=False),
+        Setting("service_tier", "tools", documented=False, default="auto"),
+    )
+    usual_model = "claude"
+    takes_markers = signs_thinking = lists_system = inherits_head = True
+
+    def fits(self, request: JsonObject, reply: JsonObject) -> bool:
+        return "messages" in request and (
+            reply.get("type") == "message"
+            or "stop_reason" in reply
+            or not request.keys().isdisjoint(("system", "anthropic_version", "cache_control", "thread"))
+        )
+
+    def held_history(self, request: JsonObject) -> tuple[str, str] | None:
+        previous = as_text(dig(request, "thread.previous_message_id"))
+        return ("thread.previous_message_id", previous) if previous else None
+
+    def unhashed_lead(self, first_system_block: Block) -> bool:
+        return bool(first_system_block.text_path) and as_text(first_system_block.value).startswith(BILLING_HEADER)
+
+    def read_reply(self, reply: JsonObject) -> Reply:
+        blocks = read_message({"role": "assistant", "content": as_list(reply.get("content"))})
+        counts = as_dict(reply.get("usage"))
+        read = Reply(
+            blocks,
+            anthropic_usage(counts),
+            id=as_text(reply.get("id")),
+            model=as_text(reply.get("model")),
+            error=error_text(reply),
+            service_tier=as_text(counts.get("speed")) if counts.get("speed") == "fast" else "",
+            miss_reason=as_text(dig(reply, "diagnostics.cache_miss_reason.type")),
+        )
+        passes = [as_dict(entry) for entry in as_list(counts.get("iterations"))]
+        if len(passes) > 1:
+            for entry in passes:
+                if usage := anthropic_usage(entry):
+                    read.billed = read.billed + usage if read.billed else usage
+            read.usage = anthropic_usage(passes[0]) or read.usage
+        else:
+            read.summed = any(made.kind == "other" and made.name.endswith("tool_result") for made in blocks)
+        if edits := as_list(dig(reply, "context_management.applied_edits")):
+            read.server_edit = ", ".join(as_text(as_dict(edit).get("type")) for edit in edits)
+        if changes := as_list(reply.get("input_transformations")):
+            read.dropped_thinking = any(as_dict(change).get("type") == "thinking_dropped" for change in changes)
+        return read
+
+    def assemble(self, events: list[JsonObject]) -> JsonObject | None:
+        if not any(event.get("type") == "message_start" for event in events):
+            return None
+        message: JsonObject = {}
+        blocks: dict[str, JsonObject] = {}
+        for event in events:
+            delta, index = as_dict(event.get("delta")), str(event.get("index"))
+            match event.get("type"):
+                case "message_start":
+                    message = as_dict(event.get("message"))
+                case "content_block_start":
+                    blocks[index] = as_dict(event.get("content_block"))
+                case "content_block_delta":
+                    _extend(blocks.setdefault(index, {"type": "text"}), delta)
+                case "message_delta":
+                    counts = {key: n for key, n in as_dict(event.get("usage")).items() if n is not None}
+                    message |= delta | {key: event[key] for key in event.keys() - {"type", "delta", "usage"}}
+                    message["usage"] = as_dict(message.get("usage")) | counts
+                case "error":
+                    message["error"] = event.get("error")
+        for made in blocks.values():
+            if arguments := made.pop("partial_json", None):
+                made["input"] = parse_or_none(as_text(arguments)) or {}
+        message["content"] = as_list(message.get("content")) + list(blocks.values())
+        return message
+
+    def events(self, reply: JsonObject) -> Iterator[JsonObject]:
+        ending = {key: reply.get(key) for key in ("stop_reason", "stop_sequence")}
+        yield {"type": "message_start", "message": reply | {"content": []} | dict.fromkeys(ending)}
+        for index, made in enumerate(map(as_dict, as_list(reply.get("content")))):
+            texts = {kind: key for kind, key in _TEXT_DELTAS.items() if key != "content" and key in made}
+            deltas = [{"type": kind, key: made[key]} for kind, key in texts.items()]
+            opening = made | dict.fromkeys(texts.values(), "")
+            if "input" in made:
+                deltas.append({"type": "input_json_delta", "partial_json": dumps(made["input"]).decode()})
+                opening["input"] = {}
+            yield {"type": "content_block_start", "index": index, "content_block": opening}
+            yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+            yield {"type": "content_block_stop", "index": index}
+        yield {"type": "message_delta", "delta": ending, "usage": reply.get("usage") or {"output_tokens": 0}}
+        yield {"type": "message_stop"}
+
+    def reply_items(self, reply: JsonObject) -> list[Json]:
+        return [{"role": "assistant", "content": reply["content"]}] if reply.get("content") else []
+
+    def output_limit(self, request: JsonObject, model: str, least: int) -> dict[str, int | None]:
+        return {"max_tokens": least}
+
+    def system_item(self, text: str) -> Json:
+        return self.text_item(text, "system")
+
+    def with_tool(self, tools: list[Json], named: JsonObject, path: str) -> list[Json]:
+        return [named | {"input_schema": NO_ARGUMENTS}, *tools]
+
+    def key_header(self, path: str) -> str:
+        return "x-api-key" if path.endswith(self.default_path) else "authorization"
+
+
+def _extend(made: JsonObject, delta: JsonObject) -> None:
+    if key := _TEXT_DELTAS.get(as_text(delta.get("type"))):
+        append_text(made, key, delta.get(key))
+    elif "citation" in delta:
+        made["citations"] = [*as_list(made.get("citations")), delta["citation"]]

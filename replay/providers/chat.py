@@ -1,0 +1,174 @@
+"""OpenAI Chat Completions, and the gateways and servers that speak it."""
+
+from collections.abc import Iterator
+
+from replay.model.blocks import Block, block, canonical, marker_ttl, result_block, text_block, tool_block, ttl_of
+from replay.model.dialect import NO_ARGUMENTS, Dialect, Reply, Setting, append_text, error_text
+from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
+from replay.model.usage import openai_usage
+
+_TEXT_TYPES = ("text", "input_text", "output_text")
+_REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+_UNRENDERED = frozenset({"index", "type", "provider_specific_fields"})
+_ENVELOPE = frozenset({"role"})
+
+LEAST_REASONED_OUTPUT = 16  # OpenAI refuses less on Responses, and its reasoning models fail on less in Chat.
+SHARED_SETTINGS = (
+    Setting("parallel_tool_calls", "tools", default=True),
+    Setting("service_tier", "tools", default="auto"),
+    Setting("tool_choice", "messages", documented=False, default="auto"),
+    Setting("prompt_cache_options.mode", "tools", documented=False, default="implicit"),
+    Setting("reasoning.effort", "tools"),
+)
+
+
+def read_tool(tool: Json) -> list[Block]:
+    fields = as_dict(tool)
+    name = dig(fields, "function.name") or dig(fields, "custom.name") or fields.get("name") or fields.get("type")
+    return [] if fields.get("defer_loading") else [tool_block("", tool, as_text(name))]
+
+
+def read_content(role: str, content: Json) -> list[Block]:
+    """A message's content, in either of OpenAI's formats."""
+    if type(content) is not list:
+        return [text_block(role, ".content", content)] if content else []
+    blocks = []
+    for index, part in enumerate(content):
+        fields, path = as_dict(part), f".content[{index}]"
+        type_name = as_text(fields.get("type"))
+        if type_name in _TEXT_TYPES:
+            blocks.append(text_block(role, path, fields.get("text"), text_path=".text", ttl=marker_ttl(part)))
+        else:
+            media = any(word in type_name for word in ("image", "file", "audio"))
+            value = canonical(part)
+            blocks.append(block(role, "media" if media else "other", path, value, ttl=marker_ttl(part), name=type_name))
+    return blocks
+
+
+def read_message(message: Json) -> list[Block]:
+    fields = as_dict(message)
+    role = as_text(fields.get("role"))
+    if role == "tool":
+        value, ident = canonical(fields, _ENVELOPE), as_text(fields.get("tool_call_id"))
+        return [result_block(role, "", value, "content", ttl=marker_ttl(fields), ident=ident)]
+    blocks = [block(role, "thinking", f".{key}", canonical(fields[key])) for key in _REASONING_KEYS if fields.get(key)]
+    if fields.get("name"):
+        blocks.append(block(role, "other", ".name", fields["name"], name="name"))
+    blocks += read_content(role, fields.get("content"))
+    for index, call in enumerate(as_list(fields.get("tool_calls"))):
+        name, ident = as_text(dig(call, "function.name")), as_text(dig(call, "id"))
+        value = canonical(call, _UNRENDERED)
+        blocks.append(block(role, "call", f".tool_calls[{index}]", value, ttl=marker_ttl(call), name=name, ident=ident))
+    if blocks and type(marker := fields.get("cache_control")) is dict:
+        blocks[-1].ttl = ttl_of(marker)
+    return blocks
+
+
+class Chat(Dialect):
+    name = "chat"
+    endpoint = r"/chat/completions"
+    default_path = "/v1/chat/completions"
+    layout = (("tools", "tools", read_tool), ("functions", "tools", read_tool), ("messages", "messages", read_message))
+    settings = (
+        Setting("cache_prompt", "tools", default=True),
+        Setting("response_format", "system", default={"type": "text"}),
+        Setting("reasoning_effort", "tools"),
+        Setting("verbosity", "tools"),
+        Setting("chat_template_kwargs", "tools"),
+        Setting("thinking", "messages", documented=False),
+        Setting("reasoning.max_tokens", "messages"),
+        Setting("reasoning.enabled", "messages", documented=False),
+        Setting("lora", "tools"),
+        *SHARED_SETTINGS,
+    )
+    takes_markers = lists_system = ends_with_done = True
+    usage_hint = (
+        'Streamed calls need stream_options={"include_usage": true} (stream_usage=True in LangChain). '
+        "vLLM needs --enable-prompt-tokens-details, and SGLang --enable-cache-report."
+    )
+
+    def fits(self, request: JsonObject, reply: JsonObject) -> bool:
+        return "messages" in request and "choices" in reply
+
+    def read_reply(self, reply: JsonObject) -> Reply:
+        choice = as_dict(next(iter(as_list(reply.get("choices"))), None))
+        return Reply(
+            read_message(as_dict(choice.get("message")) | {"role": "assistant"}),
+            openai_usage(as_dict(reply.get("usage") or dig(reply, "x_groq.usage")), reply.get("timings")),
+            id=as_text(reply.get("id")),
+            model=as_text(reply.get("model")),
+            error=error_text(reply),
+            upstream=as_text(reply.get("provider")),
+            service_tier=as_text(reply.get("service_tier")),
+            self_hosted="timings" in reply,
+        )
+
+    def assemble(self, events: list[JsonObject]) -> JsonObject | None:
+        if not any("choices" in event for event in events):
+            return None
+        body: JsonObject = {}
+        choices: dict[str, JsonObject] = {}
+        for event in events:
+            body |= {key: value for key, value in event.items() if value and key != "obfuscation"}
+            for chunk in map(as_dict, as_list(event.get("choices"))):
+                index = chunk.get("index", 0)
+                choice = choices.setdefault(str(index), {"index": index, "message": {}, "finish_reason": None})
+                choice["finish_reason"] = chunk.get("finish_reason") or choice["finish_reason"]
+                _merge(choice["message"], as_dict(chunk.get("delta")))
+        for choice in choices.values():
+            for call in as_list(choice["message"].get("tool_calls")):
+                call.pop("index", None)
+        return body | {"object": "chat.completion", "choices": list(choices.values())}
+
+    def events(self, reply: JsonObject) -> Iterator[JsonObject]:
+        chunk = reply | {"object": "chat.completion.chunk", "usage": None}
+        for choice in map(as_dict, as_list(reply.get("choices"))):
+            delta, place = dict(as_dict(choice.get("message"))), {"index": choice.get("index", 0)}
+            if calls := as_list(delta.get("tool_calls")):
+                delta["tool_calls"] = [as_dict(call) | {"index": index} for index, call in enumerate(calls)]
+            yield chunk | {"choices": [place | {"delta": delta, "finish_reason": None}]}
+            yield chunk | {"choices": [place | {"delta": {}, "finish_reason": choice.get("finish_reason")}]}
+        if reply.get("usage"):
+            yield chunk | {"choices": [], "usage": reply["usage"]}
+
+    def reply_items(self, reply: JsonObject) -> list[Json]:
+        messages = (as_dict(dig(choice, "message")) for choice in as_list(reply.get("choices"))[:1])
+        return [{key: value for key, value in message.items() if value} for message in messages]
+
+    def output_limit(self, request: JsonObject, model: str, least: int) -> dict[str, int | None]:
+        is_openai = model.startswith(("gpt-", "o1", "o3", "o4")) and not request.get("max_tokens")
+        if is_openai or request.get("max_completion_tokens"):
+            return {"max_completion_tokens": max(least, LEAST_REASONED_OUTPUT), "max_tokens": None}
+        return {"max_tokens": least}
+
+    def system_item(self, text: str) -> Json:
+        return {"role": "system", "content": text}
+
+    def with_tool(self, tools: list[Json], named: JsonObject, path: str) -> list[Json]:
+        function = named | {"parameters": NO_ARGUMENTS}
+        return [function if path == "functions" else {"type": "function", "function": function}, *tools]
+
+
+def _merge(whole: JsonObject, delta: JsonObject) -> None:
+    """Add a delta: texts grow, objects merge, and list items find their place by index."""
+    for key, more in delta.items():
+        if type(more) is dict:
+            whole[key] = as_dict(whole.get(key))
+            _merge(whole[key], more)
+        elif type(more) is list:
+            items = whole[key] = as_list(whole.get(key))
+            for item in map(as_dict, more):
+                if not items or _starts_anew(items, item):
+                    items.append({})
+                same = (known for known in reversed(items) if not known or known.get("index") == item.get("index"))
+                _merge(next(same, items[-1]), item)
+        elif type(more) is str and key not in ("role", "id", "type", "name", "format"):
+            append_text(whole, key, more)
+        elif not whole.get(key):
+            whole[key] = more
+
+
+def _starts_anew(items: list[JsonObject], item: JsonObject) -> bool:
+    if item.get("id"):
+        return all(known.get("id") != item["id"] for known in items)
+    return all(known.get("index") != item.get("index") for known in items)

@@ -1,0 +1,145 @@
+"""Bedrock Converse."""
+
+from collections.abc import Iterator
+
+from replay.model.blocks import CONVERSE_MARKER, Block, Kind, block, canonical, text_block, tool_block, ttl_of
+from replay.model.dialect import NO_ARGUMENTS, Dialect, Reply, Setting, append_text, error_text
+from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, parse_or_none
+from replay.model.usage import converse_usage
+
+_KINDS: dict[str, Kind] = {
+    "toolUse": "call",
+    "toolResult": "result",
+    "reasoningContent": "thinking",
+    "image": "media",
+    "document": "media",
+    "video": "media",
+}
+_UNRENDERED = frozenset({"type"})
+
+
+def read_tool(entry: Json) -> list[Block]:
+    name = as_text(dig(entry, "toolSpec.name") or dig(entry, "systemTool.name"))
+    return [_cache_point(entry) or tool_block("", entry, name)]
+
+
+def read_system(entry: Json) -> list[Block]:
+    return [_content_block("system", "", entry)]
+
+
+def read_message(message: Json) -> list[Block]:
+    role = as_text(dig(message, "role"))
+    content = enumerate(as_list(dig(message, "content")))
+    return [_content_block(role, f".content[{index}]", item) for index, item in content]
+
+
+def _cache_point(entry: Json) -> Block | None:
+    """A marker is a list element of its own here. With no value, it only marks the block before it."""
+    point = dig(entry, CONVERSE_MARKER)
+    return Block(0, 0, "", "other", "", None, 0, ttl_of(point)) if type(point) is dict else None
+
+
+def _content_block(role: str, path: str, item: Json) -> Block:
+    if point := _cache_point(item):
+        return point
+    fields = as_dict(item)
+    if "text" in fields:
+        return text_block(role, path, fields["text"], text_path=".text")
+    key = next(iter(fields), "")
+    inner = as_dict(fields.get(key))
+    name, ident = as_text(inner.get("name")) or key, as_text(inner.get("toolUseId"))
+    return block(role, _KINDS.get(key, "other"), path, {key: canonical(inner, _UNRENDERED)}, name=name, ident=ident)
+
+
+class Converse(Dialect):
+    name = "converse"
+    endpoint = r"/model/.+/converse(?:-stream)?"
+    default_path = "/model/{model}/converse"
+    layout = (
+        ("toolConfig.tools", "tools", read_tool),
+        ("system", "system", read_system),
+        ("messages", "messages", read_message),
+    )
+    settings = (
+        Setting("outputConfig.textFormat", "system"),
+        Setting("toolConfig.toolChoice", "messages", default={"auto": {}}),
+        Setting("additionalModelRequestFields.thinking", "messages"),
+        Setting("additionalModelRequestFields.output_config", "messages"),
+        Setting("additionalModelRequestFields.reasoningConfig", "messages", documented=False),
+        Setting("additionalModelRequestFields.anthropic_beta", "tools", documented=False),
+        Setting("guardrailConfig", "tools", documented=False),
+    )
+    usage_hint = "Read each stream to its metadata event, which holds the usage."
+    usual_model = "claude"
+    marker_name = CONVERSE_MARKER
+    takes_markers = signs_thinking = lists_system = True
+
+    def fits(self, request: JsonObject, reply: JsonObject) -> bool:
+        telling = ("toolConfig", "inferenceConfig", "modelId")
+        return "messages" in request and ("stopReason" in reply or not request.keys().isdisjoint(telling))
+
+    def model(self, request: JsonObject, url: str) -> str:
+        return as_text(request.get("modelId")) or super().model(request, url)
+
+    def read_reply(self, reply: JsonObject) -> Reply:
+        return Reply(
+            read_message(dig(reply, "output.message")),
+            converse_usage(as_dict(reply.get("usage"))),
+            error=error_text(reply) or as_text(reply.get("message")),
+        )
+
+    def assemble(self, events: list[JsonObject]) -> JsonObject | None:
+        if not any("messageStart" in event or "contentBlockDelta" in event for event in events):
+            return None
+        body: JsonObject = {}
+        blocks: dict[str, JsonObject] = {}
+        for event in events:
+            for name, value in event.items():
+                payload = as_dict(value)
+                if name in ("contentBlockStart", "contentBlockDelta"):
+                    made = blocks.setdefault(str(payload.get("contentBlockIndex")), {})
+                    made |= as_dict(payload.get("start"))
+                    _extend(made, as_dict(payload.get("delta")))
+                elif name in ("messageStop", "metadata"):
+                    body |= {key: item for key, item in payload.items() if key != "p"}  # `p` is padding.
+                elif name == "error":
+                    body["error"] = payload
+        for call in (as_dict(made["toolUse"]) for made in blocks.values() if "toolUse" in made):
+            call["input"] = parse_or_none(as_text(call.get("input"))) or {}
+        return {"output": {"message": {"role": "assistant", "content": list(blocks.values())}}} | body
+
+    def events(self, reply: JsonObject) -> Iterator[JsonObject]:
+        yield {"messageStart": {"role": "assistant"}}
+        for index, made in enumerate(map(as_dict, as_list(dig(reply, "output.message.content")))):
+            place, deltas = {"contentBlockIndex": index}, [made]
+            if call := dict(as_dict(made.get("toolUse"))):
+                deltas = [{"toolUse": {"input": dumps(call.pop("input", {})).decode()}}]
+                yield {"contentBlockStart": place | {"start": {"toolUse": call}}}
+            elif reasoning := as_dict(dig(made, "reasoningContent.reasoningText")):
+                deltas = [{"reasoningContent": {key: text}} for key, text in reasoning.items()]
+            yield from ({"contentBlockDelta": place | {"delta": delta}} for delta in deltas)
+            yield {"contentBlockStop": place}
+        yield {"messageStop": {"stopReason": reply.get("stopReason")}}
+        yield {"metadata": {key: reply[key] for key in ("usage", "metrics") if key in reply}}
+
+    def reply_items(self, reply: JsonObject) -> list[Json]:
+        return [dig(reply, "output.message")]
+
+    def output_limit(self, request: JsonObject, model: str, least: int) -> dict[str, int | None]:
+        return {"inferenceConfig.maxTokens": least}
+
+    def system_item(self, text: str) -> Json:
+        return {"text": text}
+
+    def with_tool(self, tools: list[Json], named: JsonObject, path: str) -> list[Json]:
+        return [{"toolSpec": named | {"inputSchema": {"json": NO_ARGUMENTS}}}, *tools]
+
+
+def _extend(made: JsonObject, delta: JsonObject) -> None:
+    append_text(made, "text", delta.get("text"))
+    if "toolUse" in delta:
+        call = made["toolUse"] = as_dict(made.get("toolUse"))
+        append_text(call, "input", dig(delta, "toolUse.input"))
+    for key, more in as_dict(delta.get("reasoningContent")).items():
+        reasoning = made["reasoningContent"] = as_dict(made.get("reasoningContent"))
+        append_text(reasoning if key == "redactedContent" else reasoning.setdefault("reasoningText", {}), key, more)

@@ -1,0 +1,163 @@
+"""Gemini generateContent, on the Gemini API, on Vertex, and in Gemini CLI's wrapper."""
+
+from collections.abc import Iterator
+
+from replay.model.blocks import Block, Kind, block, canonical, text_block, tool_block
+from replay.model.dialect import Dialect, Reply, Section, Setting, append_text, error_text
+from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
+from replay.model.usage import gemini_usage
+
+_KINDS: dict[str, Kind] = {
+    "functionCall": "call",
+    "function_call": "call",
+    "functionResponse": "result",
+    "function_response": "result",
+    "inlineData": "media",
+    "inline_data": "media",
+    "fileData": "media",
+    "file_data": "media",
+}
+SIGNATURES = ("thoughtSignature", "thought_signature")
+DECLARATIONS = ("functionDeclarations", "function_declarations")
+
+
+def plain_signature(text: str) -> str:
+    """Clients send a signature back in the other base64 alphabet."""
+    return text.replace("-", "+").replace("_", "/")
+
+
+def google_key_header(path: str) -> str:
+    return "authorization" if "/projects/" in path else "x-goog-api-key"
+
+
+def read_tools(entry: Json) -> list[Block]:
+    blocks = []
+    for key, value in as_dict(entry).items():
+        if key in DECLARATIONS:
+            tools = enumerate(as_list(value))
+            blocks += [tool_block(f".{key}[{index}]", tool, as_text(dig(tool, "name"))) for index, tool in tools]
+        elif value is not None:
+            blocks.append(tool_block(f".{key}", value, key))
+    return blocks
+
+
+def read_system(content: Json) -> list[Block]:
+    return _read_parts("system", content)
+
+
+def read_content(content: Json) -> list[Block]:
+    return _read_parts("assistant" if dig(content, "role") == "model" else "user", content)
+
+
+def _read_parts(role: str, content: Json) -> list[Block]:
+    if type(content) is not dict:
+        return [text_block(role, "", content)]
+    parts = content.get("parts")
+    if type(parts) is not list:
+        return _read_part(role, ".parts", as_dict(parts))
+    return [made for index, part in enumerate(parts) for made in _read_part(role, f".parts[{index}]", as_dict(part))]
+
+
+def _read_part(role: str, path: str, part: JsonObject) -> list[Block]:
+    # A signature is the model's reasoning, and clients drop it apart from the call that carries it.
+    blocks = [
+        block(role, "thinking", f"{path}.{key}", plain_signature(as_text(part[key])), name=key)
+        for key in SIGNATURES
+        if part.get(key)
+    ]
+    if part.get("text") is not None and not part.get("thought"):
+        return [*blocks, text_block(role, path, part["text"], text_path=".text")] if part["text"] else blocks
+    value = canonical(part, frozenset(SIGNATURES if part.get("thought") else (*SIGNATURES, "thought")))
+    key = next((key for key in value if key in _KINDS), "")
+    kind = _KINDS.get(key, "thinking" if part.get("thought") else "other")
+    inner = as_dict(value.get(key))
+    return [
+        *blocks,
+        block(role, kind, path, value, name=as_text(inner.get("name")) or key, ident=as_text(inner.get("id"))),
+    ]
+
+
+class Gemini(Dialect):
+    name = "gemini"
+    endpoint = r":(?:streamG|g)enerateContent"
+    default_path = "/v1beta/models/{model}:generateContent"
+    layout = (
+        ("tools", "tools", read_tools),
+        ("systemInstruction", "system", read_system),
+        ("system_instruction", "system", read_system),
+        ("contents", "messages", read_content),
+    )
+    settings = (
+        Setting("cachedContent", "tools"),
+        Setting("toolConfig", "tools", documented=False),
+        Setting("generationConfig.responseSchema", "tools", documented=False),
+        Setting("generationConfig.responseJsonSchema", "tools", documented=False),
+        Setting("generationConfig.thinkingConfig", "tools", documented=False),
+        Setting("generationConfig.mediaResolution", "tools", documented=False),
+    )
+    usage_hint = "Read each stream to its end, which holds usageMetadata."
+
+    def fits(self, request: JsonObject, reply: JsonObject) -> bool:
+        return "contents" in request or "contents" in as_dict(request.get("request"))
+
+    def root(self, request: JsonObject) -> str:
+        return "request." if "request" in request else ""
+
+    def read_reply(self, reply: JsonObject) -> Reply:
+        reply = as_dict(reply.get("response")) or reply
+        candidate = as_dict(next(iter(as_list(reply.get("candidates"))), None))
+        counts = as_dict(reply.get("usageMetadata"))
+        return Reply(
+            _read_parts("assistant", {"parts": as_list(dig(candidate, "content.parts"))}),
+            gemini_usage(counts),
+            id=as_text(reply.get("responseId")),
+            model=as_text(reply.get("modelVersion")),
+            error=error_text(reply),
+        )
+
+    def assemble(self, events: list[JsonObject]) -> JsonObject | None:
+        chunks = [as_dict(event.get("response")) or event for event in events]
+        if not any("candidates" in chunk or "usageMetadata" in chunk for chunk in chunks):
+            return None
+        body: JsonObject = {}
+        candidate: JsonObject = {}
+        parts: list[JsonObject] = []
+        for chunk in chunks:
+            body |= chunk
+            latest = as_dict(next(iter(as_list(chunk.get("candidates"))), None))
+            candidate |= latest
+            for part in map(as_dict, as_list(dig(latest, "content.parts"))):
+                if "text" in part and parts and "text" in parts[-1] and parts[-1].get("thought") == part.get("thought"):
+                    append_text(parts[-1], "text", part.pop("text"))
+                    parts[-1] |= part
+                else:
+                    parts.append(part)
+        body["candidates"] = [candidate | {"content": {"role": "model", "parts": parts}}]
+        return {"response": body} if "response" in events[0] else body
+
+    def events(self, reply: JsonObject) -> Iterator[JsonObject]:
+        yield reply
+
+    def reply_items(self, reply: JsonObject) -> list[Json]:
+        candidates = as_list(reply.get("candidates") or dig(reply, "response.candidates"))
+        return [dig(candidate, "content") for candidate in candidates[:1]]
+
+    def output_limit(self, request: JsonObject, model: str, least: int) -> dict[str, int | None]:
+        config = "generation_config" if request.get("generation_config") else "generationConfig"
+        limits = {"maxOutputTokens": least, "max_output_tokens": None, "candidateCount": None}
+        return {f"{config}.{key}": value for key, value in limits.items()}
+
+    def text_item(self, text: str, section: Section) -> JsonObject:
+        return {"role": "user", "parts": [{"text": text}]}
+
+    def system_item(self, text: str) -> Json:
+        return {"parts": [{"text": text}]}
+
+    def with_tool(self, tools: list[Json], named: JsonObject, path: str) -> list[Json]:
+        # Some models refuse functions beside built-in tools, so it only joins other functions.
+        for declared in [dig(entry, key) for entry in tools for key in DECLARATIONS if dig(entry, key)][:1]:
+            as_list(declared).insert(0, named)
+        return tools
+
+    def key_header(self, path: str) -> str:
+        return google_key_header(path)

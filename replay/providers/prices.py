@@ -1,0 +1,63 @@
+"""Prices from the user's settings, else from genai-prices.
+
+Importing genai-prices takes longer than diagnosing a long session, so each model's rates are kept on disk.
+"""
+
+import contextlib
+import os
+import time
+from bisect import bisect_right
+from fnmatch import fnmatchcase
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+from xxhash import xxh3_64_hexdigest
+
+from replay.config import Price
+from replay.folders import cache_folder
+from replay.model.jsontext import dumps
+from replay.model.rates import Rates
+from replay.providers.price_schedule import Schedule, schedule_of
+
+
+class PriceBook:
+    def __init__(self, overrides: dict[str, Price]) -> None:
+        self._overrides = overrides
+        self._resolved: dict[tuple[str, str, str], Schedule | None] = {}
+
+    def rates(self, model: str, host: str, tier: str, when: float | None, prompt_tokens: int) -> Rates | None:
+        key = (model, host, tier)
+        if key not in self._resolved:
+            self._resolved[key] = self._override(model) or _cached_schedule(model, host, tier)
+        if (schedule := self._resolved[key]) is None:
+            return None
+        when = time.time() if when is None else when
+        by_clock = schedule.rates[bisect_right(schedule.dates, when)]
+        return by_clock[bisect_right(schedule.clocks, when % 86_400)][bisect_right(schedule.sizes, prompt_tokens)]
+
+    def _override(self, model: str) -> Schedule | None:
+        for pattern, price in self._overrides.items():
+            if fnmatchcase(model.lower(), pattern.lower()):
+                write = price.input if price.write is None else price.write
+                long = write if price.write_long is None else price.write_long
+                return Schedule([], [], [], [[[Rates(price.input, price.output, price.read, write, long)]]])
+        return None
+
+
+def _cached_schedule(model: str, host: str, tier: str) -> Schedule | None:
+    spec = find_spec("genai_prices")
+    assert spec is not None and spec.origin is not None
+    sources = (Path(spec.origin).with_name("data.py"), Path(__file__).with_name("price_schedule.py"))
+    version = [(stat.st_mtime_ns, stat.st_size) for stat in map(os.stat, sources)]
+    name = xxh3_64_hexdigest(dumps((version, model, host, tier)))
+    with contextlib.suppress(OSError, RuntimeError, ValueError):
+        cached: Schedule | None = msgspec.json.decode(
+            (cache_folder() / "prices" / name).read_bytes(), type=Schedule | None
+        )
+        return cached
+    schedule = schedule_of(model, host, tier)
+    with contextlib.suppress(OSError, RuntimeError):  # A torn file fails to decode, and is written again.
+        (cache_folder() / "prices").mkdir(parents=True, exist_ok=True)
+        (cache_folder() / "prices" / name).write_bytes(dumps(schedule))
+    return schedule

@@ -1,0 +1,77 @@
+"""Which dialect a call is in."""
+
+import re
+from functools import lru_cache
+
+from replay.model.body import Body
+from replay.model.dialect import Dialect
+from replay.model.jsontext import JsonObject, as_text
+from replay.providers.anthropic import Anthropic
+from replay.providers.chat import Chat
+from replay.providers.converse import Converse
+from replay.providers.gemini import Gemini
+from replay.providers.interactions import Interactions
+from replay.providers.response_cache import ResponseCache
+from replay.providers.responses import Responses
+
+CHAT, ANTHROPIC = Chat(), Anthropic()
+# For calls with no URL, the most telling shapes come first.
+DIALECTS: tuple[Dialect, ...] = (Gemini(), Converse(), CHAT, ANTHROPIC, Interactions(), Responses(), ResponseCache())
+
+# What tells a call to a model from other traffic at the same path.
+TELLING_URLS = ("/model/", "/models/", "/deployments/", "enerateContent", "/chat/completions")
+TELLING_KEYS = (b'"model"', b'"agent"', b'"prompt"')
+_COUNTS = frozenset({"input_tokens", "inputTokens", "totalTokens"})
+_BESIDE_COUNTS = frozenset({"object", "context_management", "promptTokensDetails", "totalBillableCharacters"})
+_NOT_A_CALL = (
+    r"/(?:count[-_]tokens|input_tokens|cachedContents|embeddings|moderations|batches)$|[tT]okens$|[eE]mbedContents?$"
+)
+
+
+@lru_cache(maxsize=1024)
+def dialect_at(url: str) -> Dialect | None:
+    """The dialect that a URL's path stands for."""
+    path = _path(url)
+    return next((dialect for dialect in DIALECTS if re.search(f"(?:{dialect.endpoint})$", path)), None)
+
+
+def asks_a_model(url: str, body: bytes) -> bool:
+    """A check without parsing, for a URL that has a dialect. Surveys and SMS gateways use the same paths."""
+    if _is_shared_endpoint(url):
+        return b'"messages"' in body
+    if any(word in url for word in TELLING_URLS):
+        return True
+    return any(key in body[-512:] or key in body for key in TELLING_KEYS)  # SDKs put the model first or last.
+
+
+def dialect_of(url: str, request: Body, reply: JsonObject | None = None) -> Dialect | None:
+    """The dialect of a call, or None if it is no request to a model."""
+    fields = request.outline()
+    dialect = dialect_at(url)
+    if dialect is not None:
+        if _is_shared_endpoint(url) and "anthropic_version" not in fields:
+            return _by_shape(request, fields, reply or {}) if "messages" in fields else None
+        return dialect
+    only_counts = reply and not _COUNTS.isdisjoint(reply) and reply.keys() <= _COUNTS | _BESIDE_COUNTS
+    return None if only_counts or re.search(_NOT_A_CALL, _path(url)) else _by_shape(request, fields, reply or {})
+
+
+def _by_shape(request: Body, fields: JsonObject, reply: JsonObject) -> Dialect | None:
+    found = next((dialect for dialect in DIALECTS if dialect.fits(fields, reply)), None)
+    if found is not None or "messages" not in fields:
+        return found
+    # Only the messages are left to tell the two oldest formats apart.
+    text = request.raw()
+    if re.search(rb'"tool_calls"\s*:|"role"\s*:\s*"(?:system|developer|tool)"|"function"\s*:', text):
+        return CHAT
+    anthropic = "claude" in as_text(fields.get("model")) or re.search(rb'"(?:input_schema|tool_use_id)"\s*:', text)
+    return ANTHROPIC if anthropic else CHAT
+
+
+def _is_shared_endpoint(url: str) -> bool:
+    """Bedrock and Vertex serve every maker's models, and embeddings, under one path."""
+    return _path(url).endswith(("/invoke", "/invoke-with-response-stream", "awPredict"))
+
+
+def _path(url: str) -> str:
+    return url.partition("?")[0].rstrip("/").replace("%3A", ":")

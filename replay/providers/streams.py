@@ -1,0 +1,71 @@
+"""Streamed replies: added up into one body, and taken apart again."""
+
+import re
+from collections.abc import Iterator
+
+from replay.model.dialect import Dialect
+from replay.model.jsontext import JsonObject, as_dict, as_list, as_text, dumps, parse_or_none, utf8
+from replay.providers.aws_events import aws_events, aws_frame, is_aws_stream
+from replay.providers.registry import DIALECTS
+
+_LAST_EVENT = (
+    rb'(?m)^(?:data: ?\[DONE\]|(?:event: ?|data: ?\{\s*"type":\s*")'
+    rb"(?:message_stop|response\.(?:completed|incomplete|failed)|interaction\.completed)\b)"
+)
+
+
+def assemble(data: bytes) -> bytes:
+    """A reply as one JSON body. What is not a stream comes back as it is."""
+    start = data[:64].lstrip()
+    if start.startswith(b"{"):
+        return data
+    if start.startswith(b"["):
+        events = [as_dict(event) for event in as_list(parse_or_none(data))]
+    else:
+        events = list(aws_events(data) if is_aws_stream(data) else _sse_events(data))
+    if not events:
+        return data
+    body = assemble_events(events)
+    return dumps(body if body is not None else events[-1])
+
+
+def assemble_events(events: list[JsonObject]) -> JsonObject | None:
+    return next((body for dialect in DIALECTS if (body := dialect.assemble(events)) is not None), None)
+
+
+def is_last_event(event: bytes) -> bool:
+    """Whether this complete server-sent event ends its reply."""
+    return re.search(_LAST_EVENT, event[:256]) is not None
+
+
+def wants_stream(request: JsonObject, url: str) -> bool:
+    return request.get("stream") is True or re.search(r"-stream$|:stream[A-Z]\w+$", url.partition("?")[0]) is not None
+
+
+def restream(dialect: Dialect, reply: JsonObject, url: str) -> tuple[str, list[bytes]]:
+    """The content type and the chunks of a stream that adds up to this reply."""
+    events = list(dialect.events(reply))
+    if url.partition("?")[0].endswith("-stream"):
+        return "application/vnd.amazon.eventstream", [aws_frame(event) for event in events]
+    if "streamGenerateContent" in url and "alt=sse" not in url:
+        return "application/json", [dumps(events)]
+    named = ((as_text(event.get("type") or event.get("event_type")), event) for event in events)
+    chunks = [(b"event: %b\n" % utf8(name) if name else b"") + b"data: %b\n\n" % dumps(event) for name, event in named]
+    return "text/event-stream", [*chunks, b"data: [DONE]\n\n"] if dialect.ends_with_done else chunks
+
+
+def _sse_events(data: bytes) -> Iterator[JsonObject]:
+    held: list[bytes] = []
+    for line in [*data.splitlines(), b""]:
+        if line.startswith(b"data:"):
+            held.append(line[5:])
+            # Some loggers drop the blank lines between events.
+            if len(held) > 1 or (event := parse_or_none(held[0])) is None:
+                continue
+        elif line or not held:
+            continue
+        else:
+            event = parse_or_none(b"\n".join(held))
+        held.clear()
+        if type(event) is dict:
+            yield event
