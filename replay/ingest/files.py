@@ -17,7 +17,7 @@ from replay.ingest.readers.base import TOO_DEEP, LineReader
 from replay.ingest.readers.bedrock import is_body_file
 from replay.ingest.readers.registry import DOCUMENT_READERS, LINE_READERS
 from replay.model.jsontext import Json, dumps, parse_or_none
-from replay.store.limits import JUNK_LINES_PER_CALL, MAX_DOCUMENT_BYTES, MAX_JUNK_LINES, MAX_LINE_BYTES
+from replay.model.limits import JUNK_LINES_PER_CALL, MAX_DOCUMENT_BYTES, MAX_JUNK_LINES, MAX_LINE_BYTES
 
 _BUFFER_BYTES = 2**21  # A line that fits is copied once.
 _LINES_TO_RECOGNISE = 20  # The first may be damaged, or a title.

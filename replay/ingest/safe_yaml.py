@@ -3,7 +3,7 @@
 import yaml
 
 from replay.model.jsontext import Json, as_list, dig
-from replay.store.limits import MAX_DOCUMENT_BYTES, MAX_NESTING, MAX_YAML_VALUES
+from replay.model.limits import MAX_DOCUMENT_BYTES, MAX_NESTING, MAX_YAML_VALUES
 
 _TAG = "tag:yaml.org,2002:"
 _ALIAS_GROWTH = 100

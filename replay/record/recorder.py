@@ -21,12 +21,12 @@ from replay.model.call import Envelope, Lookup, Origin, Outcome
 from replay.model.dialect import error_text
 from replay.model.jsontext import as_dict, as_list, parse_or_none
 from replay.providers import response_cache
+from replay.providers.encodings import Decoder, decoded
 from replay.providers.headers import kept_headers
 from replay.providers.registry import asks_a_model, dialect_at
 from replay.providers.streams import assemble, is_last_event
 from replay.record import before_call
 from replay.record.naming import UNNAMED_PREFIX, Names, current_names
-from replay.store.encodings import Decoder, decoded
 from replay.store.folder import MAX_FILE_BYTES, CaptureFolder, OpenCall
 
 log = logging.getLogger("replay")

@@ -6,7 +6,7 @@ from typing import ClassVar
 from replay.errors import ReplayError
 from replay.ingest.intake import FileIntake
 from replay.model.jsontext import Json
-from replay.store.limits import MAX_JUNK_LINES, MAX_NESTING
+from replay.model.limits import MAX_JUNK_LINES, MAX_NESTING
 
 TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
 

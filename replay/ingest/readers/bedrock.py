@@ -9,8 +9,8 @@ from replay.ingest.readers.base import DocumentReader, LineReader
 from replay.ingest.readers.exchange import LoggedExchange
 from replay.ingest.readers.values import amount
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, loads, parse_or_none
+from replay.providers.encodings import decoded
 from replay.providers.streams import assemble_events
-from replay.store.encodings import decoded
 
 _ACTIONS = {
     "converse": "converse",

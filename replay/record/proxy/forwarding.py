@@ -6,12 +6,12 @@ from contextlib import aclosing, suppress
 
 import httpx2
 
+from replay.model.limits import MAX_LINE_BYTES
 from replay.providers.registry import dialect_at
 from replay.record.proxy.asgi import ClientGoneError, Exchange, RawHeaders, RefusedError, text_headers
 from replay.record.proxy.client_names import client_names
 from replay.record.proxy.upstream import Upstream
 from replay.record.recorder import CLOSED_EARLY, Recorder, Recording
-from replay.store.limits import MAX_LINE_BYTES
 
 _ONE_HOP = frozenset(
     {

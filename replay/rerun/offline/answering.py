@@ -8,6 +8,7 @@ from replay.model import placeholders
 from replay.model.body import Body
 from replay.model.dialect import Dialect
 from replay.model.jsontext import JsonObject, as_dict, as_text, dumps, parse_or_none
+from replay.providers.encodings import Decoder
 from replay.providers.registry import asks_a_model, dialect_at, dialect_of
 from replay.providers.streams import restream, wants_stream
 from replay.record.naming import UNNAMED_PREFIX, Names
@@ -20,7 +21,6 @@ from replay.regex import compiled
 from replay.rerun.offline.diverting import HEADER
 from replay.rerun.offline.placeholders import Placeholder, placeholder_in, spoiled_tool_call
 from replay.rerun.offline.replies import NoReplyError, Replies
-from replay.store.encodings import Decoder
 
 # What the provider said of the old request's cache.
 _VERDICTS = (

@@ -3,7 +3,7 @@
 import mmap
 import zlib
 
-from replay.store.limits import MAX_LINE_BYTES
+from replay.model.limits import MAX_LINE_BYTES
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
