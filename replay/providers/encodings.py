@@ -6,6 +6,7 @@ import zlib
 from replay.model.limits import MAX_LINE_BYTES
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_ROOM_TO_OVERFLOW = 2**20  # More than cramjam writes at once, so a body that is too large gets past the limit.
 
 
 class Decoder:
@@ -28,23 +29,26 @@ class Decoder:
                 self.plain += self._inflater.decompress(chunk, MAX_LINE_BYTES + 1)
             except zlib.error as error:
                 raise ValueError(f"the {self._encoding} body is damaged ({error})") from error
-        if len(self.plain) + len(self._held) > MAX_LINE_BYTES:
-            raise ValueError(f"the body is larger than {MAX_LINE_BYTES >> 20} MB")
+        _check_size(len(self.plain) + len(self._held))
 
     def finish(self) -> bytes:
+        """The body, or as much of it as arrived if the stream was closed early."""
         if not self._held:
             return bytes(self.plain)
         # Not brotli or zstandard: once installed, they change what the application's HTTP clients accept.
         import cramjam
 
         codec = cramjam.brotli if self._encoding == "br" else cramjam.zstd
-        with mmap.mmap(-1, MAX_LINE_BYTES) as room:  # Pages cost nothing until they are written.
-            try:
-                return room[: codec.decompress_into(self._held, room)]
-            except cramjam.DecompressionError as error:
-                if (end := room.find(b"\0")) <= 0:
-                    raise ValueError(f"the {self._encoding} body is damaged or too large ({error})") from None
-                return room[:end]  # A stream that was closed early.
+        # cramjam has no size limit, but stops when its output is full. Pages cost nothing until they are written.
+        room = mmap.mmap(-1, MAX_LINE_BYTES + _ROOM_TO_OVERFLOW)
+        output = cramjam.Buffer(room, copy=False)
+        try:
+            codec.decompress_into(self._held, output)
+        except cramjam.DecompressionError as error:
+            if not output.tell():
+                raise ValueError(f"the {self._encoding} body is damaged ({error})") from None
+        _check_size(output.tell())
+        return room[: output.tell()]
 
 
 def decoded(data: bytes, encoding: str) -> bytes:
@@ -53,3 +57,8 @@ def decoded(data: bytes, encoding: str) -> bytes:
     decoder = Decoder(encoding)
     decoder.feed(data)
     return decoder.finish()
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_LINE_BYTES:
+        raise ValueError(f"the body is larger than {MAX_LINE_BYTES >> 20} MB")

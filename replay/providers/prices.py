@@ -8,6 +8,7 @@ import os
 import time
 from bisect import bisect_right
 from fnmatch import fnmatchcase
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from replay.config import Price
 from replay.folders import cache_folder
 from replay.model.jsontext import dumps
 from replay.model.rates import Rates
+from replay.providers import price_schedule
 from replay.providers.price_schedule import Schedule, schedule_of
 
 
@@ -41,17 +43,14 @@ class PriceBook:
             if fnmatchcase(model.lower(), pattern.lower()):
                 write = price.input if price.write is None else price.write
                 long = write if price.write_long is None else price.write_long
-                return Schedule([], [], [], [[[Rates(price.input, price.output, price.read, write, long)]]])
+                rates = Rates(price.input, price.output, price.read, write, long)
+                return Schedule(dates=[], clocks=[], sizes=[], rates=[[[rates]]])
         return None
 
 
 def _cached_schedule(model: str, host: str, tier: str) -> Schedule | None:
-    spec = find_spec("genai_prices")
-    assert spec is not None and spec.origin is not None
-    sources = (Path(spec.origin).with_name("data.py"), Path(__file__).with_name("price_schedule.py"))
-    version = [(stat.st_mtime_ns, stat.st_size) for stat in map(os.stat, sources)]
-    name = xxh3_64_hexdigest(dumps((version, model, host, tier)))
-    with contextlib.suppress(OSError, RuntimeError, ValueError):
+    name = xxh3_64_hexdigest(dumps((_versions(), model, host, tier)))
+    with contextlib.suppress(OSError, RuntimeError, ValueError):  # RuntimeError: there is no home folder.
         cached: Schedule | None = msgspec.json.decode(
             (cache_folder() / "prices" / name).read_bytes(), type=Schedule | None
         )
@@ -61,3 +60,15 @@ def _cached_schedule(model: str, host: str, tier: str) -> Schedule | None:
         (cache_folder() / "prices").mkdir(parents=True, exist_ok=True)
         (cache_folder() / "prices" / name).write_bytes(dumps(schedule))
     return schedule
+
+
+@cache
+def _versions() -> tuple[list[str], int]:
+    """What a cached schedule depends on: the release of genai-prices, and our code that reads it.
+
+    The release is in the name of its `.dist-info` folder. Importing `importlib.metadata` would slow every command.
+    """
+    spec = find_spec("genai_prices")
+    assert spec is not None and spec.origin is not None
+    installed = sorted(name for name in os.listdir(Path(spec.origin).parents[1]) if name.startswith("genai_prices-"))
+    return installed, os.stat(price_schedule.__file__).st_mtime_ns

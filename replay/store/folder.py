@@ -3,11 +3,11 @@
 import os
 import threading
 import weakref
-from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from cachetools import LRUCache
 from msgspec import Struct
 
 from replay.masking.masker import Masker
@@ -89,7 +89,7 @@ class CaptureFolder:
 
     def _reset(self) -> None:
         self._lock = threading.RLock()
-        self._sessions: OrderedDict[str, SessionFile] = OrderedDict()
+        self._sessions: LRUCache[str, SessionFile] = LRUCache(_SESSIONS_REMEMBERED)
 
     def _append_request(self, call: OpenCall) -> SessionFile:
         home = call.home = self._session_file(call.session)
@@ -103,9 +103,6 @@ class CaptureFolder:
             name = self.masker.text(session)
             home = SessionFile(LineWriter(name, self._origin, self.masker), self._files.new_file(name))
             self._sessions[session] = home
-        self._sessions.move_to_end(session)
-        if len(self._sessions) > _SESSIONS_REMEMBERED:
-            self._sessions.popitem(last=False)
         return home
 
 
