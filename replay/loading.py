@@ -103,7 +103,8 @@ def _telling_neighbours(session: Path, alone: DiagnosedLog) -> list[Call]:
     unsure = (node for node in alone.sent() if node.report.relation != "continues" or _seems_edited(node.report))
     starts = [node.call for node in islice(unsure, _CALLS_TRIED)]
     last = max((call.started or 0 for call in starts), default=0)
-    if not (neighbours := [call for call in targets.read_neighbours(session) if (call.started or 0) <= last]):
+    nearby = targets.read(*targets.neighbours_of(session), lenient=True).calls
+    if not (neighbours := [call for call in nearby if (call.started or 0) <= last]):
         return []
     tried = (call for call in DiagnosedLog(new_engine()).add([*neighbours, *starts]) if call.session in alone.sessions)
     linked = (call for call in tried if call.parent and call.parent.rpartition(":")[0] != call.session)

@@ -3,6 +3,8 @@
 import shlex
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from replay.analysis.causes.edits import edit_causes, is_accidental
 from replay.analysis.engine import Engine
 from replay.analysis.pair import Pair
@@ -112,5 +114,5 @@ def _accidents(node: JudgedCall) -> list[Cause]:
 def _without_usage(call: Call) -> Call:
     """A mock's usage is made up, so the requests alone are judged."""
     if call.reply and type(reply := call.reply.value()) is dict:
-        call.reply = Body.of({name: value for name, value in reply.items() if name not in _USAGE_FIELDS})
+        return replace(call, reply=Body.of({name: value for name, value in reply.items() if name not in _USAGE_FIELDS}))
     return call

@@ -17,7 +17,7 @@ import httpx
 import pytest
 
 import replay
-from replay.ingest.readers.capture import NO_REPLY
+from replay.ingest.readers.base import NO_REPLY
 from replay.masking import masker
 from replay.record.recorder import ABANDONED, CLOSED_EARLY
 from replay.store import capture_files, folder

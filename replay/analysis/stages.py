@@ -4,11 +4,8 @@ from collections import OrderedDict
 from functools import lru_cache
 
 from replay.diagnosis.results import CallReport
-from replay.model import placeholders
 from replay.model.blocks import Block
-from replay.model.body import Body
 from replay.model.call import Call
-from replay.model.dialect import Reply
 from replay.model.prompt import KeylessBuilder, Prompt, PromptBuilder
 from replay.model.rules import Rulebook
 from replay.model.usage import Usage
@@ -43,7 +40,7 @@ class JudgedCall:
         self.call = call
         self.order = order
         self.prompts = prompts
-        self.reply = call.dialect.read_reply(call.reply.outline()) if call.reply else Reply()
+        self.reply = call.read_reply()
         self.usage: Usage | None = self.reply.usage if self.reply.usage and self.reply.usage.read is not None else None
         """Set only where it tells what was read."""
         self.model = call.dialect.model(call.request.outline(), call.envelope.url)
@@ -81,7 +78,7 @@ class JudgedCall:
     def keyless_reply(self) -> list[Block]:
         if not self.masked_with or not self.call.reply:
             return self.reply.blocks
-        return self.call.dialect.read_reply(Body(placeholders.keyless(self.call.reply.raw())).outline()).blocks
+        return self.call.read_reply(keyless=True).blocks
 
     @property
     def names_cached_content(self) -> bool:

@@ -9,8 +9,6 @@ from replay.cli.options import command_for
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.results import CallReport, Diagnosis
 from replay.ingest import targets
-from replay.ingest.files import LogFile
-from replay.ingest.intake import Intake
 from replay.loading import new_engine
 
 
@@ -18,10 +16,8 @@ def diagnose_files(files: list[Path]) -> tuple[Diagnosis, str] | None:
     """Whole sessions are read, since a call may continue one of an earlier run."""
     if not files:
         return None
-    intake, diagnosed, sources = Intake(), DiagnosedLog(new_engine()), set(map(str, files))
-    for session in dict.fromkeys(file.parent for file in files):
-        for file in targets.log_files(session):
-            targets.read_file(LogFile(file, intake), intake, lenient=True)
+    diagnosed, sources = DiagnosedLog(new_engine()), set(map(str, files))
+    intake = targets.read(*dict.fromkeys(file.parent for file in files), lenient=True)
     calls = [call for call in diagnosed.add(intake.calls) if call.source in sources]
     return (diagnosed.diagnosis(calls), _why_command(diagnosed, calls)) if calls else None
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, count
 
+from msgspec.structs import replace
+
 from replay.analysis.causes.blind_spots import LOGGED_TWICE
 from replay.analysis.engine import Engine
 from replay.analysis.stages import JudgedCall
@@ -50,7 +52,8 @@ class DiagnosedLog:
             report = entry.report
             self._register(report)
             if call:
-                call.session, call.started, call.uid = report.session, report.started_unix_s, report.uid
+                started, visible = report.started_unix_s, call.visible.given_start(report.started_unix_s)
+                call = replace(call, session=report.session, started=started, uid=report.uid, visible=visible)
                 node = self.nodes[report.id] = self.engine.add(call)
                 node.report, node.parent = report, self.nodes.get(report.parent or "")
 

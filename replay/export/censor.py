@@ -101,7 +101,12 @@ class Censor:
                 self.name(envelope.agent),
                 self.stand_in("tenant", envelope.tenant),
             ),
-            outcome=replace(outcome, error=self.text(outcome.error), headers=self._headers(outcome.headers)),
+            outcome=replace(
+                outcome,
+                error=self.text(outcome.error),
+                headers=self._headers(outcome.headers),
+                reported=outcome.reported and outcome.reported.masked(self.piece),
+            ),
             origin=Origin(self.stand_in("host", origin.host), origin.process, self.name(origin.release)),
         )
 

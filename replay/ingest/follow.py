@@ -7,20 +7,23 @@ from msgspec import Struct
 
 from replay.ingest.files import LogFile
 from replay.ingest.intake import Intake
-from replay.ingest.targets import log_files, read_file
+from replay.ingest.targets import log_files
 
 
 class _Watched(Struct):
+    """How far one file has been read."""
+
     size: int = 0
     calls: int = 0
     problems: int = 0
     """How many of each have been handed on."""
     sessions: tuple[str, ...] = ()
-    log: tuple[LogFile, Intake] | None = None
+    log: LogFile | None = None
+    """None while the file is idle."""
 
 
 class Follower:
-    """With `idle_s`, a quiet file's pieces are let go, and read again if it ever grows.
+    """With `idle_s`, a file that is quiet for so long is dropped from memory, and read again if it ever grows.
 
     With `most_calls`, a backlog comes in portions of about that many, its oldest files first.
     """
@@ -67,11 +70,11 @@ class Follower:
 
     def _read(self, path: Path, watched: _Watched, news: Intake) -> None:
         known_calls = known_problems = 0
-        if watched.log is None:
-            fresh = Intake()
-            watched.log, known_calls, known_problems = (LogFile(path, fresh), fresh), watched.calls, watched.problems
-        log, intake = watched.log
-        read_file(log, intake, lenient=path != self._path, growing=True)
+        if watched.log is None:  # Then it is read from its start, and what was handed on before is dropped.
+            watched.log = LogFile(path, Intake(), lenient=path != self._path)
+            known_calls, known_problems = watched.calls, watched.problems
+        watched.log.read(growing=True)
+        intake = watched.log.intake
         calls, problems = intake.calls[known_calls:], intake.problems[known_problems:]
         intake.calls.clear()
         intake.problems.clear()

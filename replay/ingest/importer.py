@@ -1,6 +1,5 @@
 """Copies logs into the capture folder, each call once."""
 
-import contextlib
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,10 +7,9 @@ from pathlib import Path
 from xxhash import xxh3_64
 
 from replay.errors import ReplayError
-from replay.ingest.files import LogFile
 from replay.ingest.intake import Intake, Problem, import_number
-from replay.ingest.readers.capture import NO_REPLY
-from replay.ingest.targets import log_files, read_file
+from replay.ingest.readers.base import NO_REPLY
+from replay.ingest.targets import log_files, read
 from replay.masking.masker import Masker
 from replay.model.call import Call, Origin
 from replay.model.jsontext import dumps
@@ -28,19 +26,16 @@ class Importer:
         self._path = folder
         self._masker = masker
         self._folders: dict[Origin, CaptureFolder] = {}
-        self._ids: dict[str, str] = {}
+        self._uids: dict[str, str] = {}
+        """Of the calls in the folder, by identity: a call's own id, or else a hash of it."""
         self._ended: set[str] = set()
-        self._number = 0
+        self._last_number = 0
         for path in log_files(folder) if folder.is_dir() else ():
-            stored = Intake()
-            with contextlib.suppress(ReplayError):  # `replay why` reports those.
-                LogFile(path, stored).read()
-            for call in stored.calls:
+            for call in read(path, lenient=True).calls:  # Its problems are for `replay why` to report.
                 self._remember(call.uid, call)
 
     def read(self, path: Path, *, lenient: bool) -> list[Call]:
-        intake = Intake()
-        read_file(LogFile(path, intake), intake, lenient=lenient)
+        intake = read(path, lenient=lenient)
         if intake.bundles:  # Its verdicts rest on calls that it may not hold.
             intake.problems.append(Problem(str(path), None, "a bundle is not imported; open it with `replay why`"))
         self.account.problems += intake.problems
@@ -57,12 +52,13 @@ class Importer:
                 digest = _digest(call, body, reply)
                 repeats[digest] += 1  # Two equal calls in one log are still two.
                 identity = f"{digest}-{repeats[digest]}"
-            if identity in self._ended or (identity in self._ids and not _has_ended(call)):
+            if identity in self._ended or (identity in self._uids and not _has_ended(call)):
                 self.already_there += 1
             elif call.request.damaged:
                 self.account.problems.append(Problem(call.source, call.line, "a part of its request is lost"))
             else:
-                self._write(self._ids.get(identity) or call.uid or f"{identity}+{self._number + 1}", call, body, reply)
+                uid = self._uids.get(identity) or call.uid or f"{identity}+{self._last_number + 1}"
+                self._write(uid, call, body, reply)
             yield
 
     def _write(self, uid: str, call: Call, body: bytes, reply: bytes | None) -> None:
@@ -70,7 +66,10 @@ class Importer:
             mask = self._masker.text
             origin = Origin(mask(call.origin.host), call.origin.process, mask(call.origin.release))
             self._folders[call.origin] = CaptureFolder(self._path, self._masker, origin)
-        folder, opened = self._folders[call.origin], OpenCall(call.session, uid, call.started, call.envelope, body)
+        folder = self._folders[call.origin]
+        opened = OpenCall(
+            session=call.session, uid=uid, started=call.started, envelope=call.envelope, body=body, visible=call.visible
+        )
         try:
             folder.begin(opened)
             folder.finish(opened, call.outcome, reply)
@@ -82,8 +81,8 @@ class Importer:
         self.added[self._masker.text(call.session)] += 1
 
     def _remember(self, uid: str, call: Call) -> None:
-        self._ids[_identity(uid)] = uid
-        self._number = max(self._number, import_number(uid))
+        self._uids[_identity(uid)] = uid
+        self._last_number = max(self._last_number, import_number(uid))
         if _has_ended(call):
             self._ended.add(_identity(uid))
 
@@ -93,8 +92,9 @@ def _identity(uid: str) -> str:
 
 
 def _has_ended(call: Call) -> bool:
-    """A call that had not is copied again once it has, and readers then take that copy."""
-    return call.reply is not None or (call.outcome.status is not None and call.outcome.error != NO_REPLY)
+    """A call that was imported while it waited for its reply is copied again later, and readers take that copy."""
+    outcome = call.outcome
+    return bool(call.reply or outcome.reported) or (outcome.status is not None and outcome.error != NO_REPLY)
 
 
 def _digest(call: Call, body: bytes, reply: bytes | None) -> str:
@@ -105,4 +105,5 @@ def _digest(call: Call, body: bytes, reply: bytes | None) -> str:
     digest.update(body)
     if call.started is None:  # Then only the reply tells a second run from the first.
         digest.update(reply or b"")
+        digest.update(dumps(call.outcome.reported) if call.outcome.reported else b"")
     return digest.hexdigest()

@@ -9,7 +9,7 @@ from msgspec import Struct
 from replay.errors import NewerFormatError
 from replay.ingest.times import parse_time
 from replay.model.body import Body
-from replay.model.call import Call, Envelope, Origin, Outcome
+from replay.model.call import Call, Envelope, Origin, Outcome, Visible
 from replay.model.jsontext import Json
 from replay.providers.registry import dialect_at, dialect_of
 from replay.providers.streams import assemble
@@ -17,8 +17,12 @@ from replay.store.bundle import BundleFile
 from replay.store.pool import Pool
 from replay.store.splitter import Split, Splitter
 
+_WITHOUT_REQUEST = (Visible(0), Visible.TIMES)
+
 
 class Problem(Struct, frozen=True):
+    """A place in a log that could not be read, or only in part."""
+
     source: str
     line: int | None
     cause: str
@@ -29,6 +33,8 @@ class Problem(Struct, frozen=True):
 
 
 class Intake:
+    """All that was found in a set of files."""
+
     def __init__(self) -> None:
         self.calls: list[Call] = []
         self.bundles: list[BundleFile] = []
@@ -36,6 +42,7 @@ class Intake:
         self.other_entries = 0
         """Entries that were whole, but no call to a model."""
         self.too_new: NewerFormatError | None = None
+        """Why a file was left unread, if a later release wrote it."""
         self.interned: dict[bytes, bytes] = {}
         """One copy of each piece, however many files repeat it."""
 
@@ -77,6 +84,7 @@ class FileIntake:
             return None
 
     def body(self, split: Split) -> Body:
+        """The body that was split last, sharing the pieces that it repeats from earlier ones."""
         first, pieces = self.splitter.take_new()
         for number, piece in enumerate(pieces, first):
             self.pool.add(number, piece)
@@ -93,28 +101,49 @@ class FileIntake:
 
     def add(
         self,
-        request: Body,
+        *,
+        request: Body | None,
         reply: Body | None,
         envelope: Envelope,
         outcome: Outcome,
-        *,
         session: str = "",
         started: float | None = None,
         line: int | None = None,
         uid: str = "",
         origin: Origin = Origin(),  # noqa: B008 (frozen)
+        visible: Visible = Visible.ALL,
         recorded: bool = False,
     ) -> None:
-        """A `recorded` call is one of ours, and is kept even if the program sent no JSON."""
-        shape = reply.outline() if reply and dialect_at(envelope.url) is None else None
-        dialect = dialect_of(envelope.url, request, shape)
+        """Takes a call, or counts an entry that is none.
+
+        `request` is None if the log does not hold it. Then only the URL, or its path alone, tells the wire format.
+        A `recorded` call is one of ours, and is kept even if the program sent no JSON.
+        """
+        if request is None:
+            request, visible = Body(b"{}"), visible & Visible.TIMES
+        shows_request = visible not in _WITHOUT_REQUEST
+        dialect = dialect_at(envelope.url)
+        if shows_request:
+            dialect = dialect_of(envelope.url, request, reply.outline() if reply and dialect is None else None)
         if dialect is None:
             self.intake.other_entries += 1
-        elif not recorded and not request.outline():
+        elif shows_request and not recorded and not request.outline():
             self.problem(line, "the request's body is missing or is not a JSON object")
         else:
-            name = session or self.default_session
-            call = Call(name, dialect, request, reply, envelope, outcome, started, uid, origin, self.source, line)
+            call = Call(
+                session=session or self.default_session,
+                dialect=dialect,
+                request=request,
+                reply=reply,
+                envelope=envelope,
+                outcome=outcome,
+                started=started,
+                uid=uid,
+                origin=origin,
+                source=self.source,
+                line=line,
+                visible=visible.given_start(started),
+            )
             insort(self.intake.calls, call, key=_import_order)
 
 
@@ -125,6 +154,6 @@ def import_number(uid: str) -> int:
 
 
 def _import_order(call: Call) -> tuple[int, bool]:
-    """The store spreads a log over files, and equal or missing times cannot bring its order back."""
+    """Imported calls keep the order of their log, which their files and times may not tell. Others sort as equal."""
     number = import_number(call.uid)
     return number, number > 0 and call.reply is None

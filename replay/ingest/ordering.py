@@ -1,9 +1,13 @@
 """Puts calls in order, and folds each call's failed attempts into it."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterable
+
+from msgspec.structs import replace
 
 from replay.model.call import Call
 
+_FAILURES_REMEMBERED = 64  # For each session.
 _RETRY_WINDOW_S = 120
 _SDK_RETRY_WINDOW_S = 1800  # A request can wait out a ten-minute timeout before the SDK tries again.
 
@@ -33,36 +37,38 @@ def failed(call: Call) -> bool:
 def _with_lookups_attached(calls: list[Call]) -> list[Call]:
     """A look-up that missed is no turn of its own, but a part of the call that answered it."""
     answered = {lookup.answered_by: call for call in calls if (lookup := call.outcome.lookup) and lookup.answered_by}
-    attached = set()
-    for call in calls if answered else ():
-        if call.uid in answered:
-            call.missed_lookup = answered[call.uid]
-            attached.add(id(call.missed_lookup))
-    return [call for call in calls if id(call) not in attached]
+    if not answered:
+        return calls
+    attached = {id(answered[call.uid]) for call in calls if call.uid in answered}
+    kept = (call for call in calls if id(call) not in attached)
+    return [replace(call, missed_lookup=answered[call.uid]) if call.uid in answered else call for call in kept]
 
 
 def _folded(calls: list[Call]) -> list[Call]:
-    kept: list[Call | None] = []
-    failures: dict[str, list[tuple[int, Call]]] = {}
-    for call in calls:
-        waiting = failures.get(call.session, [])
-        for entry in reversed(waiting):
-            if _retries(call, entry[1]):
-                call.attempts, kept[entry[0]] = entry[1].attempts + 1, None
-                call.outcome.waited_ms = call.outcome.waited_ms or entry[1].outcome.waited_ms
-                waiting.remove(entry)
+    """A failed call that was tried again is dropped, and counted in the `attempts` of its retry."""
+    kept: dict[int, Call] = {}
+    failures: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=_FAILURES_REMEMBERED))
+    for place, call in enumerate(calls):
+        for earlier in reversed(failures.get(call.session, ())):
+            if _retries(call, kept[earlier]):
+                failures[call.session].remove(earlier)
+                call = _as_retry_of(kept.pop(earlier), call)
                 break
         if failed(call):
-            failures[call.session] = [*waiting[-63:], (len(kept), call)]
-        kept.append(call)
-    return [call for call in kept if call is not None]
+            failures[call.session].append(place)
+        kept[place] = call
+    return list(kept.values())
+
+
+def _as_retry_of(failure: Call, call: Call) -> Call:
+    outcome = replace(call.outcome, waited_ms=call.outcome.waited_ms or failure.outcome.waited_ms)
+    return replace(call, attempts=failure.attempts + 1, outcome=outcome)
 
 
 def _retries(call: Call, failure: Call) -> bool:
     headers = call.envelope.headers
-    declared = headers.get("x-stainless-retry-count", "0") != "0" or "attempt=1" not in headers.get(
-        "amz-sdk-request", "attempt=1"
-    )
+    sdk_retries, boto_attempt = headers.get("x-stainless-retry-count", "0"), headers.get("amz-sdk-request", "attempt=1")
+    declared = sdk_retries != "0" or "attempt=1" not in boto_attempt
     if not declared and (failure.outcome.status or 400) < 400:
         return False  # The stream had begun, so that attempt was served and billed.
     waited = call.started - failure.started if call.started is not None and failure.started is not None else 0

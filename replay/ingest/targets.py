@@ -1,5 +1,6 @@
-"""What a TARGET on the command line stands for."""
+"""What a TARGET on the command line stands for, and the one way to read it."""
 
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -9,11 +10,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from replay.errors import NewerFormatError, ReplayError
+from replay.errors import ReplayError
 from replay.folders import SAMPLES, capture_folder, session_folder
-from replay.ingest.files import LogFile, UnknownFormatError
-from replay.ingest.intake import Intake, Problem
-from replay.model.call import Call
+from replay.ingest.files import LogFile
+from replay.ingest.intake import Intake
 from replay.store.disk import background
 
 _LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".har", ".yaml", ".yml", ".log", ".gz")
@@ -35,6 +35,7 @@ class Target(Struct, frozen=True):
 
 
 def resolve(text: str | None, within: Path | None = None) -> Target:
+    """`text` is a path or a session, either with an optional `:TURN`. `within` is where to look a session up."""
     background.flush()  # This process may have recorded the calls just now.
     folder = within or capture_folder()
     if within and not within.exists():
@@ -69,6 +70,7 @@ def split_turn(text: str) -> tuple[str, int | None]:
 
 
 def log_files(path: Path) -> Iterator[Path]:
+    """The file itself, or those under a folder that are named like logs. A capture folder's samples are left out."""
     if not path.is_dir():
         yield path
         return
@@ -86,19 +88,26 @@ def _is_log(name: str) -> bool:
     return "." not in name and re.search(r"\d{4}-\d\d-\d\d", name) is not None
 
 
-def read(path: Path) -> Intake:
-    """Everything in a file or a folder. In a folder, a file that cannot be read is only a warning."""
+def read(*paths: Path, lenient: bool = False, most_calls: float = math.inf) -> Intake:
+    """The calls in these files and folders, or about the first `most_calls` of them.
+
+    A file that cannot be read is only a warning if it was found in a folder, or with `lenient`.
+    """
     background.flush()
     intake = Intake()
-    for found in log_files(path):
-        read_file(LogFile(found, intake), intake, lenient=found != path)
+    for path in paths:
+        for file in log_files(path):
+            log = LogFile(file, intake, lenient=lenient or file != path, most_calls=most_calls)
+            log.read(growing=most_calls < math.inf)  # A reply that lies past the limit is not missing.
+            if len(intake.calls) >= most_calls:
+                return intake
     return intake
 
 
-def read_neighbours(session: Path) -> list[Call]:
-    """The calls of the sessions that began nearest in time to this one, since it may continue or rely on any of them.
+def neighbours_of(session: Path) -> Iterator[Path]:
+    """The files of the sessions that began nearest in time to this one, since it may continue or rely on any of them.
 
-    That is all of a small capture folder. What is wrong with their files is for their own diagnosis to tell.
+    That is all of a small capture folder.
     """
     began, others = session.stat().st_mtime, []
     with os.scandir(session.parent) as entries:
@@ -106,40 +115,14 @@ def read_neighbours(session: Path) -> list[Call]:
             with suppress(OSError):  # Pruned since it was listed.
                 if entry.is_dir() and entry.name not in (session.name, SAMPLES) and not entry.name.startswith("."):
                     others.append((abs(entry.stat().st_mtime - began), entry.path))
-    intake, room = Intake(), _NEIGHBOURS_BYTES
+    room = _NEIGHBOURS_BYTES
     for _, other in nsmallest(_NEIGHBOURS, others):
         for file in log_files(Path(other)):
             with suppress(OSError):
                 room -= file.stat().st_size
-            read_file(LogFile(file, intake), intake, lenient=True)
+            yield file
         if room < 0:
             break
-    return intake.calls
-
-
-def read_start(path: Path, most_calls: int) -> Intake:
-    """The first calls of a file or a folder, for a first look at a large one."""
-    intake = Intake()
-    for found in log_files(path):
-        read_file(LogFile(found, intake, most_calls), intake, lenient=True, growing=True)
-        if len(intake.calls) >= most_calls:
-            break
-    return intake
-
-
-def read_file(log: LogFile, intake: Intake, *, lenient: bool, growing: bool = False) -> None:
-    try:
-        log.read(growing=growing)
-    except ReplayError as error:
-        if not lenient:
-            raise
-        if isinstance(error, NewerFormatError):
-            intake.too_new = error
-        if not isinstance(error.__cause__, FileNotFoundError):  # Pruned since it was listed.
-            cause = (
-                f"no known format ({error.looks})" if isinstance(error, UnknownFormatError) else " ".join(error.args)
-            )
-            intake.problems.append(Problem(str(log.path), None, cause.removeprefix(f"{log.path} ").rstrip(".")))
 
 
 def no_calls(path: Path, intake: Intake) -> ReplayError:

@@ -1,12 +1,38 @@
 """The one record that every hook and reader produces."""
 
+import enum
+from collections.abc import Callable
+
 from msgspec import Struct
+from msgspec.structs import astuple, replace
 
+from replay.model import placeholders
 from replay.model.body import Body
-from replay.model.dialect import Dialect
+from replay.model.dialect import Dialect, Reply
+from replay.model.jsontext import JsonObject, as_count, dumps, loads
+from replay.model.usage import Usage
 
 
-class Envelope(Struct, omit_defaults=True, gc=False):
+class Visible(enum.IntFlag):
+    """The parts of a call that its log shows. Captures store the number, so a member's value never changes."""
+
+    TOOLS = 1
+    SYSTEM = 2
+    HISTORY = 4
+    MARKERS = 8
+    KEY_ORDER = 16
+    SETTINGS = 32
+    TIMES = 64
+    WIRE_FORM = 128
+    """The request is as it went on the wire, not normalised by a framework."""
+    ALL = 255
+
+    def given_start(self, started: float | None) -> "Visible":
+        """These parts, less TIMES for a call with no start time."""
+        return self & ~Visible.TIMES if started is None else self
+
+
+class Envelope(Struct, frozen=True, omit_defaults=True, gc=False):
     """What surrounds a request's body. Consecutive calls usually share one."""
 
     url: str = ""
@@ -36,7 +62,31 @@ class Lookup(Struct, omit_defaults=True, gc=False):
     """After a miss, the id of the call to the provider."""
 
 
-class Outcome(Struct, omit_defaults=True, gc=False):
+class Reported(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a log says of a reply outside its body, such as the token counts in a Bedrock record."""
+
+    usage: Usage | None = None
+    model: str = ""
+    error: str = ""
+    reply_format: str = ""
+    """The name of the dialect in which the reply was logged, if that is not the request's."""
+
+    def __post_init__(self) -> None:
+        if self.usage and (not self.usage.input or any(as_count(count) != count for count in astuple(self.usage))):
+            raise ValueError("its token counts are out of range")
+
+    def masked(self, mask_body: Callable[[bytes], bytes]) -> "Reported":
+        """With its texts masked as they would be in a reply's body, since an error may quote the prompt."""
+        model, error = loads(mask_body(dumps({"model": self.model, "error": self.error}))).values()
+        return replace(self, model=model, error=error)
+
+    def complete(self, reply: Reply) -> Reply:
+        """The reply, with what it leaves unsaid filled in."""
+        usage = _fuller(reply.usage, self.usage) if reply.usage and self.usage else reply.usage or self.usage
+        return replace(reply, usage=usage, model=reply.model or self.model, error=reply.error or self.error)
+
+
+class Outcome(Struct, frozen=True, omit_defaults=True, gc=False):
     """How a call ended, its reply's body aside."""
 
     status: int | None = None
@@ -49,14 +99,16 @@ class Outcome(Struct, omit_defaults=True, gc=False):
     """For a rate limiter, before the request was sent."""
     lookup: Lookup | None = None
     """Set on a look-up in the response cache, which is no request to a provider."""
+    reported: Reported | None = None
 
 
-class Call(Struct, gc=False):
+class Call(Struct, frozen=True, kw_only=True, gc=False):
     session: str
     dialect: Dialect
     request: Body
+    """An empty object if the log does not hold the request."""
     reply: Body | None
-    """Always one body: a stream has been added up."""
+    """As it was logged, except that a stream has been added up. `read_reply` gives its facts."""
     envelope: Envelope
     outcome: Outcome
     started: float | None = None
@@ -66,6 +118,7 @@ class Call(Struct, gc=False):
     origin: Origin = Origin()
     source: str = ""
     line: int | None = None
+    visible: Visible = Visible.ALL
     attempts: int = 1
     missed_lookup: "Call | None" = None
     """The look-up in the response cache that this call answers."""
@@ -74,3 +127,28 @@ class Call(Struct, gc=False):
     def headers(self) -> dict[str, str]:
         """Of the request and of the reply."""
         return self.envelope.headers | self.outcome.headers
+
+    def read_reply(self, *, keyless: bool = False) -> Reply:
+        """What the reply says, completed by what the log reported.
+
+        With `keyless`, placeholders are blanked, so that replies masked under different keys can be compared.
+        """
+        reply = Reply()
+        if self.reply:
+            body = Body(placeholders.keyless(self.reply.raw())) if keyless else self.reply
+            reply = self.dialect.read_reply(self.in_own_format(body.outline()))
+        return self.outcome.reported.complete(reply) if self.outcome.reported else reply
+
+    def in_own_format(self, reply: JsonObject) -> JsonObject:
+        """The logged reply in the request's format: the one in which a client gets it, and sends it back."""
+        reported = self.outcome.reported
+        return self.dialect.converted(reply, reported.reply_format) if reported and reported.reply_format else reply
+
+
+def _fuller(own: Usage, reported: Usage) -> Usage:
+    """A reply's own counts, with the cache's counts that only the log has."""
+    read = reported.read if own.read is None else own.read
+    write = reported.write if own.write is None else own.write
+    if (read, write) == (own.read, own.write):
+        return own
+    return replace(own, input=max(own.input, reported.input), read=read, write=write)

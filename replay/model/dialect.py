@@ -79,6 +79,10 @@ class Dialect:
     def read_reply(self, reply: JsonObject) -> Reply:
         raise NotImplementedError
 
+    def converted(self, reply: JsonObject, logged_as: str) -> JsonObject:
+        """In this format, a reply that a gateway logged in the dialect of that name."""
+        return reply
+
     def assemble(self, events: list[JsonObject]) -> JsonObject | None:
         """The body that a stream's events add up to, or None if they are another format's."""
         raise NotImplementedError

@@ -14,7 +14,7 @@ from replay.model.blocks import (
 )
 from replay.model.dialect import NO_ARGUMENTS, Dialect, Reply, Setting, append_text, error_text
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, parse_or_none
-from replay.model.usage import anthropic_usage
+from replay.model.usage import anthropic_usage, openai_usage
 
 BILLING_HEADER = "x-anthropic-billing-header:"
 _KINDS: dict[str, Kind] = {
@@ -136,6 +136,9 @@ class Anthropic(Dialect):
             read.dropped_thinking = any(as_dict(change).get("type") == "thinking_dropped" for change in changes)
         return read
 
+    def converted(self, reply: JsonObject, logged_as: str) -> JsonObject:
+        return _from_chat(reply) if logged_as == "chat" else reply
+
     def assemble(self, events: list[JsonObject]) -> JsonObject | None:
         if not any(event.get("type") == "message_start" for event in events):
             return None
@@ -192,6 +195,27 @@ class Anthropic(Dialect):
 
     def key_header(self, path: str) -> str:
         return "x-api-key" if path.endswith(self.default_path) else "authorization"
+
+
+def _from_chat(completion: JsonObject) -> JsonObject:
+    """The message that LiteLLM made this chat completion from."""
+    said = as_dict(dig(next(iter(as_list(completion.get("choices"))), None), "message"))
+    content = [*as_list(said.get("thinking_blocks"))]
+    if text := as_text(said.get("content")):
+        content.append({"type": "text", "text": text})
+    for call in as_list(said.get("tool_calls")):
+        name, arguments = dig(call, "function.name"), parse_or_none(as_text(dig(call, "function.arguments")))
+        content.append({"type": "tool_use", "id": dig(call, "id"), "name": name, "input": arguments or {}})
+    message = {"id": completion.get("id"), "role": "assistant", "model": completion.get("model"), "content": content}
+    if usage := openai_usage(as_dict(completion.get("usage"))):
+        message["usage"] = {
+            "input_tokens": usage.input - (usage.read or 0) - (usage.write or 0),
+            "cache_read_input_tokens": usage.read,
+            "cache_creation_input_tokens": usage.write,
+            "cache_creation": {"ephemeral_1h_input_tokens": usage.write_long},
+            "output_tokens": usage.output,
+        }
+    return message
 
 
 def _extend(made: JsonObject, delta: JsonObject) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 from weakref import WeakSet
 
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from replay.masking.keys import Key
@@ -153,8 +154,9 @@ class Recording:
     def reply_began(self, status: int, headers: Headers, *, encoded: bool = True) -> None:
         """`encoded` is whether chunks will come as they were on the wire."""
         headers = list(headers)
-        self._outcome.status, self._outcome.headers = status, kept_headers(headers)
-        self._outcome.first_byte_ms = self._elapsed_ms()
+        self._outcome = replace(
+            self._outcome, status=status, headers=kept_headers(headers), first_byte_ms=self._elapsed_ms()
+        )
         self._body = Decoder(_header(headers, "content-encoding") if encoded else "")
         if encoded:
             _streaming.add(self)
@@ -190,9 +192,9 @@ class Recording:
         elif error in (CLOSED_EARLY, ABANDONED) and (refusal := error_text(as_dict(parse_or_none(body)))):
             error = f"the provider sent an error: {refusal}"  # An SDK raises it, and so stops reading.
         self._body = Decoder()
-        self._outcome.error = error if self._recorder.quotes_errors else error.partition(": ")[0]
-        self._outcome.duration_ms = self._elapsed_ms()
-        self._recorder.folder.finish(call, self._outcome, body or None)
+        error = error if self._recorder.quotes_errors else error.partition(": ")[0]
+        outcome = replace(self._outcome, error=error, duration_ms=self._elapsed_ms())
+        self._recorder.folder.finish(call, outcome, body or None)
 
     def abandon(self) -> None:
         """For finalizers, which can run in the middle of a write, and so must not write."""

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from replay.model.body import Body
-from replay.model.call import Call, Envelope, Origin, Outcome
+from replay.model.call import Call, Envelope, Origin, Outcome, Visible
 from replay.model.jsontext import JsonObject, dumps
 from replay.store.layout import Layout, is_whole
 from replay.store.splitter import Splitter
@@ -37,6 +37,7 @@ class Payload(Struct, tag="payload", omit_defaults=True):
     first: int
     pieces: list[str]
     damaged: bool = False
+    visible: Visible = Visible.ALL
 
 
 class BundleFile(Struct):
@@ -63,7 +64,7 @@ class Packer:
         first, pieces = self._splitter.take_new()
         texts = [self._mask(piece).decode(errors="surrogateescape") for piece in pieces]
         parts = (facts.dialect.name, facts.envelope, facts.outcome, facts.origin)
-        return Payload(name, *parts, request, reply, first, texts, not is_whole(bodies.request))
+        return Payload(name, *parts, request, reply, first, texts, not is_whole(bodies.request), facts.visible)
 
     def _layout(self, body: Body, *, reply: bool = False) -> Layout:
         layout = self._splitter.split(body.raw(), reply=reply).layout

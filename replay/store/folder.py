@@ -11,7 +11,7 @@ from cachetools import LRUCache
 from msgspec import Struct
 
 from replay.masking.masker import Masker
-from replay.model.call import Envelope, Origin, Outcome
+from replay.model.call import Envelope, Origin, Outcome, Visible
 from replay.store.capture_files import CaptureFiles
 from replay.store.disk import Disk, File, Line, background
 from replay.store.writer import LineWriter
@@ -38,6 +38,7 @@ class OpenCall(Struct):
     started: float | None
     envelope: Envelope
     body: bytes
+    visible: Visible = Visible.ALL
     home: SessionFile | None = None
     request_line: Line | None = None
 
@@ -93,7 +94,7 @@ class CaptureFolder:
 
     def _append_request(self, call: OpenCall) -> SessionFile:
         home = call.home = self._session_file(call.session)
-        data = home.writer.request(call.uid, call.started, call.envelope, call.body)
+        data = home.writer.request(call.uid, call.started, call.envelope, call.body, call.visible)
         call.request_line = self._disk.append(home.file, data)
         return home
 

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from xxhash import xxh3_64
 
-from replay.model.call import Origin, Outcome
+from replay.model.call import Origin, Outcome, Visible
 from replay.store.layout import Layout
 
 FORMAT = 1
@@ -37,6 +37,7 @@ class RequestRecord(Struct, tag="request", omit_defaults=True, gc=False):
     envelope: int
     body: Layout
     new: Pieces
+    visible: Visible = Visible.ALL
 
 
 class ReplyRecord(Struct, tag="reply", omit_defaults=True, gc=False):

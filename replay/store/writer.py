@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from replay.masking.masker import Masker
 from replay.model.blocks import MARKER_KEYS
-from replay.model.call import Envelope, Origin, Outcome
+from replay.model.call import Envelope, Origin, Outcome, Visible
 from replay.model.jsontext import dumps, loads
 from replay.providers.headers import known_secrets
 from replay.store.layout import Layout, checksum
@@ -37,26 +37,33 @@ class LineWriter:
         self._unmarked: FIFOCache[int, Derived] = FIFOCache(_MARKED_REMEMBERED)
         """How to derive each recent marked piece's twin without the marker, by the twin's hash."""
 
-    def request(self, uid: str, started: float | None, envelope: Envelope, body: bytes) -> bytes:
+    def request(self, uid: str, started: float | None, envelope: Envelope, body: bytes, visible: Visible) -> bytes:
         self.is_whole = False
         split = self._splitter.split(body)
-        described = self._splitter.number(dumps(envelope))
-        new = self._new_pieces(known_secrets(envelope.headers), described)
-        return self._line(RequestRecord(uid, started, described, self._sealed(split), new))
+        envelope_number = self._splitter.number(dumps(envelope))
+        new = self._new_pieces(known_secrets(envelope.headers), envelope_number)
+        layout = self._with_checksum(split)
+        return self._line(
+            RequestRecord(id=uid, ts=started, envelope=envelope_number, body=layout, new=new, visible=visible)
+        )
 
     def reply(self, uid: str, envelope: Envelope, outcome: Outcome, body: bytes | None) -> bytes:
         self.is_whole = False
-        known = known_secrets(envelope.headers)
-        split = None if body is None else self._splitter.split(body, reply=True)
-        new = self._new_pieces(known)
-        error = outcome.error and self._masker.text(outcome.error, known)
-        outcome = msgspec.structs.replace(outcome, error=error, headers=self._masker.headers(outcome.headers, known))
-        return self._line(ReplyRecord(uid, outcome, split.layout if split else None, new))
+        masker, known = self._masker, known_secrets(envelope.headers)
+        layout = None if body is None else self._splitter.split(body, reply=True).layout
+        outcome = msgspec.structs.replace(
+            outcome,
+            error=outcome.error and masker.text(outcome.error, known),
+            headers=masker.headers(outcome.headers, known),
+            reported=outcome.reported and outcome.reported.masked(lambda texts: masker.body(texts, known)),
+        )
+        return self._line(ReplyRecord(id=uid, outcome=outcome, body=layout, new=self._new_pieces(known)))
 
-    def _new_pieces(self, known: Sequence[str], envelope: int | None = None) -> Pieces:
+    def _new_pieces(self, known: Sequence[str], envelope_number: int | None = None) -> Pieces:
+        """The pieces that the file does not hold yet, masked. `known` are the secrets in the call's headers."""
         first, pieces = self._splitter.take_new()
         for index, piece in enumerate(pieces):
-            if first + index == envelope:
+            if first + index == envelope_number:
                 pieces[index] = _masked_envelope(self._masker, piece)
             elif xxh3_64_intdigest(piece) not in self._unmarked:  # Else it was found harmless, with its marker on.
                 pieces[index] = self._masker.body(piece, known)
@@ -76,7 +83,7 @@ class LineWriter:
         except UnicodeDecodeError:
             return Derived(base64=piece)
 
-    def _sealed(self, split: Split) -> Layout:
+    def _with_checksum(self, split: Split) -> Layout:
         hashes = self._stored_hashes
         holes = ((separator, [hashes[number] for number in numbers]) for separator, numbers in split.pieces)
         split.layout.checksum = checksum(hashes[split.layout.frame], holes)
@@ -93,7 +100,9 @@ def _masked_envelope(masker: Masker, piece: bytes) -> bytes:
     envelope = msgspec.convert(loads(piece), Envelope)
     known = known_secrets(envelope.headers)
     url, headers = masker.text(masker.url(envelope.url), known), masker.headers(envelope.headers, known)
-    return dumps(Envelope(url, headers, masker.text(envelope.agent), masker.text(envelope.tenant)))
+    return dumps(
+        Envelope(url=url, headers=headers, agent=masker.text(envelope.agent), tenant=masker.text(envelope.tenant))
+    )
 
 
 def _marker_cuts(piece: bytes) -> list[tuple[int, int]]:

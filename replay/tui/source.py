@@ -12,7 +12,7 @@ from replay.diagnosis.results import CallReport, Finding, SessionSummary, Totals
 from replay.errors import ReplayError
 from replay.garbage import no_collection
 from replay.ingest.follow import Follower
-from replay.ingest.targets import log_files, read_start, resolve
+from replay.ingest.targets import log_files, read, resolve
 from replay.loading import apart_from_reruns, new_engine, open_target
 from replay.model.call import Call
 from replay.report.why_text import is_worth_telling
@@ -52,7 +52,7 @@ class Source:
         if self.target.turn is not None or (len(sizes) < _PREVIEW_CALLS and sum(sizes) < _QUICK_BYTES):
             return None
         diagnosed = DiagnosedLog(new_engine())
-        diagnosed.add(read_start(self.target.path, _PREVIEW_CALLS).calls)
+        diagnosed.add(read(self.target.path, lenient=True, most_calls=_PREVIEW_CALLS).calls)
         with self.lock:
             self.diagnosed = diagnosed
             snapshot = self._snapshot()

@@ -103,6 +103,25 @@ def litellm_payload(record):
     }
 
 
+def chat_completion(message):
+    """An Anthropic reply as LiteLLM logs it."""
+    said = {"role": "assistant", "content": "".join(block.get("text", "") for block in message["content"])}
+    said["tool_calls"] = [
+        {"id": block["id"], "function": {"name": block["name"], "arguments": json.dumps(block["input"])}}
+        for block in message["content"]
+        if block["type"] == "tool_use"
+    ]
+    usage = message["usage"]
+    read, write = usage["cache_read_input_tokens"], usage["cache_creation_input_tokens"]
+    counts = {
+        "prompt_tokens": usage["input_tokens"] + read + write,
+        "completion_tokens": usage["output_tokens"],
+        "cache_read_input_tokens": read,
+        "cache_creation_input_tokens": write,
+    }
+    return {"id": message.get("id"), "model": message.get("model"), "choices": [{"message": said}], "usage": counts}
+
+
 def compact_tap(records):
     def compact(record):
         request = record["request"] | {"tools": {"__claude_tap_blob_ref__": {"hash": "sha256:1"}}}

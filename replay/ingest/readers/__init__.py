@@ -1,1 +1,1 @@
-"""One module per log format."""
+"""One module for each log format. A subclass of `LineReader` or `DocumentReader` with a `title` is found here."""

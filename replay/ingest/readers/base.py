@@ -1,6 +1,7 @@
-"""What a log format must provide."""
+"""What a log format must provide. `claude_trace.py` is a short example."""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import ClassVar
 
 from replay.errors import ReplayError
@@ -8,20 +9,33 @@ from replay.ingest.intake import FileIntake
 from replay.model.jsontext import Json
 from replay.model.limits import MAX_JUNK_LINES, MAX_NESTING
 
-TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
+NO_REPLY = "no reply was recorded"
 
 
-class LineReader:
-    """A format with one JSON record a line. It is fed line by line, so that a growing file can be followed."""
+class Reader:
+    """Reads one file, and hands its calls to `self.file`."""
 
     title: ClassVar[str]
+    """The format's name, as in "It reads HAR"."""
+    rank: ClassVar[int] = 0
+    """Readers are tried from the lowest rank up, so a format with a loose test takes a high one."""
 
     def __init__(self, file: FileIntake) -> None:
         self.file = file
 
     @staticmethod
-    def recognises(record: Json) -> bool:
+    def recognises(value: Json, /) -> bool:
+        """Whether this record, or this whole document, is in the format."""
         raise NotImplementedError
+
+    @staticmethod
+    def is_attachment(path: Path) -> bool:
+        """Whether the file is no log, but a part of one that this reader opens by itself."""
+        return False
+
+
+class LineReader(Reader):
+    """A format with one JSON record a line. It is fed line by line, so that a growing file can be followed."""
 
     def feed(self, number: int | None, line: bytes) -> None:
         """Raise ValueError, with the cause, for a damaged line."""
@@ -35,17 +49,8 @@ class LineReader:
         """The file has ended."""
 
 
-class DocumentReader:
+class DocumentReader(Reader):
     """A format that is one JSON or YAML document."""
-
-    title: ClassVar[str]
-
-    def __init__(self, file: FileIntake) -> None:
-        self.file = file
-
-    @staticmethod
-    def recognises(document: Json) -> bool:
-        raise NotImplementedError
 
     def read(self, document: Json) -> None:
         raise NotImplementedError
@@ -57,6 +62,14 @@ class DocumentReader:
             try:
                 take(entry)
             except (ValueError, RecursionError) as error:
-                self.file.problem(None, f"entry {number}: {error if isinstance(error, ValueError) else TOO_DEEP}")
+                self.file.problem(None, f"entry {number}: {cause_of(error)}")
                 if (skipped := skipped + 1) > MAX_JUNK_LINES:
                     raise ReplayError(f"{self.file.source} has more than {MAX_JUNK_LINES:,} damaged entries") from None
+
+
+def cause_of(error: ValueError | RecursionError) -> str:
+    """Why a record cannot be read, in words for a warning."""
+    if isinstance(error, RecursionError):
+        return f"it is nested more than {MAX_NESTING} levels deep"
+    position = getattr(error, "pos", None)
+    return str(error) if position is None else f"not valid JSON at column {position + 1}"

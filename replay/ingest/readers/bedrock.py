@@ -8,7 +8,9 @@ from replay.ingest.intake import FileIntake
 from replay.ingest.readers.base import DocumentReader, LineReader
 from replay.ingest.readers.exchange import LoggedExchange
 from replay.ingest.readers.values import amount
+from replay.model.call import Reported
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, loads, parse_or_none
+from replay.model.usage import Usage, converse_usage
 from replay.providers.encodings import decoded
 from replay.providers.streams import assemble_events
 
@@ -18,13 +20,6 @@ _ACTIONS = {
     "invokemodel": "invoke",
     "invokemodelwithresponsestream": "invoke-with-response-stream",
 }
-_COUNTS = (
-    # The record's own, then its name in Converse and in Anthropic's format.
-    ("input.inputTokenCount", "inputTokens", "input_tokens"),
-    ("input.cacheReadInputTokenCount", "cacheReadInputTokens", "cache_read_input_tokens"),
-    ("input.cacheWriteInputTokenCount", "cacheWriteInputTokens", "cache_creation_input_tokens"),
-    ("output.outputTokenCount", "outputTokens", "output_tokens"),
-)
 _STATUSES = {"ThrottlingException": 429, "AccessDeniedException": 403, "ValidationException": 400}
 _SESSION_KEYS = ("session", "sessionid", "conversationid", "threadid")
 _BODY_FILE = r"[\w-]+_(?:in|out)put\.json\.gz"
@@ -32,10 +27,16 @@ _BODY_FILE = r"[\w-]+_(?:in|out)put\.json\.gz"
 
 class BedrockReader(LineReader):
     title = "Bedrock invocation logs"
+    rank = 1
 
     @staticmethod
     def recognises(record: Json) -> bool:
         return dig(record, "schemaType") == "ModelInvocationLog" or as_dict(record).keys() >= {"modelId", "operation"}
+
+    @staticmethod
+    def is_attachment(path: Path) -> bool:
+        """Bodies over 100 KB lie in `data/`, beside the log that refers to them."""
+        return re.fullmatch(_BODY_FILE, path.name) is not None and path.parent.name == "data"
 
     def feed(self, number: int | None, line: bytes) -> None:
         _add(self.file, number, loads(line))
@@ -45,6 +46,7 @@ class CloudWatchReader(DocumentReader):
     """What `aws logs` prints, what a subscription delivers, and what Logs Insights exports."""
 
     title = BedrockReader.title
+    rank = 1
 
     @staticmethod
     def recognises(document: Json) -> bool:
@@ -61,11 +63,6 @@ class CloudWatchReader(DocumentReader):
             raise ValueError("its message is cut off, or is not valid JSON")
         else:  # AWS tests its access with a line of text.
             self.file.intake.other_entries += 1
-
-
-def is_body_file(path: Path) -> bool:
-    """Bodies over 100 KB lie in `data/`, beside the log that refers to them."""
-    return path.parent.name == "data" and re.fullmatch(_BODY_FILE, path.name) is not None
 
 
 def _events(document: Json) -> list[Json]:
@@ -89,7 +86,7 @@ def _add(file: FileIntake, line: int | None, record: Json) -> None:
     failure = as_text(record.get("errorCode"))
     if (request := _body(file, record, "input")) is None:
         raise ValueError(_why_no_body(record))
-    reply = {"error": failure} if failure else _reply(file, record, operation.startswith("converse"))
+    reply = {} if failure else _reply(file, record)
     model, region = as_text(record.get("modelId")).encode(errors="replace"), as_text(record.get("region"))
     timings = as_dict(reply.get("amazon-bedrock-invocationMetrics"))
     LoggedExchange(
@@ -98,6 +95,7 @@ def _add(file: FileIntake, line: int | None, record: Json) -> None:
         status=_STATUSES.get(failure, 500) if failure else 200,
         reply_headers={"x-amzn-requestid": record.get("requestId")},
         reply=reply or None,
+        reported=Reported(error=failure) if failure else Reported(usage=_usage(record)),
         started=file.time(line, "timestamp", record.get("timestamp")),
         first_byte_ms=amount(timings.get("firstByteLatency")),
         session=_session(file, record),
@@ -108,7 +106,7 @@ def _body(file: FileIntake, record: JsonObject, side: str) -> Json:
     if (body := dig(record, f"{side}.{side}BodyJson")) is not None:
         return body
     path = Path(file.source).parent / "data" / as_text(dig(record, f"{side}.{side}BodyS3Path")).rpartition("/")[2]
-    if not is_body_file(path) or not path.is_file():
+    if not BedrockReader.is_attachment(path) or not path.is_file():
         return None
     try:
         body = parse_or_none(decoded(path.read_bytes(), "gzip"))
@@ -127,15 +125,23 @@ def _why_no_body(record: JsonObject) -> str:
     return "its request was not logged; turn on text delivery, and an S3 location for bodies over 100 KB"
 
 
-def _reply(file: FileIntake, record: JsonObject, converse: bool) -> JsonObject:
-    """A stream is logged as the list of its events. Without a body, the record still has the counts."""
+def _reply(file: FileIntake, record: JsonObject) -> JsonObject:
+    """A stream is logged as the list of its events."""
     body = _body(file, record, "output")
     body = parse_or_none(body) if type(body) is str else body
-    reply = as_dict(assemble_events(list(map(as_dict, body))) if type(body) is list else body)
-    counts = {
-        names[0 if converse else 1]: count for path, *names in _COUNTS if (count := dig(record, path)) is not None
-    }
-    return reply | {"usage": counts | as_dict(reply.get("usage"))} if counts else reply
+    return as_dict(assemble_events(list(map(as_dict, body))) if type(body) is list else body)
+
+
+def _usage(record: JsonObject) -> Usage | None:
+    """A record has its own counts, even without a reply's body. They mean what Converse's do."""
+    return converse_usage(
+        {
+            "inputTokens": dig(record, "input.inputTokenCount"),
+            "cacheReadInputTokens": dig(record, "input.cacheReadInputTokenCount"),
+            "cacheWriteInputTokens": dig(record, "input.cacheWriteInputTokenCount"),
+            "outputTokens": dig(record, "output.outputTokenCount"),
+        }
+    )
 
 
 def _session(file: FileIntake, record: JsonObject) -> str:

@@ -15,6 +15,7 @@ _TELLING_FIELDS = {"bundle": "format", "diagnosis": "findings", "call": "report"
 
 class BundleReader(LineReader):
     title = "replay bundles"
+    rank = -1
 
     def __init__(self, file: FileIntake) -> None:
         super().__init__(file)
@@ -64,6 +65,15 @@ class BundleReader(LineReader):
             pool.add(index, piece.encode(errors="surrogateescape"))
         request, reply = pool.body(payload.request), pool.body(payload.reply) if payload.reply else None
         request.damaged |= payload.damaged
-        call = Call("", dialect, request, reply, payload.envelope, payload.outcome, origin=payload.origin)
-        call.source, call.line = self.file.source, number
-        self._bundle.calls[payload.call] = call
+        self._bundle.calls[payload.call] = Call(
+            session="",
+            dialect=dialect,
+            request=request,
+            reply=reply,
+            envelope=payload.envelope,
+            outcome=payload.outcome,
+            origin=payload.origin,
+            source=self.file.source,
+            line=number,
+            visible=payload.visible,
+        )

@@ -6,20 +6,19 @@ import msgspec
 
 from replay.errors import NewerFormatError
 from replay.ingest.intake import FileIntake
-from replay.ingest.readers.base import LineReader
+from replay.ingest.readers.base import NO_REPLY, LineReader
 from replay.model.body import Body
 from replay.model.call import Envelope, Origin, Outcome
 from replay.model.jsontext import Json, as_count, as_dict, loads
 from replay.store.pool import LOST
 from replay.store.records import FORMAT, Header, Pieces, Record, RequestRecord, pieces_checksum, without
 
-NO_REPLY = "no reply was recorded"
-
 _decode = msgspec.json.Decoder(Record).decode
 
 
 class CaptureReader(LineReader):
     title = "replay captures"
+    rank = -2
 
     def __init__(self, file: FileIntake) -> None:
         super().__init__(file)
@@ -82,15 +81,16 @@ class CaptureReader(LineReader):
         header, envelope = self._header, _envelope(self.file.pool.piece(record.envelope))
         started = self.file.time(line, "ts", record.ts)
         self.file.add(
-            request,
-            reply,
-            envelope,
-            outcome,
+            request=request,
+            reply=reply,
+            envelope=envelope,
+            outcome=outcome,
             session=header.session,
             started=started,
             line=line,
             uid=record.id,
             origin=header.origin,
+            visible=record.visible,
             recorded=True,
         )
 

@@ -1,7 +1,6 @@
 """claude-trace logs: one HTTP exchange a line, in the order in which they ended."""
 
-from replay.ingest.readers.base import LineReader
-from replay.ingest.readers.capture import NO_REPLY
+from replay.ingest.readers.base import NO_REPLY, LineReader
 from replay.ingest.readers.exchange import LoggedExchange
 from replay.ingest.readers.values import elapsed_ms
 from replay.model.jsontext import Json, as_dict, as_text, dig, loads

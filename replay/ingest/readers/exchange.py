@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from replay.ingest.intake import FileIntake
 from replay.ingest.readers.values import encoded, integer, lowered
-from replay.model.call import Envelope, Outcome
+from replay.model.call import Envelope, Outcome, Reported, Visible
 from replay.model.jsontext import Json, as_text
 from replay.providers.agent_headers import names_from
 from replay.providers.encodings import decoded
@@ -30,6 +30,8 @@ class LoggedExchange(Struct, kw_only=True):
     duration_ms: float | None = None
     session: str = ""
     """For when the client named none."""
+    reported: Reported | None = None
+    visible: Visible = Visible.ALL
 
     def add_to(self, file: FileIntake, line: int | None = None) -> None:
         """Raises ValueError if this is a call, but cannot be read."""
@@ -47,15 +49,23 @@ class LoggedExchange(Struct, kw_only=True):
             reply = None
             file.problem(line, f"{error}; read without its reply", skipped=False)
         session, agent = names_from(headers, request.get)
-        kept = kept_headers(reply_headers.items())
+        outcome = Outcome(
+            status=integer(self.status) or None,
+            error=self.error,
+            first_byte_ms=self.first_byte_ms,
+            duration_ms=self.duration_ms,
+            headers=kept_headers(reply_headers.items()),
+            reported=self.reported,
+        )
         file.add(
-            request,
-            reply,
-            Envelope(self.url, kept_headers(headers.items()), agent),
-            Outcome(integer(self.status) or None, self.error, self.first_byte_ms, self.duration_ms, kept),
+            request=request,
+            reply=reply,
+            envelope=Envelope(url=self.url, headers=kept_headers(headers.items()), agent=agent),
+            outcome=outcome,
             session=session or self.session,
             started=self.started,
             line=line,
+            visible=self.visible,
         )
 
     def _request_to_a_model(self) -> bytes | None:

@@ -15,6 +15,7 @@ _LAST_FRAMES = ("response.completed", "response.incomplete", "response.failed", 
 
 class HarReader(DocumentReader):
     title = "HAR"
+    rank = -1
 
     @staticmethod
     def recognises(document: Json) -> bool:

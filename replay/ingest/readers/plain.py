@@ -17,6 +17,7 @@ _TAKEN = "\0"  # Stands where the request was cut out, and proves that it was th
 
 class PlainReader(LineReader):
     title = "plain logs"
+    rank = 2  # Last, since many logs have a `request`.
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -31,10 +32,12 @@ class PlainReader(LineReader):
         session, agent = names_from(headers, request.get)
         agent, url = _name(fields, "agent") or agent, as_text(fields.get("url")).strip()
         self.file.add(
-            request,
-            self.file.reply(encoded(fields.get("response"))),
-            Envelope(url, kept_headers(headers.items()), agent, _name(fields, "tenant")),
-            Outcome(integer(fields.get("status")), "", amount(fields.get("first_byte_ms"))),
+            request=request,
+            reply=self.file.reply(encoded(fields.get("response"))),
+            envelope=Envelope(
+                url=url, headers=kept_headers(headers.items()), agent=agent, tenant=_name(fields, "tenant")
+            ),
+            outcome=Outcome(status=integer(fields.get("status")), first_byte_ms=amount(fields.get("first_byte_ms"))),
             session=_name(fields, "session") or session,
             started=self.file.time(number, "ts", fields.get("ts")),
             line=number,

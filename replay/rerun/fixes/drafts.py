@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from replay.analysis.stages import JudgedCall, host_of
 from replay.model.body import HOLE, Body, Items
+from replay.model.call import Call
 from replay.model.dialect import Dialect, Section
 from replay.model.jsontext import Json, JsonObject, as_dict, dig, dumps, loads
 from replay.model.prompt import Prompt
@@ -124,5 +125,6 @@ def put(fields: JsonObject, path: str, value: Json) -> None:
         fields[key] = value
 
 
-def reply_pieces(dialect: Dialect, reply: Body | None) -> list[bytes]:
-    return [dumps(item) for item in dialect.reply_items(reply.outline()) if item] if reply else []
+def reply_pieces(dialect: Dialect, call: Call) -> list[bytes]:
+    items = dialect.reply_items(call.in_own_format(call.reply.outline())) if call.reply else []
+    return [dumps(item) for item in items if item]

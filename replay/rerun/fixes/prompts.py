@@ -138,7 +138,7 @@ class Splice:
         end = next((i for i, block in new.blocks_from(pair.new_turn) if block.role != "assistant"), len(new.keys))
         for pieces in history.values():
             start, stop = (len(pieces) - len(new.parts) + new.part_of(index) for index in (pair.new_turn, end))
-            pieces[start:stop] = reply_pieces(new.dialect, pair.parent.call.reply)
+            pieces[start:stop] = reply_pieces(new.dialect, pair.parent.call)
         return history
 
 

@@ -87,7 +87,7 @@ def _in_cache_of(node: JudgedCall, parent: JudgedCall) -> JudgedCall:
             draft.url, draft.headers = parent.call.envelope.url, others | own
         node = draft.finished()
         node.reply = replace(node.reply, upstream=parent.reply.upstream)
-        node.call.outcome = replace(node.call.outcome, headers=parent.call.outcome.headers)
+        node.call = replace(node.call, outcome=replace(node.call.outcome, headers=parent.call.outcome.headers))
     return node
 
 

@@ -108,9 +108,11 @@ def _finish(recording: Recording | None, status: int, headers: dict[str, str], r
 
 
 def _reply_of(node: JudgedCall) -> JsonObject:
-    if not (reply := as_dict(node.call.reply.value() if node.call.reply else None)):
-        raise NoReplyError(f"the nearest is {node.report.id}, which got none ({node.failure or 'it was not logged'})")
-    return reply
+    if reply := as_dict(node.call.reply.value() if node.call.reply else None):
+        return node.call.in_own_format(reply)
+    if node.reply.error:  # The log has only the text of the provider's refusal.
+        return {"error": node.reply.error}
+    raise NoReplyError(f"the nearest is {node.report.id}, which got none ({node.failure or 'it was not logged'})")
 
 
 def _harm_of(reply: JsonObject) -> str:

@@ -67,7 +67,7 @@ class Outgoing:
             if first.held_from is None:
                 break
             first = first.held_from
-            turns.append(reply_pieces(dialect, first.call.reply))
+            turns.append(reply_pieces(dialect, first.call))
         if dialect.inherits_head:
             draft.pieces = pieces_of(first.prompt) | draft.pieces
         draft.pieces[path] = [piece for turn in reversed(turns) for piece in turn]
