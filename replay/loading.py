@@ -1,13 +1,13 @@
-"""Opens a TARGET as a diagnosed case: the step from the store's I/O to the pure analysis."""
+"""Opens a TARGET for a command: reads it, diagnoses it, and picks out the calls that it names."""
 
 import os
 from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from replay.analysis.engine import Engine
-from replay.config import load_config
+from replay.analysis.stages import JudgedCall
 from replay.diagnosis.bundle import read_bundle
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.results import CallReport, Diagnosis
@@ -15,9 +15,7 @@ from replay.errors import ReplayError
 from replay.folders import is_rerun
 from replay.ingest import targets
 from replay.ingest.targets import Target
-from replay.model.call import Call
-from replay.model.rules import Rulebook
-from replay.providers.prices import PriceBook
+from replay.model.call import Logged, Visible
 from replay.wording import counted, listed
 
 _CALLS_TRIED = 100
@@ -37,7 +35,7 @@ class Filters(Struct, frozen=True):
         )
 
 
-class Opened(Struct):
+class Opened(Struct, frozen=True):
     target: Target
     diagnosed: DiagnosedLog
     """All that was read, parents of the chosen calls included."""
@@ -50,16 +48,16 @@ class Opened(Struct):
     too_new: ReplayError | None = None
     """Why a file of the folder was left unread, if a later release wrote it."""
 
+    def diagnosis(self) -> Diagnosis:
+        reruns = len({call.session for call in self.reruns})
+        note = f"Left out: {counted(reruns, 'offline rerun')}, which cost nothing. `replay ls` lists them."
+        return self.diagnosed.diagnosis(self.calls, [note] if reruns else [])
+
     def one_call(self) -> CallReport:
         """The call that the target names, or else its first miss, or else its last call."""
         if len({call.session for call in self.calls}) > 1:
             raise ReplayError(f"{self.target.path} holds several sessions; name a call, such as {self.calls[0].id}")
         return next((call for call in self.calls if call.missed), self.calls[-1])
-
-
-def new_engine() -> Engine:
-    config = load_config()
-    return Engine(Rulebook(config.rules), PriceBook(config.prices).rates)
 
 
 def open_target(
@@ -70,49 +68,40 @@ def open_target(
     target = targets.resolve(os.fspath(text) if text else None, Path(within) if within else None)
     intake = targets.read(target.path)
     bundles = [(read_bundle(file, intake.problems), file.calls) for file in intake.bundles]
-    diagnosed = DiagnosedLog(new_engine(), intake.warnings())
-    diagnosed.add(intake.calls)
+    diagnosed = DiagnosedLog(intake.calls, intake.warnings())
     if target.is_session_folder and (neighbours := _telling_neighbours(target.path, diagnosed)):
-        diagnosed = DiagnosedLog(new_engine(), diagnosed.warnings)
-        diagnosed.add([*neighbours, *intake.calls])
+        diagnosed = DiagnosedLog([*neighbours, *intake.calls], diagnosed.warnings)
     # A bundle that lies beside the log that it was made from would count each loss twice.
-    logged = {_facts(node.report) for node in diagnosed.nodes.values() if node.call.started} if bundles else set()
+    logged = {_facts(call) for call in diagnosed.reports.values() if call.started_unix_s} if bundles else set()
     for bundle, payloads in bundles:
         if not (logged and logged.issuperset(map(_facts, bundle.chosen()))):
             diagnosed.adopt(bundle, payloads)
     if not diagnosed.reports:
         raise targets.no_calls(target.path, intake)
     opened = select(target, diagnosed)
-    opened.too_new = intake.too_new
-    if filters and filters != Filters():
-        opened.calls = [call for call in opened.calls if filters.admit(call)]
-        if not opened.calls:
-            lanes = listed(sorted({call.agent or call.lane for call in diagnosed.reports.values()}), 8)
-            raise ReplayError(f"no call passes --since, --until and --agent. Times are UTC; the agents are {lanes}.")
-    opened.calls, opened.reruns = apart_from_reruns(opened.calls)
-    if reruns := len({call.session for call in opened.reruns}):
-        diagnosed.notes.append(
-            f"Left out: {counted(reruns, 'offline rerun')}, which cost nothing. `replay ls` lists them."
-        )
-    return opened
+    if not (calls := list(filter((filters or Filters()).admit, opened.calls))):
+        lanes = listed(sorted({call.agent or call.lane for call in diagnosed.reports.values()}), 8)
+        raise ReplayError(f"no call passes --since, --until and --agent. Times are UTC; the agents are {lanes}.")
+    calls, reruns = apart_from_reruns(calls)
+    return replace(opened, calls=calls, reruns=reruns, too_new=intake.too_new)
 
 
-def _telling_neighbours(session: Path, alone: DiagnosedLog) -> list[Call]:
+def _telling_neighbours(session: Path, alone: DiagnosedLog) -> list[Logged]:
     """The calls of other sessions, if this one resumes one of them or fails to share their cache."""
     # A call that seems to edit its parent may have an unedited one elsewhere.
-    unsure = (node for node in alone.sent() if node.report.relation != "continues" or _seems_edited(node.report))
-    starts = [node.call for node in islice(unsure, _CALLS_TRIED)]
+    unsure = (judged for judged in alone.sent() if not judged.continues or _seems_edited(judged))
+    starts = [judged.call for judged in islice(unsure, _CALLS_TRIED)]
     last = max((call.started or 0 for call in starts), default=0)
     nearby = targets.read(*targets.neighbours_of(session), lenient=True).calls
     if not (neighbours := [call for call in nearby if (call.started or 0) <= last]):
         return []
-    tried = (call for call in DiagnosedLog(new_engine()).add([*neighbours, *starts]) if call.session in alone.sessions)
+    tried = (call for call in DiagnosedLog([*neighbours, *starts]).reports.values() if call.session in alone.sessions)
     linked = (call for call in tried if call.parent and call.parent.rpartition(":")[0] != call.session)
     return neighbours if any(call.causes or call.relation == "continues" for call in linked) else []
 
 
-def _seems_edited(call: CallReport) -> bool:
-    return any(cause.code.startswith("history") or cause.code == "compaction" for cause in call.causes)
+def _seems_edited(judged: JudgedCall) -> bool:
+    return any(cause.kind.is_edit and Visible.HISTORY in cause.kind.needs for cause in judged.judgement.causes)
 
 
 def apart_from_reruns(calls: list[CallReport]) -> tuple[list[CallReport], list[CallReport]]:
@@ -132,8 +121,7 @@ def why(target: str | os.PathLike[str] | None = None, *, within: str | os.PathLi
 
     `within` is where to look a session's name up, and the capture folder by default.
     """
-    opened = open_target(target, within)
-    return opened.diagnosed.diagnosis(opened.calls)
+    return open_target(target, within).diagnosis()
 
 
 def select(target: Target, diagnosed: DiagnosedLog) -> Opened:

@@ -6,13 +6,18 @@ from importlib import import_module
 from typing import Any
 
 
-def declared_in(package: str) -> list[Any]:
+def declared_in(package: str, *, but: str = "") -> list[Any]:
     """The public values of all its modules, each once: by the name of the file, then in the order of the file."""
     folders = import_module(package).__path__
     names = sorted(
         name.removesuffix(".py") for folder in folders for name in os.listdir(folder) if name.endswith(".py")
     )
-    return list({id(value): value for value in _public_values(package, names)}.values())
+    return list(
+        {
+            id(value): value
+            for value in _public_values(package, (name for name in names if f"{package}.{name}" != but))
+        }.values()
+    )
 
 
 def _public_values(package: str, modules: Iterable[str]) -> Iterator[Any]:

@@ -5,31 +5,27 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from replay.analysis.causes.edits import edit_causes, is_accidental
-from replay.analysis.engine import Engine
-from replay.analysis.pair import Pair
-from replay.analysis.stages import JudgedCall
+from replay.causes.catalog import known_code
 from replay.config import load_config
+from replay.diagnosis.breaks import ANY_SIZE, prefix_breaks
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.findings import findings_of
-from replay.diagnosis.results import EDIT_CODES, CallReport, Cause
+from replay.diagnosis.reporting import worded
+from replay.diagnosis.results import CallReport, Cause
+from replay.diagnosis.stream import Diagnoser
 from replay.ingest import targets
 from replay.masking.keys import Key
 from replay.masking.masker import Masker
 from replay.model.body import Body
-from replay.model.call import Call
-from replay.model.rules import Rule, Rulebook
+from replay.model.call import Logged
 from replay.record.hook import Capture
 from replay.record.recorder import Recorder, end_abandoned
-from replay.report.codes import known_code
 from replay.report.diff_layout import Look, diff_rows
 from replay.report.diff_text import diff_lines
 from replay.report.lines import Line, Span, as_text, visible
 from replay.report.why_text import excerpt_lines, place
 from replay.wording import counted
 
-# A test's prompts are small, and stand for ones that are long enough to cache.
-_ANY_SIZE = Rule({"minimum_tokens": 0})
 _USAGE_FIELDS = frozenset({"usage", "usageMetadata", "timings"})
 _DIFF_LINES_SHOWN = 60
 _WIDTH = 120
@@ -39,8 +35,7 @@ class StablePrefix:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         """Where the test's calls are recorded."""
-        self._config = load_config()
-        self._accepted = set(map(known_code, self._config.accept))
+        self._accepted = set(map(known_code, load_config().accept))
 
     def accept(self, *codes: str) -> None:
         """Let these causes pass, as with `accept("compaction")`."""
@@ -52,8 +47,9 @@ class StablePrefix:
     def failure(self) -> str | None:
         """Why the test fails, if it does."""
         end_abandoned()
-        diagnosed = DiagnosedLog(Engine(Rulebook((*self._config.rules, _ANY_SIZE)), lambda *_: None))
-        calls = diagnosed.add(map(_without_usage, targets.read(self.folder).calls))
+        unmeasured = map(_without_usage, targets.read(self.folder).calls)
+        diagnosed = DiagnosedLog(unmeasured, diagnoser=Diagnoser([ANY_SIZE], priced=False))
+        calls = list(diagnosed.reports.values())
         if not calls:
             return (
                 "stable_prefix captured no call to a model, so it has checked nothing. It records HTTP requests: "
@@ -61,16 +57,16 @@ class StablePrefix:
             )
         if all(call.error and call.verdict == "error" for call in calls):
             return visible(f"stable_prefix has checked nothing, since no call succeeded. The last: {calls[-1].error}")
-        for node in diagnosed.sent():
-            node.report.causes += _accidents(node)
-        findings = [
-            finding
-            for finding in findings_of(calls, diagnosed.reports)
-            if finding.code in EDIT_CODES and finding.code not in self._accepted
-        ]
+        reports = {
+            judged.id: replace(
+                diagnosed.reports[judged.id], causes=[worded(each, None) for each in prefix_breaks(judged)]
+            )
+            for judged in diagnosed.sent()
+        }
+        findings = [each for each in findings_of(list(reports.values()), reports) if each.code not in self._accepted]
         if not findings:
             return None
-        examples = [(call := diagnosed.reports[finding.example], finding.cause_in(call)) for finding in findings]
+        examples = [(call := reports[finding.example], finding.cause_in(call)) for finding in findings]
         broken = len({name for finding in findings for name in finding.calls})
         return as_text(self._report(diagnosed, examples, f"{broken:,} of {counted(len(calls), 'call')}"))
 
@@ -101,17 +97,7 @@ def _cause_lines(call: CallReport, cause: Cause) -> list[Line]:
     ]
 
 
-def _accidents(node: JudgedCall) -> list[Cause]:
-    """A clock spoils the system prompt for a new conversation too, even where no marker ends it yet."""
-    if node.parent is None or node.report.relation != "branches" or node.report.verdict in ("miss", "uncached"):
-        return []
-    pair = Pair(node.parent, node, continues=False)
-    if not all(is_accidental(pair, change) for change in pair.head_changes):
-        return []
-    return edit_causes(pair, pair.old.history_start, [])
-
-
-def _without_usage(call: Call) -> Call:
+def _without_usage(call: Logged) -> Logged:
     """A mock's usage is made up, so the requests alone are judged."""
     if call.reply and type(reply := call.reply.value()) is dict:
         return replace(call, reply=Body.of({name: value for name, value in reply.items() if name not in _USAGE_FIELDS}))

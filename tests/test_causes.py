@@ -6,8 +6,7 @@ import unicodedata
 import pytest
 
 import replay
-from replay.diagnosis.results import EDIT_CODES
-from replay.report.explanations import EXPLANATIONS
+from replay.causes.catalog import KINDS
 from tests.support.conversations import MARKER, Claude, Gpt, prose
 
 PNG = "iVBORw0KGgo" + "AbCd0123+/xy" * 400
@@ -407,8 +406,8 @@ def test_placeholders_compare_only_under_one_key(key, code):
 
 
 def test_every_code_has_a_page():
-    assert EXPLANATIONS.keys() > EDIT_CODES
-    assert all(page.broken != page.repaired and page.meaning for page in EXPLANATIONS.values())
+    assert len(KINDS) == 28
+    assert all(page.broken != page.repaired and page.meaning for page in (kind.page for kind in KINDS.values()))
 
 
 def test_a_marker_on_one_of_a_results_blocks_counts():

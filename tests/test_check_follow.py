@@ -15,7 +15,7 @@ from replay.analysis.stages import JudgedCall
 from replay.cli.watching import Watcher
 from replay.diagnosis.results import CallReport
 from replay.ingest import targets
-from replay.loading import Filters, new_engine
+from replay.loading import Filters
 from replay.monitor.alerts import Policy
 from replay.monitor.live import Monitor
 from replay.report.metrics import MAX_AGENTS, OTHER_AGENTS, Metrics
@@ -73,16 +73,16 @@ def test_it_waits_for_the_folder_prints_each_alert_once_and_serves_metrics():
 
 
 def test_a_live_service_raises_nothing_while_only_some_users_pause():
-    monitor = Monitor(new_engine(), Policy())
-    raised = [monitor.judge([monitor.diagnose(call)]) for call in calls_of(service(pausing=0.05, sessions=60))]
+    monitor = Monitor(Policy())
+    raised = [monitor.judge(list(monitor.diagnose([call]))) for call in calls_of(service(pausing=0.05, sessions=60))]
     assert any(call.lost_tokens for call in monitor.recent)
     assert not any(raised)
 
 
 def test_an_alert_comes_again_only_after_a_whole_window_without_it():
     chat = with_clock(with_clock(Claude(), 3).turns(30), 3)
-    monitor = Monitor(new_engine(), Policy(), window=10)
-    raised = [alert for call in calls_of(chat.provider) for alert in monitor.judge([monitor.diagnose(call)])]
+    monitor = Monitor(Policy(), window=10)
+    raised = [alert for call in calls_of(chat.provider) for alert in monitor.judge(list(monitor.diagnose([call])))]
     assert [alert.finding.calls for alert in raised if alert.finding.code == "volatile-value"] == [
         ["chat:2"],
         ["chat:35"],
@@ -92,11 +92,11 @@ def test_an_alert_comes_again_only_after_a_whole_window_without_it():
 def test_old_calls_are_let_go_and_turns_keep_their_numbers():
     provider = service(pausing=0, sessions=60)
     Claude(provider, "endless", seed="e").turns(50)
-    calls, monitor = calls_of(provider), Monitor(new_engine(), Policy(), window=20, held=20)
+    calls, monitor = calls_of(provider), Monitor(Policy(), window=20, held=20)
     gc.collect()
     before = sum(type(each) is JudgedCall for each in gc.get_objects())
     for call in calls:
-        assert not monitor.judge([monitor.diagnose(call)])
+        assert not monitor.judge(list(monitor.diagnose([call])))
     gc.collect()
     assert sum(type(each) is JudgedCall for each in gc.get_objects()) - before < 60 < len(calls) / 4
     assert (monitor.recent[-1].id, monitor.recent[-1].parent) == ("endless:50", "endless:49")
@@ -107,7 +107,7 @@ def test_a_retry_that_comes_polls_later_is_still_one_call():
     chat.provider.now = time.time() - 20
     answered = chat.turn()
     refused = answered | {"status": 529, "ts": answered["ts"] - 1, "response": {"error": "overloaded"}}
-    watcher, seen = Watcher(targets.Target(Path("log.jsonl")), Monitor(new_engine(), Policy()), Filters()), []
+    watcher, seen = Watcher(targets.Target(Path("log.jsonl")), Monitor(Policy()), Filters()), []
     for record in (refused, answered):
         with open("log.jsonl", "a") as log:
             log.write(json.dumps(record) + "\n")
@@ -117,7 +117,7 @@ def test_a_retry_that_comes_polls_later_is_still_one_call():
 
 def test_labels_are_bounded_and_stay_text():
     agents = ['x"} 1\nforged{a="\\', "\ud83d\x1b", "long" * 1000, *map(str, range(500))]
-    calls = [CallReport("s:1", "s", 1, agent=agent, input_tokens=10, read_tokens=5) for agent in agents]
+    calls = [CallReport(id="s:1", session="s", turn=1, agent=agent, input_tokens=10, read_tokens=5) for agent in agents]
     metrics = Metrics()
     metrics.add(calls, calls, [])
     found = samples(generate_latest(metrics.registry).decode())
@@ -133,7 +133,7 @@ def test_labels_are_bounded_and_stay_text():
 
 def test_a_session_that_was_deleted_starts_again_at_turn_one(tmp_path):
     log = Claude().turns(3).save()
-    watcher = Watcher(targets.Target(tmp_path), Monitor(new_engine(), Policy()), Filters())
+    watcher = Watcher(targets.Target(tmp_path), Monitor(Policy()), Filters())
 
     def turns():
         return [call.turn for _ in range(2) for news in watcher.poll() for call in news.calls]

@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 import replay
-from replay.report.explanations import EXPLANATIONS
+from replay.causes.catalog import KINDS
 from tests.support.agent import MISTAKES
 from tests.support.commands import PROJECT, REPLAY, SAMPLES, run, run_json
 from tests.support.conversations import Claude
@@ -153,7 +153,7 @@ def test_captured_text_never_drives_the_terminal(tmp_path, command):
 
 
 def test_explain():
-    assert set(run_json("explain")["codes"]) == set(EXPLANATIONS)
+    assert set(run_json("explain")["codes"]) == set(KINDS)
     assert re.search(r"(?s)Broken:.*now\(\).*Repaired:", run("explain", "VOLATILE_VALUE").stdout)
     assert "Did you mean expired?" in run("explain", "expire", status=2).stderr
 

@@ -10,9 +10,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import replay
-from replay.diagnosis.results import EDIT_CODES
+from replay.causes.catalog import KINDS as CODES
 from replay.loading import open_target
-from replay.rerun.fixes.remedies import CODES, fixed
+from replay.rerun.fixes.remedies import fixed
 from tests.support.commands import run
 from tests.support.conversations import Claude, Gpt, Provider, prose
 from tests.support.customers import ANSWERS, QUESTIONS, customers
@@ -29,7 +29,7 @@ def save(people, folder):
 
 def edits(diagnosis):
     causes = ((call.id, cause) for call in diagnosis.calls for cause in call.causes)
-    return [(name, cause.code) for name, cause in causes if cause.code in EDIT_CODES and cause.volatile_kind != "time"]
+    return [(name, cause.code) for name, cause in causes if CODES[cause.code].is_edit and cause.volatile_kind != "time"]
 
 
 def tick(chat):

@@ -85,8 +85,8 @@ def test_a_full_bundle_holds_the_requests_exactly_and_once():
     chat.messages[0] = chat.user("I am ada@shop.example \ud83d \u2028")
     log = chat.turns(1).save()
     sent, received = open_target(log).diagnosed, open_target(bundled(log, content="full")).diagnosed
-    for name in list(sent.nodes)[:30]:
-        assert received.node(name).call.request.raw() == sent.node(name).call.request.raw()
+    for name in list(sent.results)[:30]:
+        assert received.judged(name).call.request.raw() == sent.judged(name).call.request.raw()
     assert "I am [redacted:email:" in run("show", "bug.jsonl:31", "--raw").stdout
     assert received.compare("chat:31", "chat:1").hunks[0].op == "edited"
     assert Path("bug.jsonl").stat().st_size < log.stat().st_size / 4
@@ -136,7 +136,7 @@ def test_format_1_still_opens():
     (finding,) = opened.diagnosed.diagnosis().findings
     assert (finding.code, finding.path, finding.calls) == ("volatile-value", "system[0].text", ["chat:3"])
     assert opened.diagnosed.compare("chat:3").hunks[0].after.startswith("It is 09:42.")
-    assert opened.diagnosed.node("chat:3").call.request.value()["model"] == "claude-sonnet-4-6"
+    assert opened.diagnosed.judged("chat:3").call.request.value()["model"] == "claude-sonnet-4-6"
     assert opened.diagnosed.warnings == []
 
 
@@ -175,7 +175,7 @@ def test_a_hostile_bundle_never_crashes_a_reader(chance):
         lines = [*why_lines(diagnosed.diagnosis(opened.calls), diagnosed.reports, str), *turn_table(opened.calls)]
         for call in opened.calls:
             lines += [
-                *call_facts(call, diagnosed.nodes.get(call.id), 80),
+                *call_facts(call, diagnosed.results[call.id].logged if call.id in diagnosed.results else None, 80),
                 *prefix_lines(diagnosed.picture(call.id), 80),
             ]
             lines += [row.note for row in diff_rows(diagnosed.compare(call.id), Look())]

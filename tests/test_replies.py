@@ -230,7 +230,7 @@ def replies_of(*entries):
     replies = Replies(open_target(write_log(*entries)).diagnosed.sent())
 
     def take(request, session="s", agent="", tenant=""):
-        return replies.take(Names(session, agent, tenant), ANTHROPIC, Body.of(request)).report.id
+        return replies.take(Names(session, agent, tenant), ANTHROPIC, Body.of(request)).id
 
     return take
 

@@ -109,7 +109,7 @@ def test_a_call_with_no_tools_and_no_system_prompt_is_salted(server, dialect):
         del request["messages"][0]
     Path("log.jsonl").write_text(json.dumps(record | {"request": request}))
     resend(server, "log.jsonl")
-    prompt = next(iter(open_target().diagnosed.nodes.values())).prompt
+    prompt = next(iter(open_target().diagnosed.sent())).prompt
     assert (prompt.tools_end, prompt.history_start) == (0, 1)
     assert prompt.blocks[0].value.endswith("_resend]")
 

@@ -40,7 +40,7 @@ def check(url, **options):
 def node_at(url, headers=None):
     chat = Claude()
     chat.url, chat.fields = url, {"headers": headers or {}}
-    return open_target(chat.turns(1).save()).diagnosed.node("chat:1")
+    return open_target(chat.turns(1).save()).diagnosed.judged("chat:1")
 
 
 @pytest.mark.parametrize("url", ["https://api.example", "http://localhost:80", "http://127.0.0.2", "http://[::1]:8080"])

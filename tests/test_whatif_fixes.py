@@ -7,18 +7,18 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from replay.causes.catalog import KINDS, kind_of
 from replay.diagnosis.diagnosed import DiagnosedLog
-from replay.loading import new_engine, open_target
+from replay.loading import open_target
 from replay.model.body import Body
-from replay.report.explanations import EXPLANATIONS
-from replay.rerun.fixes.remedies import CODES, fixed
+from replay.rerun.fixes.remedies import fixed
 from replay.rerun.whatif import what_if
 from tests.support.conversations import MARKER, Claude, Gpt, Provider, prose, schema
 from tests.support.every_dialect import URLS, Talk
 
 
-def mend(path, codes=CODES):
-    return fixed(list(open_target(path).diagnosed.nodes.values()), codes)
+def mend(path, codes=KINDS):
+    return fixed(open_target(path).diagnosed.sent(), codes)
 
 
 def bodies(nodes):
@@ -27,7 +27,7 @@ def bodies(nodes):
 
 def codes_left(nodes):
     """By the rules alone, since the recorded usage belongs to the old requests."""
-    diagnosed = DiagnosedLog(new_engine())
+    diagnosed = DiagnosedLog()
     for node in nodes:
         reply = {key: value for key, value in node.call.reply.value().items() if key not in ("usage", "model")}
         diagnosed.add([replace(node.call, request=Body(node.call.request.raw()), reply=Body.of(reply))])
@@ -88,13 +88,13 @@ def logged(dialect, *mistakes):
 
 
 def test_every_code_has_a_remedy_or_a_reason():
-    assert set(CODES) >= set(EXPLANATIONS)
+    assert all(kind.remedy or kind.obstacle != kind_of("of a later release").obstacle for kind in KINDS.values())
 
 
 @pytest.mark.parametrize("dialect", URLS)
 def test_a_healthy_log_is_left_alone(dialect):
-    nodes = list(open_target(logged(dialect).save()).diagnosed.nodes.values())
-    assert fixed(nodes, CODES) == nodes
+    nodes = open_target(logged(dialect).save()).diagnosed.sent()
+    assert fixed(nodes, KINDS) == nodes
 
 
 @pytest.mark.parametrize("code", MISTAKES)
@@ -234,7 +234,7 @@ def test_a_block_is_split_where_its_fixed_text_ends():
         assert shared == {"type": "text", "text": manual, "cache_control": MARKER}
         assert own["text"].startswith(f"Question {name}?")
     opened = open_target(path)
-    assert what_if(opened.diagnosed, opened.calls, CODES).saved_usd > 0.02
+    assert what_if(opened.diagnosed, opened.calls, KINDS).saved_usd > 0.02
 
 
 def test_the_model_the_settings_and_the_cache_key_stay_the_first_ones():

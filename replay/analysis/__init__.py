@@ -1,1 +1,4 @@
-"""From calls to verdicts, causes and findings. No I/O happens here."""
+"""Judges calls: finds each one's parent, what the cache should have held, and which cause lost it.
+
+It reads no file, knows no provider and words nothing. Start at `Engine.add`.
+"""

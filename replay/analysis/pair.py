@@ -1,23 +1,28 @@
-"""A call beside an earlier one."""
+"""A call beside an earlier one: what is equal, what changed, and where the new turn starts."""
 
 from functools import cached_property
 from itertools import islice
+
+from msgspec import Struct
 
 from replay.analysis.diffing.alignment import Change, align_head, align_history, is_version
 from replay.analysis.diffing.leaves import Leaf, leaves
 from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.diffing.texts import Difference
-from replay.analysis.stages import JudgedCall
+from replay.analysis.stages import JudgedCall, ParsedCall
 from replay.model import placeholders
 from replay.model.blocks import Block
-from replay.providers.headers import REQUEST_ID_HEADERS
+from replay.model.headers import REQUEST_ID_HEADERS
+from replay.model.jsontext import dumps
 
-_DISTINCTIVE_SIZE = 48
+_DISTINCTIVE_SIZE = 48  # A shorter reply, such as "Done.", may be said again by chance.
 _MAX_LEAVES = 20
 
 
 class Pair:
-    def __init__(self, parent: JudgedCall, child: JudgedCall, *, continues: bool = True) -> None:
+    """Each answer follows from the two calls alone, and is worked out when it is first asked for."""
+
+    def __init__(self, parent: JudgedCall, child: ParsedCall) -> None:
         self.parent = parent
         self.child = child
         self.other_keys = placeholders.other_keys(parent.masked_with, child.masked_with)
@@ -25,9 +30,6 @@ class Pair:
         self.old = parent.keyless_prompt if self.other_keys else parent.prompt
         self.new = child.keyless_prompt if self.other_keys else child.prompt
         self.reply = parent.keyless_reply if self.other_keys else parent.reply.blocks
-        self.continues = continues
-        self.summary: int | None = None
-        """The block of the new prompt that replaces the history."""
         history = self.old.keys[self.old.history_start :]
         self.same_head = self.old.head() == self.new.head()
         self.same_history = self.new.keys[self.new.history_start : self.new.history_start + len(history)] == history
@@ -39,6 +41,10 @@ class Pair:
         return self.same_head and self.same_history
 
     @property
+    def same_session(self) -> bool:
+        return self.parent.call.session == self.child.call.session
+
+    @property
     def same_tenant(self) -> bool:
         return placeholders.may_be_equal(self.parent.call.envelope.tenant, self.child.call.envelope.tenant)
 
@@ -48,10 +54,16 @@ class Pair:
         return self.other_keys and placeholders.ALL_HIDDEN in self.parent.masked_with & self.child.masked_with
 
     @property
+    def hides_secrets(self) -> bool:
+        """Whether a secret that is the same in both calls, even just the API key, would look different."""
+        old, new = (placeholders.masked_with(dumps(each.call.headers)) for each in (self.parent, self.child))
+        return self.other_keys or placeholders.other_keys(old, new)
+
+    @property
     def same_head_but_for_times(self) -> bool:
         """A time differs between any two calls. Other values may tell two customers apart."""
         return self.same_head or all(
-            change.op == "edited" and all(each.detail == "time" for _, each in self.differences(change))
+            change.op == "edited" and all(each.volatile_kind == "time" for _, each in self.differences(change))
             for change in self.head_changes
         )
 
@@ -77,7 +89,7 @@ class Pair:
         if self.gap != 0 or self.parent.reply != self.child.reply or self.old.keys != self.new.keys:
             return False
         old, new = (
-            [node.call.outcome.headers.get(name) for name in REQUEST_ID_HEADERS] for node in (self.parent, self.child)
+            [each.call.outcome.headers.get(name) for name in REQUEST_ID_HEADERS] for each in (self.parent, self.child)
         )
         return old == new and (bool(self.child.reply.id) or any(new))
 
@@ -152,8 +164,14 @@ class Pair:
             self._differences[key] = [(leaf, difference) for leaf in found for difference in leaf.differences()]
         return self._differences[key]
 
+    def is_accident(self, change: Change) -> bool:
+        """Whether it is a change of order or of a volatile value, which nobody means to make."""
+        if change.op != "edited":
+            return change.op == "moved"
+        return not any(difference.is_edit for _, difference in self.differences(change))
+
     def _repeated_reply_at(self, reply: set[int]) -> int | None:
-        """It is the parent's all the same if it answers the parent's last block, and that was said only once."""
+        """A reply that was given before is still the parent's if it follows a question that only the parent asked."""
         old, new, start = self.old, self.new, self.new.newest_turn
         while start > new.history_start and new.blocks[start - 1].role == "assistant":
             start -= 1
@@ -164,7 +182,7 @@ class Pair:
         return start if is_answered and old.keys.count(answered.key) == (asked.key == answered.key) else None
 
     def _past_displaced(self, start: int) -> int:
-        """Where the newest exchange has moved ahead of older ones, those are still the parent's."""
+        """If the newest exchange was sorted in ahead of older ones, the new turn starts only after those."""
         old_replies = [
             index
             for index, block in self.new.blocks_from(start)
@@ -184,3 +202,12 @@ class Pair:
                 break
             index -= 1
         return index
+
+
+class Match(Struct, frozen=True):
+    """The parent that was found for a call."""
+
+    pair: Pair
+    continues: bool = True
+    summary: int | None = None
+    """The block of the child that replaces the parent's history."""

@@ -1,89 +1,75 @@
-"""What the analysis remembers about each call, and the prompts behind it."""
+"""A call at each stage of the analysis: parsed, linked to its parent, and judged. None is changed once it is made."""
 
-from collections import OrderedDict
-from functools import lru_cache
+from typing import TYPE_CHECKING, Literal
+from weakref import ref
 
-from replay.diagnosis.results import CallReport
+from msgspec import Struct
+
+from replay.analysis.blind_spots import Note
+from replay.analysis.cause import DetectedCause, Evidence
 from replay.model.blocks import Block
-from replay.model.call import Call
-from replay.model.prompt import KeylessBuilder, Prompt, PromptBuilder
-from replay.model.rules import Rulebook
+from replay.model.call import Call, Visible
+from replay.model.dialect import Reply
+from replay.model.prompt import Prompt
+from replay.model.rules import Rules
+from replay.model.settings import CacheOptions
 from replay.model.usage import Usage
 
-_PROMPTS_KEPT = 256
+if TYPE_CHECKING:
+    from replay.analysis.parsing import Prompts
+
+Verdict = Literal["hit", "miss", "cold", "uncached", "error", "local"]
 
 
-class JudgedCall:
-    __slots__ = (
-        "breakpoints",
-        "call",
-        "common",
-        "head_hash",
-        "heirs",
-        "held_from",
-        "history_hash",
-        "host",
-        "intact",
-        "masked_with",
-        "model",
-        "order",
-        "parent",
-        "prompts",
-        "reply",
-        "report",
-        "rules",
-        "successor",
-        "usage",
-    )
+class ParsedCall(Struct, frozen=True, eq=False, weakref=True):
+    """What one call says by itself."""
 
-    def __init__(self, call: Call, turn: int, order: int, rulebook: Rulebook, prompts: "Prompts") -> None:
-        self.call = call
-        self.order = order
-        self.prompts = prompts
-        self.reply = call.read_reply()
-        self.usage: Usage | None = self.reply.usage if self.reply.usage and self.reply.usage.read is not None else None
-        """Set only where it tells what was read."""
-        self.model = call.dialect.model(call.request.outline(), call.envelope.url)
-        self.host = host_of(call.envelope.url)
-        self.rules = rulebook.lookup(
-            self.reply.model or self.model or call.dialect.usual_model, self.host, call.started
-        )
-        self.parent: JudgedCall | None = None
-        self.held_from: JudgedCall | None = None
-        """The call whose prompt and reply the server prepends to this one."""
-        self.intact = False
-        """Its prompt starts with the whole of its parent's."""
-        self.common = 0
-        """How many blocks it starts with that its parent does too."""
-        self.heirs: list[JudgedCall] = []
-        """Later calls with this one as their parent."""
-        self.successor: JudgedCall | None = None
-        """The latest call that added a turn to this one."""
-        self.head_hash = self.history_hash = 0
-        self.masked_with: frozenset[str] = frozenset()
-        """The keys behind its placeholders."""
-        self.breakpoints = False
-        """Entries end only at markers."""
-        self.report = CallReport(f"{call.session}:{turn}", call.session, turn)
+    call: Call
+    turn: int
+    order: int
+    """Its number among the calls of all sessions."""
+    reply: Reply
+    usage: Usage | None
+    """The reply's usage, but only if that tells how much was read from the cache."""
+    model: str
+    host: str
+    rules: Rules
+    options: CacheOptions
+    held_from: "JudgedCall | None"
+    """The call whose prompt and reply the server puts ahead of this request."""
+    prompts: "Prompts"
+    head_hash: int
+    history_hash: int
+    masked_with: frozenset[str]
+    """The names of the keys behind its placeholders."""
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id}>"
+
+    @property
+    def id(self) -> str:
+        return f"{self.call.session}:{self.turn}"
+
+    @property
+    def visible(self) -> Visible:
+        return self.call.visible
 
     @property
     def prompt(self) -> Prompt:
-        return self.prompts.of(self)
+        return self.prompts.of(self.call, self.held_from)
 
     @property
     def keyless_prompt(self) -> Prompt:
-        return self.prompts.keyless.of(self) if self.masked_with else self.prompt
+        """With its placeholders blanked, to compare it with a call that was masked under another key."""
+        return self.prompts.keyless.of(self.call, self.held_from) if self.masked_with else self.prompt
 
     @property
     def keyless_reply(self) -> list[Block]:
-        if not self.masked_with or not self.call.reply:
-            return self.reply.blocks
-        return self.call.read_reply(keyless=True).blocks
+        return (self.call.read_reply(keyless=True) if self.masked_with else self.reply).blocks
 
     @property
-    def names_cached_content(self) -> bool:
-        """Its prefix is an explicit cache on Gemini's server, of a size that the request does not show."""
-        return "cachedContent" in self.call.request.outline()
+    def read_tokens(self) -> int:
+        return (self.usage and self.usage.read) or 0
 
     @property
     def failure(self) -> str:
@@ -95,36 +81,56 @@ class JudgedCall:
         return "" if self.reply.usage else outcome.error or self.reply.error
 
 
-class Prompts:
-    """Keeps the recently used prompts, and rebuilds any other from its pieces."""
+class Link(Struct, frozen=True):
+    """How a call stands to its parent."""
 
-    def __init__(self, *, keyless: bool = False) -> None:
-        self._builder = KeylessBuilder() if keyless else PromptBuilder()
-        self._kept: OrderedDict[JudgedCall, Prompt] = OrderedDict()
-        self.keyless: Prompts = self if keyless else Prompts(keyless=True)
-
-    def of(self, node: JudgedCall) -> Prompt:
-        if (prompt := self._kept.get(node)) is not None:
-            self._kept.move_to_end(node)
-            return prompt
-        chain = [node]
-        while (earlier := chain[-1].held_from) and earlier not in self._kept:
-            chain.append(earlier)
-        for link in reversed(chain):
-            held = (self.of(link.held_from), self._reply(link.held_from)) if link.held_from else None
-            prompt = self._kept[link] = self._builder.build(link.call.dialect, link.call.request, held)
-            if len(self._kept) > _PROMPTS_KEPT:
-                self._kept.popitem(last=False)
-        return self._kept[node]
-
-    def forget(self, node: JudgedCall) -> None:
-        self._kept.pop(node, None)
-        self.keyless._kept.pop(node, None)
-
-    def _reply(self, node: JudgedCall) -> list[Block]:
-        return node.keyless_reply if self.keyless is self else node.reply.blocks
+    parent: "JudgedCall | ref[JudgedCall]"
+    """Weak between sessions, or a service's latest session would keep all earlier ones in memory."""
+    continues: bool
+    """It is the next turn of its parent's conversation. Otherwise it branches: the two only share a start."""
+    intact: bool
+    """Its prompt starts with the whole of its parent's."""
+    common: int
+    """How many blocks both prompts start with."""
 
 
-@lru_cache(maxsize=1024)
-def host_of(url: str) -> str:
-    return url.partition("://")[2].partition("/")[0].partition("?")[0].rpartition("@")[2].lower()
+class LinkedCall(ParsedCall, frozen=True, eq=False):
+    link: Link | None
+    lane: str
+    breakpoints: bool
+    """Its cache has entries only where a marker stands. The other kind, automatic, stores any prefix."""
+
+    @property
+    def parent(self) -> "JudgedCall | None":
+        parent = self.link.parent if self.link else None
+        return parent() if isinstance(parent, ref) else parent
+
+    @property
+    def continues(self) -> bool:
+        return self.link is not None and self.link.continues
+
+    @property
+    def intact(self) -> bool:
+        return self.link is not None and self.link.intact
+
+    @property
+    def common(self) -> int:
+        return self.link.common if self.link else 0
+
+
+class Judgement(Struct, frozen=True, kw_only=True):
+    verdict: Verdict
+    evidence: Evidence = "confirmed"
+    expected_tokens: int = 0
+    lost_tokens: int = 0
+    estimated: bool = False
+    causes: tuple[DetectedCause, ...] = ()
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def main_cause(self) -> DetectedCause | None:
+        return min(self.causes, key=lambda cause: cause.role != "counted", default=None)
+
+
+class JudgedCall(LinkedCall, frozen=True, eq=False):
+    judgement: Judgement

@@ -1,211 +1,256 @@
-"""Judges one call against its parent: the verdict, the tokens lost, and the cause that counted."""
+"""The last stage: a call's verdict, the tokens that it lost, and the cause that counted."""
 
-from msgspec import Struct
+from collections import deque
+from collections.abc import Iterable, Sequence
+
 from msgspec.structs import replace
 
-from replay.analysis import cache_model
-from replay.analysis.blame import (
-    Habits,
-    all_causes,
-    choose_counted,
-    likeliest,
-    readable_before,
-    request_changes,
-    without_harmless_values,
+from replay.analysis import blame
+from replay.analysis.blind_spots import Note
+from replay.analysis.cache import expectation
+from replay.analysis.cache.entries import Entry, prompt_tokens, stored, tokens_in
+from replay.analysis.cache.expectation import Expectation
+from replay.analysis.cache.rules import cached_end, markers
+from replay.analysis.cause import DetectedCause
+from replay.analysis.detection import (
+    ADVICE,
+    HIT,
+    REFUSED,
+    REPLY_NOT_READ,
+    UNCACHED,
+    UNEXPLAINED,
+    Detectors,
+    Puzzle,
+    Step,
 )
-from replay.analysis.cache_model import Entry
-from replay.analysis.causes import markers as marker_causes
-from replay.analysis.causes import server as server_causes
-from replay.analysis.causes import suspects
-from replay.analysis.causes.blind_spots import LOGGED_TWICE
-from replay.analysis.causes.edits import compaction_cause
-from replay.analysis.claims import Claim, claim_of
-from replay.analysis.pair import Pair
-from replay.analysis.stages import JudgedCall
-from replay.diagnosis.results import Cause, Evidence, Verdict
+from replay.analysis.lineage.descendants import Descendants
+from replay.analysis.loggers import what_may_hide_a_cause
+from replay.analysis.pair import Match
+from replay.analysis.stages import Judgement, LinkedCall, Verdict
 
-STEP_TOKENS = 256
-"""What an automatic cache may fall short by, since it stores in steps."""
-# The share of an estimated claim that must be read. With nothing to blame, the estimate gets more doubt.
+_STEP_TOKENS = 256  # What an automatic cache may always fall short by, since it stores in steps.
+# The share of an estimated entry that must be read. With nothing to blame, the estimate gets more doubt.
 _ESTIMATE_IF_CHANGED, _ESTIMATE_IF_INTACT = 0.85, 0.65
-_ROUNDING_TOKENS = 8
-_TEMPLATE_TOKENS = 128
-_UNSTATED_MINIMUM = 1024
+_ROUNDING_TOKENS = 8  # A provider's count of one prefix varies by a few tokens from call to call.
+_TEMPLATE_TOKENS = 128  # A server that matches token by token always reads the start of its chat template.
+_UNSTATED_MINIMUM = 1024  # A hosted cache whose minimum we do not know is taken to have the usual one.
+_HITS_KEPT = 3
 
 
-class Judgement(Struct, gc=False):
-    verdict: Verdict
-    evidence: Evidence
-    expected: int = 0
-    lost: int = 0
-    estimated: bool = False
-    causes: list[Cause] = []
-    notes: list[str] = []
+class Judge:
+    """For the calls of one session, from which it learns how that session's provider behaves."""
+
+    def __init__(self, detectors: Detectors, descendants: Descendants) -> None:
+        self._detectors = detectors
+        self._descendants = descendants
+        self._caches_replies = False
+        self._ever_read = False
+        self._hits: deque[Step] = deque(maxlen=_HITS_KEPT)
+
+    def judge(self, child: LinkedCall, match: Match | None) -> Judgement:
+        self._ever_read |= child.read_tokens > 0
+        if child.failure:
+            return self._failed(child, match)
+        if child.usage is None and (refused := self._detectors.run(REFUSED, child)):
+            return _blaming("error", child, refused[0], refused)
+        if match is None:
+            return _no_loss(child)
+        if match.pair.is_copy:
+            return replace(_no_loss(child), notes=(Note.LOGGED_TWICE,))
+        expected = (expectation.of_continuation if match.continues else expectation.of_branch)(match.pair, child)
+        step = self._step(child, match, expected)
+        if _cannot_be_cached(child, expected):
+            return self._uncached(step, expected)
+        advice = self._detectors.run(ADVICE, step)
+        if not expected.entry.tokens:
+            return _no_loss(child, advice=advice)
+        return self._predicted(step, advice) if child.usage is None else self._observed(step, advice)
+
+    def _step(self, child: LinkedCall, match: Match, expected: Expectation) -> Step:
+        return Step(
+            pair=match.pair,
+            child=child,
+            expected=expected.entry,
+            continues=match.continues,
+            found_summary=match.summary,
+            unmarked=expected.unmarked,
+            descendants=self._descendants,
+        )
+
+    def _confirmed_changes(self, step: Step) -> list[DetectedCause]:
+        return [cause for cause in blame.request_changes(self._detectors, step) if cause.evidence == "confirmed"]
+
+    def _failed(self, child: LinkedCall, match: Match | None) -> Judgement:
+        """Changes are listed even so, since a provider may refuse a call for them."""
+        causes, notes = self._detectors.run(REFUSED, child), tuple[Note, ...]()
+        counted = causes[:1]
+        if match and match.continues:
+            step = self._step(child, match, Expectation(Entry(match.pair.parent, 0, False, len(match.pair.old.keys))))
+            changes, notes, words = self._confirmed_changes(step), step.changes.notes, child.rules.changed_prefix_error
+            if words and words in child.failure:
+                counted = counted or changes[:1]
+            else:
+                changes = [replace(cause, evidence="predicted") for cause in changes]
+            causes += changes
+        causes = [replace(cause, role="counted") if cause in counted else cause for cause in causes]
+        return Judgement(verdict="error", causes=tuple(causes), notes=_distinct(notes))
+
+    def _uncached(self, step: Step, expected: Expectation) -> Judgement:
+        parent, child, shared_blocks = step.parent, step.child, expected.shared_blocks
+        asked = child.breakpoints and bool(cached_end(child))
+        is_long_enough = expected.shared_tokens >= child.rules.minimum_tokens
+        marks_shared_part = asked and any(marker.end <= (shared_blocks or 0) for marker in markers(child))
+        if not step.continues and not is_long_enough and not marks_shared_part:
+            return _no_loss(child)
+        # A prompt too short to cache has lost nothing, unless the program asked for caching and believes it has it.
+        lost = expected.shared_tokens if is_long_enough or asked else 0
+        end = len(step.pair.old.keys) if shared_blocks is None else shared_blocks
+        if asked and parent.breakpoints:
+            end = min(end, cached_end(parent))
+            lost = min(lost, tokens_in(parent, end))
+        step, notes = replace(step, expected=Entry(parent, lost, False, end)), list[Note]()
+        causes = self._detectors.run(UNCACHED, child) or [self._unexplained(step, notes, ever_read=False)]
+        return replace(
+            _blaming(
+                "uncached", child, causes[0], self._confirmed_changes(step) + causes, (*notes, *step.changes.notes)
+            ),
+            expected_tokens=lost,
+            lost_tokens=lost,
+            estimated=child.usage is None or not (step.continues and step.pair.intact),
+        )
+
+    def _predicted(self, step: Step, advice: list[DetectedCause]) -> Judgement:
+        """With no usage, only what the rules are sure of makes a miss."""
+        found, tokens = blame.all_causes(self._detectors, step), step.expected.tokens
+        causes = [cause for cause in found if cause.evidence == "confirmed" or cause.kind.predicts_miss]
+        if not causes:
+            return replace(_no_loss(step.child, tokens, advice), notes=_distinct(step.changes.notes))
+        first = min(causes, key=lambda cause: cause.position.share)
+        readable = blame.readable_before(step, first) if first.position.share else 0
+        judgement = _blaming("miss", step.child, first, causes + advice, step.changes.notes)
+        return replace(judgement, expected_tokens=tokens, lost_tokens=max(tokens - readable, 0), estimated=True)
+
+    def _observed(self, step: Step, advice: list[DetectedCause]) -> Judgement:
+        child, read, expected = step.child, step.child.read_tokens, step.expected
+        if altered := self._lost_reply(step):
+            return altered
+        if read >= _least_read(step, changed=True):
+            return self._hit(step, advice)
+        found = blame.all_causes(self._detectors, step)
+        causes = blame.without_loggers_values(self._detectors, found, self._hits)
+        notes = [*step.changes.notes, *[Note.REPLACED_BY_LOGGER] * (len(causes) < len(found))]
+        certain = [cause for cause in causes if cause.evidence == "confirmed" or cause.kind.outranks_suspects]
+        if not certain and read and read >= _least_read(step, changed=False):
+            return self._hit(step, advice)
+        is_hosted_automatic = not child.breakpoints and not child.reply.self_hosted
+        if not certain and not read and is_hosted_automatic and expected.tokens < _UNSTATED_MINIMUM:
+            return _no_loss(child, advice=advice)
+        causes = certain or blame.likeliest(self._detectors, step, causes, self._hits)
+        return replace(
+            self._miss(step, causes, advice, notes),
+            expected_tokens=expected.tokens,
+            lost_tokens=expected.tokens - read,
+            estimated=not expected.exact,
+        )
+
+    def _miss(
+        self, step: Step, causes: list[DetectedCause], advice: list[DetectedCause], notes: list[Note]
+    ) -> Judgement:
+        causes = causes or [self._unexplained(step, notes, ever_read=self._ever_read)]
+        counted = blame.first_to_strike(step, causes)
+        if counted.kind.is_edit and blame.stops_well_before(step, counted):
+            # Some self-hosted models start afresh after any edit.
+            if counted.kind.may_strike_earlier or step.child.reply.self_hosted:
+                at, counted = causes.index(counted), replace(counted, evidence="suspected")
+                causes[at] = counted
+                notes.append(Note.READ_TOO_LITTLE)
+            else:
+                causes.insert(0, counted := self._unexplained(step, notes, ever_read=True, stopped_early=True))
+        return _blaming("miss", step.child, counted, causes + advice, notes)
+
+    def _unexplained(
+        self, step: Step, notes: list[Note], *, ever_read: bool, stopped_early: bool = False
+    ) -> DetectedCause:
+        """Adds to `notes` what may be hiding the real cause."""
+        notes += what_may_hide_a_cause(step.pair)
+        puzzle = Puzzle(step=step, notes=tuple(notes), session_ever_read=ever_read, stopped_early=stopped_early)
+        return self._detectors.run(UNEXPLAINED, puzzle)[0]
+
+    def _hit(self, step: Step, advice: list[DetectedCause]) -> Judgement:
+        self._hits.append(step)
+        entry, read = step.expected, step.child.read_tokens
+        # What an estimate or a storage step leaves short was never there to read.
+        tokens = entry.tokens if entry.exact and read else min(entry.tokens, read)
+        return _no_loss(step.child, tokens, self._detectors.run(HIT, step) + advice, estimated=not entry.exact)
+
+    def _lost_reply(self, step: Step) -> Judgement | None:
+        """Some servers cache their own reply too. Only a reply that came back changed is blamed for losing it."""
+        pair, usage, read = step.pair, step.parent.usage, step.child.read_tokens
+        if step.expected.owner.breakpoints or usage is None or not pair.intact or not step.expected.exact:
+            return None
+        if step.child.held_from:
+            return None
+        # No sibling can have cached what lies past the parent's prompt, so that must be its reply.
+        is_first_child = not self._descendants.children(step.parent) and len(pair.new.keys) > len(pair.old.keys)
+        self._caches_replies |= read > usage.input and is_first_child
+        tokens = min(usage.input + usage.output - usage.reasoning, prompt_tokens(step.child))
+        stopped_at_reply = usage.input - _STEP_TOKENS <= read < tokens - _STEP_TOKENS
+        if not (stopped_at_reply and (self._caches_replies or step.child.reply.self_hosted)):
+            return None
+        if not (causes := self._detectors.run(REPLY_NOT_READ, step)):
+            return None
+        return replace(
+            _blaming("miss", step.child, causes[0], causes), expected_tokens=tokens, lost_tokens=tokens - read
+        )
 
 
-def judge(node: JudgedCall, pair: Pair | None, habits: Habits) -> Judgement:
-    habits.ever_read |= bool(node.usage and node.usage.read)
-    if node.failure:
-        return _failed(node, pair)
-    if node.usage is None and (refused := list(marker_causes.too_many_markers(node))):
-        refused[0].role, refused[0].evidence = "counted", "predicted"
-        return Judgement("error", "predicted", causes=refused)
-    if pair is None:
-        return _untroubled(node, 0, [])
-    if pair.is_copy:
-        return replace(_untroubled(node, 0, []), notes=[LOGGED_TWICE])
-    claim = claim_of(pair)
-    if _cannot_be_cached(node, claim):
-        return _uncached(pair, claim)
-    advice = [claim.advice] if claim.advice else []
-    if not claim.entry.tokens:
-        return _untroubled(node, 0, advice)
-    if node.usage is None:
-        return _predicted(pair, claim, advice)
-    return _observed(pair, claim, node.usage.read or 0, advice, habits)
+def _no_loss(
+    child: LinkedCall, expected: int = 0, advice: Sequence[DetectedCause] = (), *, estimated: bool = False
+) -> Judgement:
+    least = 1 if expected or child.breakpoints else _TEMPLATE_TOKENS
+    is_hit = child.read_tokens >= least if child.usage else expected > 0
+    return Judgement(
+        verdict="hit" if is_hit else "cold",
+        evidence="confirmed" if child.usage else "predicted",
+        expected_tokens=expected,
+        estimated=estimated or not child.usage,
+        causes=tuple(advice),
+    )
 
 
-def _untroubled(node: JudgedCall, expected: int, advice: list[Cause], *, estimated: bool = False) -> Judgement:
-    if node.usage is None:
-        return Judgement("hit" if expected else "cold", "predicted", expected, 0, True, advice)
-    # A server that matches token by token always reads the start of its chat template.
-    read = (node.usage.read or 0) >= (1 if expected or node.breakpoints else _TEMPLATE_TOKENS)
-    return Judgement("hit" if read else "cold", "confirmed", expected, 0, estimated, advice)
+def _blaming(
+    verdict: Verdict, child: LinkedCall, counted: DetectedCause, causes: list[DetectedCause], notes: Iterable[Note] = ()
+) -> Judgement:
+    """`counted` is the one of `causes` that bears the loss. With no usage, nothing is more than predicted."""
+    told = (
+        replace(
+            each,
+            role="counted" if each is counted else each.role,
+            evidence=each.evidence if child.usage else "predicted",
+        )
+        for each in causes
+    )
+    evidence = counted.evidence if child.usage else "predicted"
+    return Judgement(verdict=verdict, evidence=evidence, causes=tuple(told), notes=_distinct(notes))
 
 
-def _failed(node: JudgedCall, pair: Pair | None) -> Judgement:
-    notes: list[str] = []
-    causes = list(marker_causes.too_many_markers(node))
-    if causes:
-        causes[0].role = "counted"
-    if pair and pair.continues:
-        changes = [cause for cause in request_changes(pair, len(pair.old.keys), notes) if cause.evidence == "confirmed"]
-        bound = "bound to a different conversation" in node.failure
-        for cause in changes:
-            cause.evidence = "confirmed" if bound else "predicted"
-        if bound and changes and not causes:
-            changes[0].role = "counted"
-        causes += changes
-    return Judgement("error", "confirmed", causes=causes, notes=notes)
+def _distinct(notes: Iterable[Note]) -> tuple[Note, ...]:
+    return tuple(dict.fromkeys(notes))
 
 
-def _cannot_be_cached(node: JudgedCall, claim: Claim) -> bool:
-    usage = node.usage
-    if usage and (usage.read or usage.write or node.reply.self_hosted):
+def _cannot_be_cached(child: LinkedCall, expected: Expectation) -> bool:
+    usage = child.usage
+    if child.options.names_stored_cache or (usage and (usage.read or usage.write or child.reply.self_hosted)):
         return False
-    if node.names_cached_content:
-        return False
-    if node.breakpoints and usage and usage.write is not None:
+    if child.breakpoints and usage and usage.write is not None:
         return True
-    return not cache_model.stored(node).tokens and not (usage and claim.entry.tokens)
+    return not stored(child).tokens and not (usage and expected.entry.tokens)
 
 
-def _uncached(pair: Pair, claim: Claim) -> Judgement:
-    node, notes = pair.child, list[str]()
-    asked = node.breakpoints and bool(cache_model.cached_end(node))
-    cacheable = claim.shared_tokens >= node.rules.minimum_tokens
-    marked_share = asked and any(marker.end <= (claim.shared_blocks or 0) for marker in cache_model.markers(node))
-    if not pair.continues and not cacheable and not marked_share:
-        return _untroubled(node, 0, [])
-    causes = marker_causes.why_not_cached(node, cache_model.prompt_tokens(node))
-    if not causes:
-        causes = [suspects.unexplained(pair, notes, ever_read=False)]
-    end = len(pair.old.keys) if claim.shared_blocks is None else claim.shared_blocks
-    if asked:
-        end = min(end, cache_model.cached_end(pair.parent)) if pair.parent.breakpoints else end
-    causes[0].role = "counted"
-    causes = [cause for cause in request_changes(pair, end, notes) if cause.evidence == "confirmed"] + causes
-    # A prompt too short to cache has lost nothing, unless the program asked for caching and believes it has it.
-    lost = claim.shared_tokens if cacheable or asked else 0
-    if asked and pair.parent.breakpoints:
-        lost = min(lost, cache_model.tokens_in(pair.parent, end))
-    estimated = node.usage is None or not (pair.continues and pair.intact)
-    return _concluded(node, Judgement("uncached", "confirmed", lost, lost, estimated, causes, notes))
-
-
-def _predicted(pair: Pair, claim: Claim, advice: list[Cause]) -> Judgement:
-    entry, notes = claim.entry, list[str]()
-    causes = [
-        cause for cause in all_causes(pair, entry, notes) if cause.evidence == "confirmed" or cause.code == "key-order"
-    ]
-    if not causes:
-        judgement = _untroubled(pair.child, entry.tokens, advice)
-        judgement.notes = notes
-        return judgement
-    first = min(causes, key=lambda cause: cause.position)
-    first.role = "counted"
-    readable = readable_before(pair, first) if first.position else 0
-    return _concluded(
-        pair.child,
-        Judgement("miss", "predicted", entry.tokens, max(entry.tokens - readable, 0), True, causes + advice, notes),
-    )
-
-
-def _observed(pair: Pair, claim: Claim, read: int, advice: list[Cause], habits: Habits) -> Judgement:
-    node, entry, notes = pair.child, claim.entry, list[str]()
-    if altered := _lost_reply(pair, entry, read, habits):
-        return altered
-    if read >= _least_read(pair, entry, changed=True):
-        return _hit(pair, entry, read, advice, habits)
-    causes = without_harmless_values(all_causes(pair, entry, notes), habits, notes)
-    certain = [cause for cause in causes if cause.evidence == "confirmed" or cause.code in ("key-order", "expired")]
-    if not certain:
-        if read >= _least_read(pair, entry, changed=False) and read:
-            return _hit(pair, entry, read, advice, habits)
-        if not read and not node.breakpoints and entry.tokens < _UNSTATED_MINIMUM and not node.reply.self_hosted:
-            return _untroubled(node, 0, advice)
-    causes = (
-        certain
-        or likeliest(pair, entry, read, causes, habits)
-        or [suspects.unexplained(pair, notes, ever_read=habits.ever_read)]
-    )
-    choose_counted(pair, entry, read, causes, notes)
-    return _concluded(
-        node, Judgement("miss", "confirmed", entry.tokens, entry.tokens - read, not entry.exact, causes + advice, notes)
-    )
-
-
-def _hit(pair: Pair, entry: Entry, read: int, advice: list[Cause], habits: Habits) -> Judgement:
-    if pair.summary is not None:
-        advice = [compaction_cause(pair, pair.summary), *advice]
-        advice[0].role = "advice"
-    habits.hits[:] = [*habits.hits[-2:], pair]
-    # What an estimate or a storage step leaves short was never there to read.
-    return _untroubled(
-        pair.child, entry.tokens if entry.exact and read else min(entry.tokens, read), advice, estimated=not entry.exact
-    )
-
-
-def _least_read(pair: Pair, entry: Entry, *, changed: bool) -> float:
-    """The fewest tokens that still count as a hit."""
+def _least_read(step: Step, *, changed: bool) -> float:
+    """The fewest tokens that still count as a hit. There is more leeway where no change could be blamed."""
+    entry = step.expected
     tokens = entry.tokens if entry.exact else entry.tokens * (_ESTIMATE_IF_CHANGED if changed else _ESTIMATE_IF_INTACT)
-    if entry.owner.breakpoints and pair.child.breakpoints:
+    if entry.owner.breakpoints and step.child.breakpoints:
         return tokens if changed else tokens - _ROUNDING_TOKENS
-    return tokens - (STEP_TOKENS if changed else pair.child.rules.step_tokens)
-
-
-def _lost_reply(pair: Pair, entry: Entry, read: int, habits: Habits) -> Judgement | None:
-    """A server that keeps its reply in the cache owes that too, but only a changed reply can be blamed."""
-    usage = pair.parent.usage
-    if entry.owner.breakpoints or usage is None or not pair.intact or not entry.exact or pair.child.held_from:
-        return None
-    habits.caches_replies |= read > usage.input and not pair.parent.heirs and len(pair.new.keys) > len(pair.old.keys)
-    expected = min(usage.input + usage.output - usage.reasoning, cache_model.prompt_tokens(pair.child))
-    if (
-        not (habits.caches_replies or pair.child.reply.self_hosted)
-        or not usage.input - STEP_TOKENS <= read < expected - STEP_TOKENS
-    ):
-        return None
-    if (cause := server_causes.altered_reply(pair)) is None:
-        return None
-    cause.role = "counted"
-    return Judgement("miss", "confirmed", expected, expected - read, False, [cause])
-
-
-def _concluded(node: JudgedCall, judgement: Judgement) -> Judgement:
-    if node.usage is None:
-        for cause in judgement.causes:
-            cause.evidence = "predicted"
-    judgement.evidence = next(cause.evidence for cause in judgement.causes if cause.role == "counted")
-    judgement.notes = list(dict.fromkeys(judgement.notes))
-    return judgement
+    return tokens - (_STEP_TOKENS if changed else step.child.rules.step_tokens)

@@ -22,10 +22,10 @@ def target_and_codes(
     words: Sequence[str], fix: Sequence[str], within: str | None
 ) -> tuple[str | None, set[str] | None]:
     """The word after --fix is the TARGET if there is no other, unless it is a code and nothing has that name."""
-    from replay.rerun.fixes.remedies import CODES
+    from replay.causes.catalog import KINDS
 
     def is_codes(word: str) -> bool:
-        return set(_codes(word)) <= {*CODES, _ALL}
+        return set(_codes(word)) <= {*KINDS, _ALL}
 
     targets = [word for word in words if not (fix and is_codes(word))] or list(words[-1:])
     named = [*fix, *(word for word in words if word not in targets)]
@@ -35,9 +35,9 @@ def target_and_codes(
     if len(targets) > 1:
         raise click.UsageError(f"give one TARGET, not {len(targets)}: {', '.join(targets)}")
     codes = {code for word in named for code in _codes(word)}
-    if unknown := sorted(codes - {*CODES, _ALL}):
-        raise click.UsageError(f"--fix: {unknown[0]} is not a code. The codes are {', '.join(sorted(CODES))}.")
-    return next(iter(targets), None), (set(CODES) if _ALL in codes or not codes else codes) if fix else None
+    if unknown := sorted(codes - {*KINDS, _ALL}):
+        raise click.UsageError(f"--fix: {unknown[0]} is not a code. The codes are {', '.join(sorted(KINDS))}.")
+    return next(iter(targets), None), (set(KINDS) if _ALL in codes or not codes else codes) if fix else None
 
 
 def _codes(word: str) -> list[str]:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from replay.cli import options, terminal
 
 if TYPE_CHECKING:
-    from replay.analysis.stages import JudgedCall
     from replay.diagnosis.results import CallReport
+    from replay.diagnosis.stream import Result
     from replay.ingest.targets import Target
     from replay.loading import Opened
     from replay.monitor.alerts import Alert
@@ -17,7 +17,7 @@ FINDINGS_SHOWN = 8
 
 
 def print_diagnosis(opened: "Opened", *, as_json: bool = False, show_all: bool = False, page: bool = True) -> None:
-    diagnosis = opened.diagnosed.diagnosis(opened.calls)
+    diagnosis = opened.diagnosis()
     if as_json:
         terminal.show_json(diagnosis)
         return
@@ -33,7 +33,7 @@ def print_diagnosis(opened: "Opened", *, as_json: bool = False, show_all: bool =
 def print_alerts(
     alerts: Sequence["Alert"],
     reports: Mapping[str, "CallReport"],
-    node_of: Callable[["CallReport"], "JudgedCall | None"],
+    result_of: Callable[["CallReport"], "Result | None"],
     target: "Target",
     form: str,
 ) -> None:
@@ -46,7 +46,7 @@ def print_alerts(
         from replay.report.scrubbing import scrubbed
 
         examples = (reports[name] for name in {alert.finding.example for alert in alerts})
-        reports = {**reports, **{call.id: scrubbed(call, node_of(call)) for call in examples}}
+        reports = {**reports, **{call.id: scrubbed(call, result_of(call)) for call in examples}}
     diff_command = partial(options.diff_command, target)
     if form == "text":
         terminal.show(alert_lines(alerts, reports, diff_command, terminal.prose_width()), page=False)

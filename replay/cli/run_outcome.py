@@ -9,16 +9,15 @@ from replay.cli.options import command_for
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.results import CallReport, Diagnosis
 from replay.ingest import targets
-from replay.loading import new_engine
 
 
 def diagnose_files(files: list[Path]) -> tuple[Diagnosis, str] | None:
     """Whole sessions are read, since a call may continue one of an earlier run."""
     if not files:
         return None
-    diagnosed, sources = DiagnosedLog(new_engine()), set(map(str, files))
     intake = targets.read(*dict.fromkeys(file.parent for file in files), lenient=True)
-    calls = [call for call in diagnosed.add(intake.calls) if call.source in sources]
+    diagnosed, sources = DiagnosedLog(intake.calls), set(map(str, files))
+    calls = [call for call in diagnosed.reports.values() if call.source in sources]
     return (diagnosed.diagnosis(calls), _why_command(diagnosed, calls)) if calls else None
 
 

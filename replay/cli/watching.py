@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,8 +16,8 @@ from replay.folders import capture_folder, is_rerun
 from replay.ingest.follow import Follower
 from replay.ingest.ordering import failed, in_order
 from replay.ingest.targets import Target, resolve
-from replay.loading import Filters, new_engine
-from replay.model.call import Call
+from replay.loading import Filters
+from replay.model.call import Logged
 from replay.monitor.alerts import Alert, Policy
 from replay.monitor.live import WINDOW_CALLS, Monitor
 
@@ -42,8 +43,8 @@ class Watcher:
         self._session = target.name
         self._monitor = monitor
         self._filters = filters
-        self._waiting: list[Call] = []
-        self._failures: list[Call] = []
+        self._waiting: list[Logged] = []
+        self._failures: list[Logged] = []
 
     def poll(self) -> Iterator[News]:
         """What is new, in batches that fit the monitor's window."""
@@ -53,21 +54,22 @@ class Watcher:
         if intake.problems:
             yield News([], [], intake.warnings())
         ready = self._settled([call for call in intake.calls if self._is_watched(call.session)])
-        for start in range(0, len(ready), _BATCH):
-            calls = list(filter(self._filters.admit, map(self._monitor.diagnose, ready[start : start + _BATCH])))
+        reports = self._monitor.diagnose(ready)
+        while batch := list(islice(reports, _BATCH)):
+            calls = list(filter(self._filters.admit, batch))
             yield News(calls, self._monitor.judge(calls), [])
 
     def _is_watched(self, session: str) -> bool:
         return not is_rerun(session) if self._session is None else session == self._session
 
-    def _settled(self, fresh: list[Call]) -> list[Call]:
+    def _settled(self, fresh: list[Logged]) -> list[Logged]:
         """A call waits for one poll, since its parent may have ended in a file that this poll had already passed."""
         latest = max((call.started or 0 for call in self._waiting), default=-1)
         ready = self._waiting + [call for call in fresh if (call.started or 0) <= latest]
         self._waiting = [call for call in fresh if (call.started or 0) > latest]
         return self._without_likely_retries(in_order([*self._failures, *ready]))
 
-    def _without_likely_retries(self, calls: list[Call]) -> list[Call]:
+    def _without_likely_retries(self, calls: list[Logged]) -> list[Logged]:
         """A session's last call waits longer if it failed: folded into its retry, it takes no turn of its own."""
         last, since = {call.session: call for call in calls}, time.time() - _RETRY_WAIT_S
         self._failures = [call for call in last.values() if failed(call) and (call.started or 0) > since]
@@ -76,7 +78,6 @@ class Watcher:
 
 
 def live_target(text: str | None, within: str | None) -> Target:
-
     if not text and not within:
         return Target(capture_folder())  # The service may not have made its first call yet.
     target = resolve(text, Path(within) if within else None)
@@ -86,8 +87,7 @@ def live_target(text: str | None, within: str | None) -> Target:
 
 
 def watch(target: Target, filters: Filters, policy: Policy, form: str, port: int | None) -> None:
-
-    monitor = Monitor(new_engine(), policy)
+    monitor = Monitor(policy)
     watcher, metrics = Watcher(target, monitor, filters), None if port is None else _serve_metrics(port)
     session = f"session {target.name} in " if target.name else ""
     terminal.tell(f"Watching {session}{target.within or target.path}. Ctrl+C stops.")
@@ -98,7 +98,7 @@ def watch(target: Target, filters: Filters, policy: Policy, form: str, port: int
                 terminal.complain("warning", warning)
             if metrics:
                 metrics.add(news.calls, monitor.recent, monitor.active)
-            print_alerts(news.alerts, monitor.reports, monitor.node, target, form)
+            print_alerts(news.alerts, monitor.reports, monitor.result, target, form)
         # Looking through a large folder must not keep a core busy.
         time.sleep(min(max(_POLL_S, (time.monotonic() - began) * 2), 10))
 

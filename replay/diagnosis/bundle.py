@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from replay.diagnosis.comparison import Comparison, Picture
 from replay.diagnosis.results import CallReport, Finding, ReleaseSummary, Totals
@@ -14,7 +15,7 @@ from replay.store.bundle import BundleFile
 _LAST_MOMENT = 2**35
 
 
-class Extent(Struct, array_like=True):
+class Extent(Struct, frozen=True, array_like=True):
     """A section of a prompt, without its text."""
 
     blocks: int
@@ -22,7 +23,7 @@ class Extent(Struct, array_like=True):
     digest: str
 
 
-class Entry(Struct, tag="call", omit_defaults=True):
+class BundledCall(Struct, frozen=True, tag="call", omit_defaults=True):
     report: CallReport
     picture: Picture
     comparison: Comparison | None = None
@@ -34,7 +35,7 @@ class Entry(Struct, tag="call", omit_defaults=True):
     request_ids: list[str] = []
 
 
-class Overview(Struct, tag="diagnosis"):
+class Overview(Struct, frozen=True, tag="diagnosis"):
     """The figures are for all the calls that the sender chose, and `Finding.calls` names those in the bundle."""
 
     totals: Totals
@@ -43,66 +44,70 @@ class Overview(Struct, tag="diagnosis"):
     notes: list[str] = []
 
 
-class Bundle(Struct):
-    entries: dict[str, Entry]
+class Bundle(Struct, frozen=True):
+    calls: dict[str, BundledCall]
     """By id, in order of start."""
     overview: Overview | None
 
     def chosen(self) -> list[CallReport]:
-        return [entry.report for entry in self.entries.values() if entry.chosen]
+        return [entry.report for entry in self.calls.values() if entry.chosen]
 
-    def rename(self, session_name: Callable[[str], str]) -> None:
-        def renamed(call: str) -> str:
+    def renamed(self, session_name: Callable[[str], str]) -> "Bundle":
+        def new_id(call: str) -> str:
             session, _, turn = call.rpartition(":")
             return f"{session_name(session)}:{turn}"
 
-        for entry in self.entries.values():
-            report, comparison = entry.report, entry.comparison
-            report.id, report.session = renamed(report.id), session_name(report.session)
-            report.parent = report.parent and renamed(report.parent)
-            if comparison:
-                comparison.before, comparison.after = comparison.before and renamed(comparison.before), report.id
-        for finding in self.overview.findings if self.overview else ():
-            finding.calls, finding.example = list(map(renamed, finding.calls)), renamed(finding.example)
-        self.entries = {entry.report.id: entry for entry in self.entries.values()}
+        calls = {}
+        for name, entry in self.calls.items():
+            report, comparison, name = entry.report, entry.comparison, new_id(name)
+            parent = report.parent and new_id(report.parent)
+            report = replace(report, id=name, session=session_name(report.session), parent=parent)
+            comparison = comparison and replace(
+                comparison, before=comparison.before and new_id(comparison.before), after=name
+            )
+            calls[name] = replace(entry, report=report, comparison=comparison)
+        sent = self.overview.findings if self.overview else ()
+        findings = [replace(each, calls=list(map(new_id, each.calls)), example=new_id(each.example)) for each in sent]
+        return Bundle(calls, self.overview and replace(self.overview, findings=findings))
 
 
-def cut_loose(report: CallReport, held: Container[str]) -> None:
-    """Every parent that a report names must be in its case."""
-    if report.parent is not None and report.parent not in held:
-        report.notes = [*report.notes, f"its parent, {report.parent}, is not in the bundle"]
-        report.parent = report.relation = None
+def cut_loose(entry: BundledCall, held: Container[str]) -> BundledCall:
+    """A report must name no parent that the bundle lacks."""
+    report = entry.report
+    if report.parent is None or report.parent in held:
+        return entry
+    notes = [*report.notes, f"its parent, {report.parent}, is not in the bundle"]
+    return replace(entry, report=replace(report, parent=None, relation=None, notes=notes))
 
 
 def read_bundle(file: BundleFile, problems: list[Problem]) -> Bundle:
     """A line that does not hold together is skipped, and named in `problems`."""
-    bundle = Bundle({}, None)
+    calls, overview = dict[str, BundledCall](), None
     for line, fields in file.records:
         try:
-            record = msgspec.convert(fields, Entry | Overview, strict=False)
+            record = msgspec.convert(fields, BundledCall | Overview, strict=False)
             _check_figures(msgspec.to_builtins(record))
             if isinstance(record, Overview):
-                bundle.overview = record
+                overview = record
                 continue
-            _check_entry(record, bundle)
+            _check_entry(record, calls)
         except ValueError as error:
             problems.append(Problem(file.source, line, str(error)[:200]))
             continue
-        record.report.source, record.report.line = file.source, line
-        cut_loose(record.report, bundle.entries)  # A parent comes first, so there is no cycle.
-        bundle.entries[record.report.id] = record
-    if bundle.overview and not all(_is_supported(finding, bundle) for finding in bundle.overview.findings):
+        located = replace(record, report=replace(record.report, source=file.source, line=line))
+        calls[record.report.id] = cut_loose(located, calls)  # A parent comes first, so there is no cycle.
+    if overview and not all(_is_supported(finding, calls) for finding in overview.findings):
         cause = "its findings name calls that it lacks, so they are worked out from the calls that it has"
         problems.append(Problem(file.source, None, cause, skipped=False))
-        bundle.overview = None
-    return bundle
+        overview = None
+    return Bundle(calls, overview)
 
 
-def _check_entry(entry: Entry, bundle: Bundle) -> None:
+def _check_entry(entry: BundledCall, calls: Container[str]) -> None:
     report, picture = entry.report, entry.picture
     if report.id != f"{report.session}:{report.turn}" or report.turn < 1:
         raise ValueError("the call's id is not its session and its turn")
-    if report.id in bundle.entries:
+    if report.id in calls:
         raise ValueError("the call is in the bundle twice")
     shares = (picture.tools_end, picture.system_end, picture.read, picture.first_change, *picture.markers)
     if not all(0 <= (share or 0) <= 1 for share in shares):
@@ -124,8 +129,7 @@ def _figures(name: str, node: object) -> Iterator[tuple[str, float]]:
             yield from _figures(key, child)
 
 
-def _is_supported(finding: Finding, bundle: Bundle) -> bool:
+def _is_supported(finding: Finding, calls: dict[str, BundledCall]) -> bool:
     return finding.example in finding.calls and all(
-        name in bundle.entries and any(map(finding.is_about, bundle.entries[name].report.causes))
-        for name in finding.calls
+        name in calls and any(map(finding.is_about, calls[name].report.causes)) for name in finding.calls
     )

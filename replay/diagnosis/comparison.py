@@ -5,23 +5,26 @@ from itertools import islice
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from replay.analysis import cache_model
-from replay.analysis.causes.places import position
-from replay.analysis.causes.settings import setting_changes
+from replay.analysis.cache.rules import markers
 from replay.analysis.diffing.alignment import Change, align_history
 from replay.analysis.diffing.leaves import leaves, readable
+from replay.analysis.diffing.settings import setting_changes
 from replay.analysis.pair import Pair
 from replay.analysis.stages import JudgedCall
 from replay.model import placeholders
 from replay.model.blocks import Block
 from replay.model.jsontext import Json, as_text, dig, parse_or_none
+from replay.model.location import path_text
+from replay.model.prompt import Prompt
+from replay.providers.scopes import SCOPE_FIELDS
 from replay.wording import brief
 
 _MAX_LEAVES = 200
 
 
-class Hunk(Struct, omit_defaults=True):
+class Hunk(Struct, frozen=True, omit_defaults=True):
     op: Literal["edited", "added", "removed", "moved", "new"]
     """`new` is the newest turn, which no cache could have held."""
     path: str
@@ -34,7 +37,7 @@ class Hunk(Struct, omit_defaults=True):
     """Where `before` and `after` start, if they were cut from longer texts."""
 
 
-class Comparison(Struct):
+class Comparison(Struct, frozen=True):
     before: str | None
     after: str
     hunks: list[Hunk]
@@ -42,7 +45,7 @@ class Comparison(Struct):
     """After the last hunk."""
 
 
-class Picture(Struct):
+class Picture(Struct, frozen=True):
     """Places in a prompt, as shares of its size from 0 to 1."""
 
     tools_end: float
@@ -52,45 +55,40 @@ class Picture(Struct):
     first_change: float | None
 
 
-def compare(old: JudgedCall | None, new: JudgedCall) -> Comparison:
+def compare(old: JudgedCall | None, new: JudgedCall, *, is_parent: bool = False) -> Comparison:
     if old is None:
-        return Comparison(None, new.report.id, _new_blocks(new, new.prompt.history_start, 0))
+        return Comparison(None, new.id, _new_blocks(new.prompt, new.prompt.history_start, 0))
     pair = Pair(old, new)
     hunks = [Hunk("edited", "model", "model", old.model, new.model)] if old.model != new.model else []
-    for setting in setting_changes(old, new):
-        before, after = ("" if value is None else readable(value) for value in (setting.before, setting.after))
-        hunks.append(Hunk("edited", setting.path, "setting", before, after))
-    for name in ("prompt_cache_key", "cache_salt"):
-        before, after = (as_text(node.call.request.get(name)) for node in (old, new))
-        hunks += (
-            [Hunk("edited", name, "setting", before, after)] if not placeholders.may_be_equal(before, after) else []
-        )
-    end = pair.new_turn if new.parent is old or pair.same_history else len(pair.new.keys)
-    done = 0
-    for change in (*pair.head_changes, *align_history(pair.old, pair.new, end)):
-        found = _hunks(pair, change)
-        found[0].equal_blocks = max(change.new - done, 0)
-        done = max(done, change.new + (change.op != "removed"))
-        hunks += found
-    if tail := _new_blocks(new, end, max(end - done, 0)):
-        return Comparison(old.report.id, new.report.id, hunks + tail)
-    return Comparison(old.report.id, new.report.id, hunks, max(end - done, 0))
+    for change in setting_changes(old, new):
+        before, after = ("" if value is None else readable(value) for value in (change.before, change.after))
+        hunks.append(Hunk("edited", path_text(change.setting.path), "setting", before, after))
+    for name in reversed(SCOPE_FIELDS):
+        before, after = (as_text(each.call.request.get(name)) for each in (old, new))
+        hunks += [] if placeholders.may_be_equal(before, after) else [Hunk("edited", name, "setting", before, after)]
+    end, done = pair.new_turn if is_parent or pair.same_history else len(pair.new.keys), 0
+    for edit in (*pair.head_changes, *align_history(pair.old, pair.new, end)):
+        first, *others = _hunks(pair, edit)
+        hunks += [replace(first, equal_blocks=max(edit.new - done, 0)), *others]
+        done = max(done, edit.new + (edit.op != "removed"))
+    tail = _new_blocks(new.prompt, end, max(end - done, 0))
+    return Comparison(old.id, new.id, hunks + tail, 0 if tail else max(end - done, 0))
 
 
-def picture(node: JudgedCall) -> Picture:
-    prompt, usage = node.prompt, node.usage
-    first_change = None
-    if node.parent and not node.intact:
-        pair = Pair(node.parent, node)
-        offset = next((cause.offset for cause in node.report.causes if cause.code != "reply-altered"), None)
-        first_change = position(prompt, pair.common, offset or 0)
-    marked = cache_model.markers(node) if node.breakpoints else prompt.markers
+def picture(judged: JudgedCall | None) -> Picture:
+    """It is empty for a look-up in the response cache, which has no prompt."""
+    if judged is None:
+        return Picture(tools_end=0, system_end=0, markers=[], read=None, first_change=None)
+    prompt, usage, causes = judged.prompt, judged.usage, judged.judgement.causes
+    first_change = prompt.position(judged.common, (causes and causes[0].location.offset) or 0)
     return Picture(
-        position(prompt, prompt.tools_end),
-        position(prompt, prompt.history_start),
-        [position(prompt, marker.end) for marker in marked],
-        min((usage.read or 0) / usage.input, 1.0) if usage else None,
-        first_change,
+        tools_end=prompt.position(prompt.tools_end).share,
+        system_end=prompt.position(prompt.history_start).share,
+        markers=[
+            prompt.position(each.end).share for each in (markers(judged) if judged.breakpoints else prompt.markers)
+        ],
+        read=min(judged.read_tokens / usage.input, 1.0) if usage else None,
+        first_change=first_change.share if judged.link and not judged.intact else None,
     )
 
 
@@ -115,10 +113,10 @@ def title_of(block: Block) -> str:
 
 
 def _hunks(pair: Pair, change: Change) -> list[Hunk]:
-    block, path = change.block(pair.old, pair.new), change.path(pair.old, pair.new)
+    block, path = change.block(pair.old, pair.new), path_text(change.path(pair.old, pair.new))
     title = title_of(block)
     if change.op == "moved":
-        return [Hunk("moved", path, f"{title}, moved from {pair.old.path(change.old)}")]
+        return [Hunk("moved", path, f"{title}, moved from {path_text(pair.old.path(change.old))}")]
     if change.op == "added":
         return [Hunk("added", path, title, after=_text_of(block))]
     if change.op == "removed":
@@ -127,7 +125,7 @@ def _hunks(pair: Pair, change: Change) -> list[Hunk]:
     found = []
     for leaf in islice(leaves(before.value, block.value), _MAX_LEAVES):
         about = f"{title}, order of keys" if leaf.kind == "key-order" else title
-        found.append(Hunk("edited", pair.new.path(change.new, leaf.path), about, *_unfolded(*leaf.texts())))
+        found.append(Hunk("edited", path_text(pair.new.path(change.new, leaf.path)), about, *_unfolded(*leaf.texts())))
     return found or [Hunk("edited", path, "role", before.role, block.role)]
 
 
@@ -140,14 +138,17 @@ def _unfolded(before: str, after: str) -> tuple[str, str]:
     return before, after
 
 
-def _new_blocks(node: JudgedCall, start: int, equal_blocks: int) -> list[Hunk]:
-    prompt = node.prompt
-    hunks = [
-        Hunk("new", prompt.path(i), title_of(block), after=_text_of(block)) for i, block in prompt.blocks_from(start)
+def _new_blocks(prompt: Prompt, start: int, equal_blocks: int) -> list[Hunk]:
+    return [
+        Hunk(
+            "new",
+            path_text(prompt.path(i)),
+            title_of(block),
+            after=_text_of(block),
+            equal_blocks=0 if n else equal_blocks,
+        )
+        for n, (i, block) in enumerate(prompt.blocks_from(start))
     ]
-    if hunks:
-        hunks[0].equal_blocks = equal_blocks
-    return hunks
 
 
 def _text_of(block: Block) -> str:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from replay.diagnosis.results import EDIT_CODES, CallReport, Cause, Finding, SessionSummary, Totals
+from replay.causes.catalog import kind_of
+from replay.diagnosis.results import CallReport, Cause, Finding, Totals
 
 Hit = tuple[CallReport, Cause]
 
@@ -24,36 +25,30 @@ def findings_of(calls: Sequence[CallReport], by_id: dict[str, CallReport]) -> li
 
 
 def totals_of(calls: Sequence[CallReport]) -> Totals:
-    totals, reused, measured = Totals(len(calls), len({call.session for call in calls})), 0, 0
-    for call in calls:
-        if call.verdict in ("error", "local"):
-            totals.errors += call.verdict == "error"
-            totals.served_locally += call.verdict == "local"
-            continue
-        expected, lost = call.expected_tokens or 0, call.lost_tokens or 0
-        totals.misses += call.missed
-        totals.expected_tokens += expected
-        totals.lost_tokens += lost
-        reused += expected - lost
-        totals.without_price += call.lost_usd is None
-        totals.input_tokens += call.input_tokens or 0
-        if call.read_tokens is None:
-            totals.without_usage += 1
-        else:
-            totals.read_tokens += call.read_tokens
-            measured += call.input_tokens or 0
-    totals.cost_usd, totals.lost_usd = (
-        known_sum(call.cost_usd for call in calls),
-        known_sum(call.lost_usd for call in calls),
+    served = [call for call in calls if call.verdict not in ("error", "local")]
+    measured = [call for call in served if call.read_tokens is not None]
+    read, measured_input = (
+        sum(call.read_tokens or 0 for call in measured),
+        sum(call.input_tokens or 0 for call in measured),
     )
-    totals.hit_rate = totals.read_tokens / measured if measured else None
-    totals.reuse_rate = reused / totals.expected_tokens if totals.expected_tokens else None
-    return totals
-
-
-def summary_of(calls: Sequence[CallReport]) -> SessionSummary:
-    """For the calls of one session."""
-    return SessionSummary(calls[0].session, calls[0].started_unix_s, totals_of(calls))
+    expected, lost = sum(call.expected_tokens or 0 for call in served), sum(call.lost_tokens or 0 for call in served)
+    return Totals(
+        calls=len(calls),
+        sessions=len({call.session for call in calls}),
+        misses=sum(call.missed for call in served),
+        errors=sum(call.verdict == "error" for call in calls),
+        served_locally=sum(call.verdict == "local" for call in calls),
+        without_usage=len(served) - len(measured),
+        without_price=sum(call.lost_usd is None for call in served),
+        input_tokens=sum(call.input_tokens or 0 for call in served),
+        read_tokens=read,
+        expected_tokens=expected,
+        lost_tokens=lost,
+        cost_usd=known_sum(call.cost_usd for call in calls),
+        lost_usd=known_sum(call.lost_usd for call in calls),
+        hit_rate=read / measured_input if measured_input else None,
+        reuse_rate=(expected - lost) / expected if expected else None,
+    )
 
 
 def known_sum(amounts: Iterable[float | None]) -> float | None:
@@ -83,23 +78,23 @@ def _finding(hits: list[Hit], by_id: dict[str, CallReport]) -> Finding:
     example, cause = min(hits, key=lambda hit: (_ROLES.index(hit[1].role), hit[1].evidence != "confirmed"))
     priced = any(call.lost_usd is not None for call, _ in hits)
     return Finding(
-        cause.code,
-        cause.path,
-        [call.id for call, _ in hits],
-        sum(call.lost_tokens or 0 for call in counted),
-        known_sum(call.lost_usd for call in counted) if counted else 0.0 if priced else None,
-        cause.summary,
-        cause.fix,
-        cause.evidence,
-        cause.role,
-        example.id,
-        cause.place,
-        example.agent,
-        len({call.session for call, _ in hits}),
-        hits[0][0].started_unix_s,
-        sum(each.avoidable_tokens for _, each in hits),
-        known_sum(each.avoidable_usd for _, each in hits),
-        _follows([call for call, _ in hits], by_id) if cause.code in EDIT_CODES else None,
+        code=cause.code,
+        path=cause.path,
+        calls=[call.id for call, _ in hits],
+        lost_tokens=sum(call.lost_tokens or 0 for call in counted),
+        lost_usd=known_sum(call.lost_usd for call in counted) if counted else 0.0 if priced else None,
+        summary=cause.summary,
+        fix=cause.fix,
+        evidence=cause.evidence,
+        role=cause.role,
+        example=example.id,
+        place=cause.place,
+        agent=example.agent,
+        sessions=len({call.session for call, _ in hits}),
+        began_unix_s=hits[0][0].started_unix_s,
+        avoidable_tokens=sum(each.avoidable_tokens for _, each in hits),
+        avoidable_usd=known_sum(each.avoidable_usd for _, each in hits),
+        follows=_follows([call for call, _ in hits], by_id) if kind_of(cause.code).is_edit else None,
     )
 
 

@@ -4,33 +4,15 @@ from typing import Literal
 
 from msgspec import Struct
 
+from replay.analysis.cause import Evidence, Role
+from replay.analysis.diffing.texts import Excerpt
+from replay.analysis.stages import Verdict
 from replay.wording import counted
 
 SCHEMA = 1
 
-Verdict = Literal["hit", "miss", "cold", "uncached", "error", "local"]
-Evidence = Literal["confirmed", "predicted", "suspected"]
 
-EDIT_CODES = frozenset(
-    {
-        *("model-changed", "tools-changed", "tools-reordered", "key-order", "volatile-value", "system-changed"),
-        *("history-edited", "history-reordered", "history-dropped", "thinking-dropped", "compaction"),
-        *("setting-changed", "reply-altered"),
-    }
-)
-"""The causes that are a change in the request."""
-
-
-class Excerpt(Struct, gc=False):
-    """A few characters around a change: `lead + removed + trail` became `lead + added + trail`."""
-
-    lead: str
-    removed: str
-    added: str
-    trail: str
-
-
-class Cause(Struct, gc=False):
+class Cause(Struct, frozen=True, kw_only=True, gc=False):
     code: str
     path: str
     summary: str
@@ -40,7 +22,7 @@ class Cause(Struct, gc=False):
     """The line of the changed string that `offset` is in, from 1."""
     excerpt: Excerpt | None = None
     evidence: Evidence = "confirmed"
-    role: Literal["counted", "hidden", "advice"] = "hidden"
+    role: Role = "hidden"
     """The counted cause bears the call's loss. A hidden one would cost tokens once that is fixed."""
     position: float = 0.0
     """How far into the parent's prompt it strikes, from 0 to 1."""
@@ -55,7 +37,7 @@ class Cause(Struct, gc=False):
     """For `volatile-value`: "time", "date", "id" and so on."""
 
 
-class CallReport(Struct, gc=False):
+class CallReport(Struct, frozen=True, kw_only=True, gc=False):
     id: str
     session: str
     turn: int
@@ -111,7 +93,7 @@ class CallReport(Struct, gc=False):
         return next((cause for cause in self.causes if cause.role == "counted"), next(iter(self.causes), None))
 
 
-class Finding(Struct, gc=False):
+class Finding(Struct, frozen=True, kw_only=True, gc=False):
     code: str
     path: str
     calls: list[str]
@@ -120,7 +102,7 @@ class Finding(Struct, gc=False):
     summary: str
     fix: str
     evidence: Evidence
-    role: Literal["counted", "hidden", "advice"]
+    role: Role
     example: str
     """The call that `path`, `summary` and `fix` describe."""
     place: str
@@ -140,7 +122,7 @@ class Finding(Struct, gc=False):
         return min(filter(self.is_about, call.causes), key=lambda cause: cause.role != "counted")
 
 
-class Totals(Struct, gc=False):
+class Totals(Struct, frozen=True, kw_only=True, gc=False):
     calls: int = 0
     sessions: int = 0
     misses: int = 0
@@ -162,13 +144,13 @@ class Totals(Struct, gc=False):
         return counted(self.calls, "call") + (f" in {self.sessions:,} sessions" if self.sessions > 1 else "")
 
 
-class SessionSummary(Struct, gc=False):
+class SessionSummary(Struct, frozen=True, gc=False):
     session: str
     started_unix_s: float | None
     totals: Totals
 
 
-class ReleaseSummary(Struct, gc=False):
+class ReleaseSummary(Struct, frozen=True, kw_only=True, gc=False):
     release: str
     calls: int
     cost_per_call_usd: float | None
@@ -177,8 +159,8 @@ class ReleaseSummary(Struct, gc=False):
     """Against the release before."""
 
 
-class Diagnosis(Struct):
-    schema: int
+class Diagnosis(Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
     totals: Totals
     findings: list[Finding]
     calls: list[CallReport]

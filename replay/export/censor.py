@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from replay.analysis.diffing.volatile import steady
-from replay.analysis.stages import host_of
+from replay.analysis.parsing import host_of
 from replay.masking.exported import EXPORTED, RANDOM_RUNS
 from replay.masking.hiding import Hider
 from replay.masking.keys import Key
@@ -15,10 +16,11 @@ from replay.masking.pattern import Pattern
 from replay.masking.vocabulary import FIELDS
 from replay.model import placeholders
 from replay.model.body import Body, Items
-from replay.model.call import Call, Envelope, Origin
+from replay.model.call import Call, Envelope, Logged, Origin
+from replay.model.headers import REQUEST_ID_HEADERS
 from replay.model.jsontext import as_text
-from replay.providers import response_cache
-from replay.providers.headers import REQUEST_ID_HEADERS, known_secrets
+from replay.model.lookup import LOOKUP_URL
+from replay.providers.headers import known_secrets
 from replay.regex import compiled
 from replay.wording import brief
 
@@ -37,12 +39,13 @@ _OWN_STEP = re.compile(
 )
 _CUT_WORD = re.compile(r"(?<!\S)\S+…")
 _MAX_WORDS = 400
+Entry = TypeVar("Entry", bound=Logged)
 
 
 class Censor:
     """`calls` are those that the export draws on: their tenants, hosts and keys are masked wherever they occur."""
 
-    def __init__(self, calls: Sequence[Call], patterns: Sequence[Pattern], *, hides: bool) -> None:
+    def __init__(self, calls: Sequence[Logged], patterns: Sequence[Pattern], *, hides: bool) -> None:
         self.hides = hides
         self.key = Key.throwaway()
         every = (*_named_in(calls), *EXPORTED, *patterns)
@@ -62,6 +65,10 @@ class Censor:
     def words(self, sentence: str) -> str:
         """For our own sentences. A name that was cut short there could be half of a secret, so it goes."""
         return brief(_CUT_WORD.sub("…", self.text(sentence)), _MAX_WORDS)
+
+    def label(self, label: str) -> str:
+        """For a model, a role or an account, which may be a part of a URL's path."""
+        return self.text(self._without_own_steps(label) if label.startswith("/") else label)
 
     def name(self, name: str) -> str:
         """Short, and still unlike any other."""
@@ -90,7 +97,7 @@ class Censor:
                 self._pieces[piece] = self._masker.body(rekeyed.encode(errors="surrogateescape"))
         return self._pieces[piece]
 
-    def facts(self, call: Call) -> Call:
+    def facts(self, call: Entry) -> Entry:
         """The call with all but its bodies masked."""
         envelope, outcome, origin = call.envelope, call.outcome, call.origin
         return replace(
@@ -120,12 +127,12 @@ class Censor:
     def _without_private_path(self, url: str) -> str:
         """A gateway's path names accounts and deployments."""
         parts = re.fullmatch(r"(?s)(\w+://[^/?]*)([^?]*)(.*)", url)
-        if not parts or url == response_cache.URL or _PUBLIC_HOST.fullmatch(_machine(url)):
+        if not parts or url == LOOKUP_URL or _PUBLIC_HOST.fullmatch(_machine(url)):
             return url
-        path = _OWN_STEP.sub(
-            lambda step: step[0] if step["api"] else "/" + self.stand_in("tenant", step["own"]), parts[2]
-        )
-        return parts[1] + path + parts[3]
+        return parts[1] + self._without_own_steps(parts[2]) + parts[3]
+
+    def _without_own_steps(self, path: str) -> str:
+        return _OWN_STEP.sub(lambda step: step[0] if step["api"] else "/" + self.stand_in("tenant", step["own"]), path)
 
     def _body(self, body: Body) -> Body:
         holes = {
@@ -154,7 +161,7 @@ def _machine(url: str) -> str:
     return re.sub(r":\d+$", "", host_of(url))
 
 
-def _named_in(calls: Sequence[Call]) -> Iterator[Pattern]:
+def _named_in(calls: Sequence[Logged]) -> Iterator[Pattern]:
     secrets = {secret for call in calls for secret in known_secrets(call.envelope.headers)}
     hosts = {_machine(call.envelope.url) for call in calls}
     machines = {_AZURE.sub("", host) for host in hosts if not _PUBLIC_HOST.fullmatch(host)}
@@ -174,11 +181,11 @@ def _named_in(calls: Sequence[Call]) -> Iterator[Pattern]:
             yield Pattern(kind, re.compile(bounded, re.IGNORECASE), hints)
 
 
-def _request_ids(call: Call) -> Iterable[str]:
+def _request_ids(call: Logged) -> Iterable[str]:
     in_reply = (as_text(call.reply.get(path)) for path in ("id", "responseId", "response.responseId") if call.reply)
     return (*in_reply, *(call.headers.get(name, "") for name in REQUEST_ID_HEADERS))
 
 
-def _tenants(call: Call) -> Iterable[str]:
+def _tenants(call: Logged) -> Iterable[str]:
     accounts = (value for name, value in call.headers.items() if _ACCOUNT_HEADERS.search(name))
     return (call.envelope.tenant, *accounts, *(as_text(call.request.get(path)) for path in _USER_FIELDS))

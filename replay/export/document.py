@@ -6,7 +6,7 @@ from itertools import islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from replay.diagnosis.bundle import Entry
+from replay.diagnosis.bundle import BundledCall
 from replay.diagnosis.comparison import Hunk
 from replay.diagnosis.results import CallReport, Cause, Finding
 from replay.export.extract import Extract
@@ -117,7 +117,7 @@ def _section(extract: Extract, original: CallReport, finding: Finding | None, de
     return Section(label, cause.summary, hunks, rows, closing, facts, [] if described else turns)
 
 
-def _hunks(entry: Entry, cause: Cause) -> list[Hunk]:
+def _hunks(entry: BundledCall, cause: Cause) -> list[Hunk]:
     hunks = [hunk for hunk in entry.comparison.hunks if shows(hunk, cause)] if entry.comparison else []
     if (excerpt := cause.excerpt) and not any(hunk.before or hunk.after for hunk in hunks):
         before, after = (excerpt.lead + changed + excerpt.trail for changed in (excerpt.removed, excerpt.added))
@@ -125,7 +125,7 @@ def _hunks(entry: Entry, cause: Cause) -> list[Hunk]:
     return hunks[:4]
 
 
-def _facts(entry: Entry, parent: Entry | None) -> Iterator[Fact]:
+def _facts(entry: BundledCall, parent: BundledCall | None) -> Iterator[Fact]:
     call = entry.report
     ids = [
         f"{', '.join(each.request_ids)} ({whose})"

@@ -1,7 +1,7 @@
 """Makes a bundle's entries: the sender's verdicts and figures, with words that are safe to show.
 
-Summaries and excerpts quote text that was cut before anything masked it. So the calls are masked whole and diagnosed
-again, and each quotation comes from that twin. Masking can change a diagnosis, so nothing else does.
+An excerpt was cut before anything masked its text, and may hold half of a secret. So each is cut again, from the call
+masked whole, and each cause is worded again from its facts.
 """
 
 import re
@@ -9,65 +9,83 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import asdict, replace
 
-from replay.analysis.diffing.texts import excerpt_of
+from replay.analysis.cause import DetectedCause, Quoting
+from replay.analysis.diffing.texts import Excerpt, excerpt_of, stretches
+from replay.analysis.pair import Pair
+from replay.analysis.parsing import with_call
 from replay.analysis.stages import JudgedCall
-from replay.diagnosis.bundle import Entry, Extent
-from replay.diagnosis.comparison import Comparison, compare
+from replay.causes.catalog import kind_of
+from replay.diagnosis.bundle import BundledCall, Extent
+from replay.diagnosis.comparison import Comparison, Hunk, compare, on_one_path
 from replay.diagnosis.diagnosed import DiagnosedLog
+from replay.diagnosis.reporting import worded
 from replay.diagnosis.results import CallReport, Cause
+from replay.diagnosis.stream import Result
 from replay.export.censor import Censor
 from replay.export.trimming import masked_kind, shows, trimmed
-from replay.loading import new_engine
-from replay.providers.headers import REQUEST_ID_HEADERS
-from replay.report.explanations import EXPLANATIONS
+from replay.model.headers import REQUEST_ID_HEADERS
+from replay.model.location import JsonPath, path_text
+from replay.model.prompt import Prompt
 
 _OUR_OWN_WORDS = frozenset({"id", "session", "parent", "source", "relation", "verdict", "evidence", "worker", "error"})
 _MAX_MARKERS = 16
 
 
-def with_histories(diagnosed: DiagnosedLog, names: Sequence[str]) -> list[JudgedCall]:
-    """The payloads of these calls, and of those whose history the server holds for them, in order of start."""
-    found: set[JudgedCall] = set()
-    for name in names:
-        node = diagnosed.nodes.get(name)
-        while node and node not in found:
-            found.add(node)
-            node = node.held_from
-    return sorted(found, key=lambda node: node.order)
+def with_histories(diagnosed: DiagnosedLog, names: Sequence[str]) -> list[Result]:
+    """These calls, and those whose history the server holds for them, in order of start. Only those with payloads."""
+    found: set[str] = set()
+    for name in filter(diagnosed.results.__contains__, names):
+        judged = diagnosed.results[name].judged
+        found.add(name)
+        while (judged := judged and judged.held_from) and judged.id not in found:
+            found.add(judged.id)
+    return [result for name, result in diagnosed.results.items() if name in found]
+
+
+class _MaskingQuoting(Quoting):
+    def __init__(self, censor: Censor) -> None:
+        self._censor = censor
+
+    def name(self, text: str) -> str:
+        return self._censor.hidden(text) if self._censor.hides else self._censor.text(text)
+
+    def label(self, text: str) -> str:
+        return self._censor.label(text)
+
+    def path(self, path: JsonPath) -> str:
+        return self._censor.path(path_text(path))
 
 
 class EntryMaker:
-    def __init__(self, diagnosed: DiagnosedLog, nodes: Sequence[JudgedCall], censor: Censor) -> None:
-        self._case = diagnosed
+    def __init__(self, diagnosed: DiagnosedLog, results: Sequence[Result], censor: Censor) -> None:
+        self._diagnosed = diagnosed
         self._censor = censor
-        engine = new_engine()
-        self._twins = {node.report.id: engine.add(censor.call(node.call)) for node in nodes}
+        self._masked: dict[str, JudgedCall] = {}
+        for judged in (result.judged for result in results if result.judged):
+            held_from = judged.held_from and self._masked[judged.held_from.id]
+            self._masked[judged.id] = with_call(judged, censor.call(judged.call), held_from)
 
-    def entry(self, call: CallReport, *, chosen: bool) -> Entry:
-        picture = self._case.picture(call.id)
-        entry = Entry(self._report(call), replace(picture, markers=picture.markers[-_MAX_MARKERS:]), chosen=chosen)
-        whole = self._comparison(call) if chosen else None
-        entry.report.causes = [self._cause(cause, call, whole) for cause in call.causes]
-        if whole:
-            for hunk in whole.hunks:
-                if any(shows(hunk, cause) for cause in entry.report.causes):
-                    hunk.before, hunk.after = self._censor.again(hunk.before), self._censor.again(hunk.after)
-            entry.report.notes += dict.fromkeys(_masked_changes(whole, entry.report.causes))
-            entry.comparison = trimmed(whole, entry.report.causes, self._censor.hidden)
-            entry.comparison.before, entry.comparison.after = whole.before and entry.report.parent, entry.report.id
-        if node := self._case.nodes.get(call.id):
-            entry.sections = self._sections(node)
-            headers = node.call.headers
-            entry.client = headers.get("user-agent", "")
-            entry.request_ids = [*filter(None, (*map(headers.get, REQUEST_ID_HEADERS), node.reply.id))]
+    def entry(self, call: CallReport, *, chosen: bool) -> BundledCall:
+        censor, picture = self._censor, self._diagnosed.picture(call.id)
+        causes, notes, comparison = self._causes(call), list(map(censor.words, call.notes)), None
+        if whole := self._comparison(call) if chosen else None:
+            whole = replace(whole, hunks=[self._masked_again(hunk, causes) for hunk in whole.hunks])
+            causes = [self._with_excerpt(call, index, cause, whole) for index, cause in enumerate(causes)]
+            notes += dict.fromkeys(_masked_changes(whole, causes))
+            before = whole.before and call.parent and censor.call_id(call.parent)
+            comparison = replace(trimmed(whole, causes, censor.hidden), before=before, after=censor.call_id(call.id))
         else:
-            held = self._case.entries[call.id]
-            entry.sections = {
-                name: replace(each, digest=self._digest(each.digest)) for name, each in held.sections.items()
-            }
-            entry.client, entry.request_ids = held.client, held.request_ids
-        entry.client, entry.request_ids = self._censor.name(entry.client), [*map(self._censor.name, entry.request_ids)]
-        return entry
+            causes = [replace(cause, excerpt=None) for cause in causes]
+        sections, client, request_ids = self._about_payload(call.id)
+        return BundledCall(
+            report=replace(self._report(call), causes=causes, notes=notes),
+            picture=replace(picture, markers=picture.markers[-_MAX_MARKERS:]),
+            comparison=comparison,
+            chosen=chosen,
+            sections=sections,
+            client=censor.name(client),
+            request_ids=list(map(censor.name, request_ids)),
+        )
 
     def _report(self, call: CallReport) -> CallReport:
         censor = self._censor
@@ -86,7 +104,6 @@ class EntryMaker:
             line=None,
             worker=call.worker and f"{censor.stand_in('host', host)}/{process}",
             error=call.error and self._error(call.error),
-            notes=list(map(censor.words, call.notes)),
             **names,
         )
 
@@ -98,15 +115,11 @@ class EntryMaker:
         return error[:end] + self._censor.hidden(error[end:])
 
     def _comparison(self, call: CallReport) -> Comparison | None:
-        if call.id in self._twins and (
-            call.parent is None or call.parent in self._twins or call.id not in self._case.entries
-        ):
-            twin, parent = self._twins[call.id], self._twins.get(call.parent or "")
-            found, twin.parent = twin.parent, parent
-            comparison = compare(parent, twin)
-            twin.parent = found
-            return comparison
-        censor, held = self._censor, self._case.entries[call.id].comparison
+        censor, bundled = self._censor, self._diagnosed.bundled.get(call.id)
+        if call.id in self._masked and (call.parent is None or call.parent in self._masked or bundled is None):
+            return compare(self._masked.get(call.parent or ""), self._masked[call.id], is_parent=True)
+        if bundled is None or bundled.comparison is None:
+            return None
         mask = censor.hidden if censor.hides else censor.text
         hunks = [
             replace(
@@ -116,54 +129,68 @@ class EntryMaker:
                 before=mask(hunk.before),
                 after=mask(hunk.after),
             )
-            for hunk in (held.hunks if held else ())
+            for hunk in bundled.comparison.hunks
         ]
-        return held and replace(held, hunks=hunks)
+        return replace(bundled.comparison, hunks=hunks)
 
-    def _cause(self, cause: Cause, call: CallReport, whole: Comparison | None) -> Cause:
-        censor = self._censor
-        safe = replace(
-            cause,
-            path=censor.path(cause.path),
-            place=self._place(cause),
-            variant=cause.variant and int(censor.key.digest(str(cause.variant), 4), 16),
-            excerpt=None,
-        )
-        twin = self._twin_of(safe, call)
-        if twin and twin.code == cause.code and "[redacted:" in safe.path:
-            safe.path = twin.path  # A masked name is spelled in brackets.
-        if not censor.hides and "…" not in cause.summary + cause.fix:
-            safe.summary, safe.fix = censor.words(cause.summary), censor.words(cause.fix)
-        elif twin and twin.code == cause.code:
-            safe.summary, safe.fix = twin.summary, twin.fix
-        else:
-            title = EXPLANATIONS[cause.code].title if cause.code in EXPLANATIONS else "The cause has no explanation."
-            safe.summary, safe.fix = title[0].lower() + title[1:-1], f"see `replay explain {cause.code}`"
-        if cause.excerpt and whole:
-            changed = (hunk for hunk in whole.hunks if shows(hunk, safe) and hunk.before != hunk.after)
-            safe.excerpt = twin.excerpt if twin else next((excerpt_of(h.before, h.after) for h in changed), None)
-        return safe
+    def _masked_again(self, hunk: Hunk, causes: list[Cause]) -> Hunk:
+        if not any(shows(hunk, cause) for cause in causes):
+            return hunk
+        return replace(hunk, before=self._censor.again(hunk.before), after=self._censor.again(hunk.after))
 
-    def _twin_of(self, cause: Cause, call: CallReport) -> Cause | None:
-        node = self._twins.get(call.id)
-        if node is None or node.parent is not self._twins.get(call.parent or ""):
-            return None
+    def _detected(self, call: CallReport) -> Sequence[DetectedCause | None]:
+        """A call that came in a bundle has only the sender's words."""
+        is_bundled = call.id in self._diagnosed.bundled
+        return [None] * len(call.causes) if is_bundled else self._diagnosed.results[call.id].causes
 
-        def likeness(other: Cause) -> tuple[bool, bool]:
-            return bool(cause.path) and other.path == cause.path, other.code == cause.code
+    def _causes(self, call: CallReport) -> list[Cause]:
+        """So far with only those excerpts that are made of masked names."""
+        censor, masked = self._censor, []
+        for cause, detected in zip(call.causes, self._detected(call), strict=True):
+            if detected:
+                safe = worded(replace(detected, excerpt=None), cause.avoidable_usd, _MaskingQuoting(censor))
+            else:
+                safe = replace(self._reworded(cause), path=censor.path(cause.path), excerpt=None)
+            variant = cause.variant and int(self._digest(cause.variant), 16)
+            masked.append(replace(safe, place=self._place(cause), variant=variant))
+        return masked
 
-        best = max(node.report.causes, key=likeness, default=None)
-        return best if best and any(likeness(best)) else None
+    def _reworded(self, cause: Cause) -> Cause:
+        """A sentence that may quote the prompt, or a name that was cut short, gives way to the cause's title."""
+        if not self._censor.hides and "…" not in cause.summary + cause.fix:
+            return replace(cause, summary=self._censor.words(cause.summary), fix=self._censor.words(cause.fix))
+        title = kind_of(cause.code).page.title
+        return replace(cause, summary=title[0].lower() + title[1:-1], fix=f"see `replay explain {cause.code}`")
+
+    def _with_excerpt(self, call: CallReport, index: int, safe: Cause, whole: Comparison) -> Cause:
+        if safe.excerpt or not call.causes[index].excerpt:
+            return safe
+        detected, parent = self._detected(call)[index], self._masked.get(call.parent or "")
+        own = detected.facts.texts(Pair(parent, self._masked[call.id])) if detected and parent else None
+        in_hunks = ((hunk.before, hunk.after) for hunk in whole.hunks if on_one_path(hunk.path, safe.path))
+        texts = next((each for each in (own, *in_hunks) if each and each[0] != each[1] and safe.path), None)
+        return replace(safe, excerpt=texts and _excerpt_near(*texts, safe.offset or 0))
 
     def _place(self, cause: Cause) -> str:
         """It only groups causes, and may hold a tool's name or a few words of the prompt."""
         if cause.place == cause.path:
             return self._censor.path(cause.path)
-        quotes = " " in cause.place and (self._censor.hides or cause.code == "volatile-value")
+        quotes = " " in cause.place and (self._censor.hides or cause.volatile_kind)
         return self._digest(cause.place) if quotes else self._censor.name(cause.place)
 
-    def _sections(self, node: JudgedCall) -> dict[str, Extent]:
-        prompt = node.prompt
+    def _about_payload(self, name: str) -> tuple[dict[str, Extent], str, list[str]]:
+        """Its sections, its client and its request ids."""
+        if name not in self._diagnosed.results:
+            held = self._diagnosed.bundled[name]
+            sections = {key: replace(each, digest=self._digest(each.digest)) for key, each in held.sections.items()}
+            return sections, held.client, held.request_ids
+        if (judged := self._diagnosed.results[name].judged) is None:
+            return {}, "", []
+        headers = judged.call.headers
+        request_ids = filter(None, (*map(headers.get, REQUEST_ID_HEADERS), judged.reply.id))
+        return self._sections(judged.prompt), headers.get("user-agent", ""), list(request_ids)
+
+    def _sections(self, prompt: Prompt) -> dict[str, Extent]:
         edges = (0, prompt.tools_end, prompt.history_start, len(prompt.keys))
         return {
             name: Extent(end - start, prompt.offsets[end] - prompt.offsets[start], self._digest(prompt.keys[start:end]))
@@ -173,6 +200,11 @@ class EntryMaker:
 
     def _digest(self, value: object) -> str:
         return self._censor.key.digest(str(value), 4)
+
+
+def _excerpt_near(before: str, after: str, offset: int) -> Excerpt:
+    """Masking shifts a text, so the cause's own change is only the nearest to where it was."""
+    return excerpt_of(before, after, min(stretches(before, after), key=lambda place: abs(place.new_start - offset)))
 
 
 def _masked_changes(whole: Comparison, causes: list[Cause]) -> Iterator[str]:

@@ -5,7 +5,7 @@ from itertools import chain, islice, zip_longest
 
 from msgspec.structs import replace
 
-from replay.diagnosis.bundle import Bundle, Entry, Overview, cut_loose
+from replay.diagnosis.bundle import Bundle, BundledCall, Overview, cut_loose
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.results import CallReport, Finding
 from replay.errors import ReplayError
@@ -42,13 +42,13 @@ class Extract:
             needed.append(self.plain_call.id)
         wanted = dict.fromkeys(needed if examples_only else chain(needed, self._further_calls()))
         names = list(dict.fromkeys(name for call in wanted for name in self._with_parent(call)))
-        self._nodes = with_histories(diagnosed, names)
+        self._results = with_histories(diagnosed, names)
         if content == "full":
-            if not all(name in diagnosed.nodes for name in names):
+            if not all(name in diagnosed.results for name in names):
                 raise ReplayError("--full needs the calls' text, and this is a bundle that was exported without it")
-            names = [node.report.id for node in self._nodes]
-        self.censor = Censor([node.call for node in self._nodes], patterns, hides=content == "none")
-        maker = EntryMaker(diagnosed, self._nodes, self.censor)
+            names = [result.report.id for result in self._results]
+        self.censor = Censor([result.logged for result in self._results], patterns, hides=content == "none")
+        maker = self._maker = EntryMaker(diagnosed, self._results, self.censor)
         self.entries = {name: maker.entry(diagnosed.reports[name], chosen=name in wanted) for name in names}
         """By the sender's ids."""
         if content != "full" and not examples_only:
@@ -56,8 +56,7 @@ class Extract:
 
     def bundle(self) -> Bundle:
         held = {entry.report.id: entry for name in self.diagnosed.reports if (entry := self.entries.get(name))}
-        for entry in held.values():
-            cut_loose(entry.report, held)
+        held = {name: cut_loose(entry, held) for name, entry in held.items()}
         censor, diagnosis = self.censor, self.diagnosis
         releases = [
             replace(
@@ -91,8 +90,8 @@ class Extract:
 
     def payloads(self) -> Iterator[Payload]:
         packer = Packer(self.censor.piece)
-        for node in self._nodes:
-            yield packer.payload(self.entries[node.report.id].report.id, node.call, self.censor.facts(node.call))
+        for each in self._results:
+            yield packer.payload(self.entries[each.report.id].report.id, each.logged, self.censor.facts(each.logged))
 
     def _further_calls(self) -> Iterator[str]:
         """The calls that each finding hit, in turns, and then the rest, the nearest to the first example first."""
@@ -112,7 +111,7 @@ class Extract:
     def _fit(self, needed: list[str], wanted: list[str]) -> None:
         room = BYTES_PER_FINDING * max(len(self.findings), 1)
         room -= sum(len(dumps(self.masked_finding(finding))) for finding in self.findings)
-        kept: dict[str, Entry] = {}
+        kept: dict[str, BundledCall] = {}
         chosen = set(needed)
         for name in wanted:
             more = {each: self.entries[each] for each in self._with_parent(name) if each not in kept}
@@ -122,9 +121,7 @@ class Extract:
             kept |= more
             chosen.add(name)
         for name in kept.keys() - chosen:
-            kept[name].chosen, kept[name].comparison = False, None
-            for cause in kept[name].report.causes:
-                cause.excerpt = None
+            kept[name] = self._maker.entry(self.diagnosed.reports[name], chosen=False)
         self.entries = kept
 
     def _sampling_notes(self) -> Iterator[str]:

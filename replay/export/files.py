@@ -87,13 +87,13 @@ def render(
 def _bundle(extract: Extract, content: Content) -> tuple[bytes, list[str]]:
     bundle, stream = extract.bundle(), io.BytesIO()
     payloads = list(extract.payloads()) if content == "full" else []
-    header = BundleHeader(FORMAT, content, len(bundle.entries))
-    write_lines(stream, [header, *filter(None, [bundle.overview]), *bundle.entries.values(), *payloads])
+    header = BundleHeader(FORMAT, content, len(bundle.calls))
+    write_lines(stream, [header, *filter(None, [bundle.overview]), *bundle.calls.values(), *payloads])
     return stream.getvalue(), [piece for payload in payloads for piece in payload.pieces] or list(_quoted(bundle))
 
 
 def _quoted(bundle: Bundle) -> Iterator[str]:
-    for entry in bundle.entries.values():
+    for entry in bundle.calls.values():
         for hunk in entry.comparison.hunks if entry.comparison else ():
             yield from (hunk.before, hunk.after)
         for excerpt in filter(None, (cause.excerpt for cause in entry.report.causes)):

@@ -39,11 +39,14 @@ def trimmed(comparison: Comparison, causes: Sequence[Cause], hide: Callable[[str
             kept.append(replace(hunk, before=hide(hunk.before), after=hide(hunk.after)))
         else:
             left_out += 1
-    for hunk in kept:
-        hunk.path, hunk.title = brief(hunk.path, _MAX_LABEL), brief(hunk.title, _MAX_LABEL)
-    if left_out:
-        kept[-1].title += f" ({counted(left_out, 'more hunk')} left out)"
-    return replace(comparison, hunks=kept)
+    kept = [replace(hunk, path=brief(hunk.path, _MAX_LABEL), title=brief(hunk.title, _MAX_LABEL)) for hunk in kept]
+    return replace(comparison, hunks=_telling_of(kept, left_out, "more hunk"))
+
+
+def _telling_of(hunks: list[Hunk], left_out: int, what: str) -> list[Hunk]:
+    if not left_out:
+        return hunks
+    return [*hunks[:-1], replace(hunks[-1], title=f"{hunks[-1].title} ({counted(left_out, what)} left out)")]
 
 
 def masked_kind(hunk: Hunk) -> str | None:
@@ -72,9 +75,7 @@ def _with_text(hunk: Hunk, offsets: list[int]) -> list[Hunk]:
         )
         for place in shown
     ]
-    if len(places) > len(shown):
-        parts[-1].title += f" ({counted(len(places) - len(shown), 'more place')} left out)"
-    return parts
+    return _telling_of(parts, len(places) - len(shown), "more place")
 
 
 def _joined(places: list[Stretch]) -> list[Stretch]:

@@ -11,7 +11,7 @@ from replay.ingest.intake import Intake, Problem, import_number
 from replay.ingest.readers.base import NO_REPLY
 from replay.ingest.targets import log_files, read
 from replay.masking.masker import Masker
-from replay.model.call import Call, Origin
+from replay.model.call import Logged, Origin
 from replay.model.jsontext import dumps
 from replay.store.folder import CaptureFolder, OpenCall
 
@@ -34,7 +34,7 @@ class Importer:
             for call in read(path, lenient=True).calls:  # Its problems are for `replay why` to report.
                 self._remember(call.uid, call)
 
-    def read(self, path: Path, *, lenient: bool) -> list[Call]:
+    def read(self, path: Path, *, lenient: bool) -> list[Logged]:
         intake = read(path, lenient=lenient)
         if intake.bundles:  # Its verdicts rest on calls that it may not hold.
             intake.problems.append(Problem(str(path), None, "a bundle is not imported; open it with `replay why`"))
@@ -42,7 +42,7 @@ class Importer:
         self.account.other_entries += intake.other_entries
         return intake.calls
 
-    def copy(self, calls: list[Call]) -> Iterator[None]:
+    def copy(self, calls: list[Logged]) -> Iterator[None]:
         """The calls of one file. Yields after each."""
         repeats: Counter[str] = Counter()
         for call in calls:
@@ -61,7 +61,7 @@ class Importer:
                 self._write(uid, call, body, reply)
             yield
 
-    def _write(self, uid: str, call: Call, body: bytes, reply: bytes | None) -> None:
+    def _write(self, uid: str, call: Logged, body: bytes, reply: bytes | None) -> None:
         if call.origin not in self._folders:
             mask = self._masker.text
             origin = Origin(mask(call.origin.host), call.origin.process, mask(call.origin.release))
@@ -80,7 +80,7 @@ class Importer:
         self._remember(uid, call)
         self.added[self._masker.text(call.session)] += 1
 
-    def _remember(self, uid: str, call: Call) -> None:
+    def _remember(self, uid: str, call: Logged) -> None:
         self._uids[_identity(uid)] = uid
         self._last_number = max(self._last_number, import_number(uid))
         if _has_ended(call):
@@ -91,13 +91,13 @@ def _identity(uid: str) -> str:
     return uid.partition("+")[0]
 
 
-def _has_ended(call: Call) -> bool:
+def _has_ended(call: Logged) -> bool:
     """A call that was imported while it waited for its reply is copied again later, and readers take that copy."""
     outcome = call.outcome
     return bool(call.reply or outcome.reported) or (outcome.status is not None and outcome.error != NO_REPLY)
 
 
-def _digest(call: Call, body: bytes, reply: bytes | None) -> str:
+def _digest(call: Logged, body: bytes, reply: bytes | None) -> str:
     envelope = call.envelope
     digest = xxh3_64(
         dumps([call.session, call.started, envelope.agent, envelope.tenant, envelope.url.partition("?")[0]])

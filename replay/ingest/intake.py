@@ -1,6 +1,8 @@
 """What reading a target yields: its calls, and an account of everything else."""
 
 from bisect import insort
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -9,8 +11,9 @@ from msgspec import Struct
 from replay.errors import NewerFormatError
 from replay.ingest.times import parse_time
 from replay.model.body import Body
-from replay.model.call import Call, Envelope, Origin, Outcome, Visible
+from replay.model.call import Call, Envelope, Logged, Origin, Outcome, Visible
 from replay.model.jsontext import Json
+from replay.model.lookup import CacheLookup
 from replay.providers.registry import dialect_at, dialect_of
 from replay.providers.streams import assemble
 from replay.store.bundle import BundleFile
@@ -36,7 +39,8 @@ class Intake:
     """All that was found in a set of files."""
 
     def __init__(self) -> None:
-        self.calls: list[Call] = []
+        self.calls: list[Logged] = []
+        """With any look-ups in a response cache."""
         self.bundles: list[BundleFile] = []
         self.problems: list[Problem] = []
         self.other_entries = 0
@@ -125,26 +129,31 @@ class FileIntake:
         dialect = dialect_at(envelope.url)
         if shows_request:
             dialect = dialect_of(envelope.url, request, reply.outline() if reply and dialect is None else None)
-        if dialect is None:
+        make: Callable[..., Logged]
+        if outcome.lookup:
+            make = partial(CacheLookup, result=outcome.lookup)
+        elif dialect is None:
             self.intake.other_entries += 1
+            return
         elif shows_request and not recorded and not request.outline():
             self.problem(line, "the request's body is missing or is not a JSON object")
+            return
         else:
-            call = Call(
-                session=session or self.default_session,
-                dialect=dialect,
-                request=request,
-                reply=reply,
-                envelope=envelope,
-                outcome=outcome,
-                started=started,
-                uid=uid,
-                origin=origin,
-                source=self.source,
-                line=line,
-                visible=visible.given_start(started),
-            )
-            insort(self.intake.calls, call, key=_import_order)
+            make = partial(Call, dialect=dialect)
+        entry = make(
+            session=session or self.default_session,
+            request=request,
+            reply=reply,
+            envelope=envelope,
+            outcome=outcome,
+            started=started,
+            uid=uid,
+            origin=origin,
+            source=self.source,
+            line=line,
+            visible=visible.given_start(started),
+        )
+        insort(self.intake.calls, entry, key=_import_order)
 
 
 def import_number(uid: str) -> int:
@@ -153,7 +162,7 @@ def import_number(uid: str) -> int:
     return int(digits[:18]) if digits.isdecimal() else 0
 
 
-def _import_order(call: Call) -> tuple[int, bool]:
+def _import_order(call: Logged) -> tuple[int, bool]:
     """Imported calls keep the order of their log, which their files and times may not tell. Others sort as equal."""
     number = import_number(call.uid)
     return number, number > 0 and call.reply is None

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from replay.model.call import Call
+from replay.model.call import Call, Logged
 
 _FAILURES_REMEMBERED = 64  # For each session.
 _RETRY_WINDOW_S = 120
 _SDK_RETRY_WINDOW_S = 1800  # A request can wait out a ten-minute timeout before the SDK tries again.
 
 
-def in_order(calls: Iterable[Call]) -> list[Call]:
+def in_order(calls: Iterable[Logged]) -> list[Logged]:
     """By start time, without copies. A call with no time stays behind the one before it in its file."""
     keyed, seen, latest = [], set(), dict[str, float]()
     for call in calls:
@@ -27,32 +27,23 @@ def in_order(calls: Iterable[Call]) -> list[Call]:
             continue
         seen.add(call.uid)
         ordered.append(call)
-    return _folded(_with_lookups_attached(ordered))
+    return _folded(ordered)
 
 
-def failed(call: Call) -> bool:
+def failed(call: Logged) -> bool:
     return bool(call.outcome.error) or (call.outcome.status or 0) >= 400
 
 
-def _with_lookups_attached(calls: list[Call]) -> list[Call]:
-    """A look-up that missed is no turn of its own, but a part of the call that answered it."""
-    answered = {lookup.answered_by: call for call in calls if (lookup := call.outcome.lookup) and lookup.answered_by}
-    if not answered:
-        return calls
-    attached = {id(answered[call.uid]) for call in calls if call.uid in answered}
-    kept = (call for call in calls if id(call) not in attached)
-    return [replace(call, missed_lookup=answered[call.uid]) if call.uid in answered else call for call in kept]
-
-
-def _folded(calls: list[Call]) -> list[Call]:
+def _folded(calls: list[Logged]) -> list[Logged]:
     """A failed call that was tried again is dropped, and counted in the `attempts` of its retry."""
-    kept: dict[int, Call] = {}
+    kept: dict[int, Logged] = {}
     failures: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=_FAILURES_REMEMBERED))
     for place, call in enumerate(calls):
         for earlier in reversed(failures.get(call.session, ())):
-            if _retries(call, kept[earlier]):
+            if isinstance(failure := kept[earlier], Call) and isinstance(call, Call) and _retries(call, failure):
                 failures[call.session].remove(earlier)
-                call = _as_retry_of(kept.pop(earlier), call)
+                del kept[earlier]
+                call = _as_retry_of(failure, call)
                 break
         if failed(call):
             failures[call.session].append(place)

@@ -7,6 +7,7 @@ from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from replay.model.jsontext import Json, JsonObject, as_dict, as_text, dumps, loads
+from replay.model.location import JsonPath
 from replay.model.placeholders import masked_with, true_size
 
 Kind = Literal["tool", "text", "call", "result", "thinking", "media", "compaction", "other"]
@@ -37,15 +38,15 @@ class Block(Struct, gc=False):
     """Equal for two versions of one thing, such as a tool and its edit. Otherwise the key."""
     role: str
     kind: Kind
-    path: str
-    """Its place inside its message or tool, such as `.content[1]`."""
+    path: JsonPath
+    """Its place inside its message or tool, such as `("content", 1)`."""
     value: Json
     size: int
     """A stand-in for its tokens: its length in bytes, with media weighed apart."""
     ttl: int = 0
     """Seconds that its cache marker asks for, DEFAULT_TTL, or 0 with no marker."""
     name: str = ""
-    text_path: str = ""
+    text_path: JsonPath = ()
     """Where the text sits inside a text block."""
     wrapped_text: bool = False
     """A result's text was sent as a list of one block, and `value` has the bare string."""
@@ -56,7 +57,7 @@ class Part(Struct, gc=False):
 
     blocks: list[Block]
     keys: list[int]
-    marks: list[tuple[int, int]]
+    markers: list[tuple[int, int]]
     """For each marker, how many of these blocks it covers, and its lifetime."""
     masked_with: frozenset[str] = frozenset()
 
@@ -68,7 +69,7 @@ class Part(Struct, gc=False):
                 part.blocks.append(made)
                 part.keys.append(made.key)
             if made.ttl:
-                part.marks.append((len(part.keys), made.ttl))
+                part.markers.append((len(part.keys), made.ttl))
         return part
 
 
@@ -86,27 +87,29 @@ class PartCache(dict[bytes, Part]):
         try:
             blocks = self._read(loads(piece))
         except (ValueError, RecursionError):
-            blocks = [block("", "other", "", piece.decode(errors="replace"))]
+            blocks = [block("", "other", (), piece.decode(errors="replace"))]
         self.size += len(piece) + 256
         part = self[piece] = Part.of(blocks)
         part.masked_with = masked_with(piece)
         return part
 
 
-def block(role: str, kind: Kind, path: str, value: Json, *, ttl: int = 0, name: str = "", ident: str = "") -> Block:
+def block(
+    role: str, kind: Kind, path: JsonPath, value: Json, *, ttl: int = 0, name: str = "", ident: str = ""
+) -> Block:
     encoded = dumps((role, value))
     key = xxh3_64_intdigest(encoded)
     identity = xxh3_64_intdigest(dumps((kind, ident))) if ident else key
     return Block(key, identity, role, kind, path, value, _size(kind, value, encoded), ttl, name)
 
 
-def text_block(role: str, path: str, text: Json, *, text_path: str = "", ttl: int = 0) -> Block:
+def text_block(role: str, path: JsonPath, text: Json, *, text_path: JsonPath = (), ttl: int = 0) -> Block:
     made = block(role, "text", path, text, ttl=ttl)
     made.text_path = text_path
     return made
 
 
-def tool_block(path: str, tool: Json, name: str) -> Block:
+def tool_block(path: JsonPath, tool: Json, name: str) -> Block:
     return block("", "tool", path, canonical(tool), ttl=marker_ttl(tool), name=name, ident=name)
 
 
@@ -121,13 +124,18 @@ def canonical(node: Json, ignore: frozenset[str] = frozenset()) -> Json:
     return [canonical(item) for item in node] if type(node) is list else node
 
 
-def result_block(role: str, path: str, value: JsonObject, key: str, *, ttl: int, ident: str) -> Block:
+def result_block(role: str, path: JsonPath, value: JsonObject, key: str, *, ttl: int, ident: str) -> Block:
     """A tool's result. One text block under `key` equals the bare string."""
     content = value.get(key)
     wrapped = type(content) is list and len(content) == 1 and as_dict(content[0]).keys() == {"text", "type"}
     made = block(role, "result", path, value | {key: value[key][0]["text"]} if wrapped else value, ttl=ttl, ident=ident)
     made.wrapped_text = wrapped
     return made
+
+
+def is_ciphertext(field: str) -> bool:
+    """Whether a field of this name holds a signature, which differs whenever the provider makes it anew."""
+    return field.lower().endswith(("signature", "encrypted_content"))
 
 
 def marker_ttl(node: Json) -> int:

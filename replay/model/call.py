@@ -102,9 +102,10 @@ class Outcome(Struct, frozen=True, omit_defaults=True, gc=False):
     reported: Reported | None = None
 
 
-class Call(Struct, frozen=True, kw_only=True, gc=False):
+class Logged(Struct, frozen=True, kw_only=True, gc=False):
+    """An entry of a log: a `Call`, or a `CacheLookup`."""
+
     session: str
-    dialect: Dialect
     request: Body
     """An empty object if the log does not hold the request."""
     reply: Body | None
@@ -119,14 +120,18 @@ class Call(Struct, frozen=True, kw_only=True, gc=False):
     source: str = ""
     line: int | None = None
     visible: Visible = Visible.ALL
-    attempts: int = 1
-    missed_lookup: "Call | None" = None
-    """The look-up in the response cache that this call answers."""
 
     @property
     def headers(self) -> dict[str, str]:
         """Of the request and of the reply."""
         return self.envelope.headers | self.outcome.headers
+
+
+class Call(Logged, frozen=True, kw_only=True, gc=False):
+    """One request to a model, and its reply."""
+
+    dialect: Dialect
+    attempts: int = 1
 
     def read_reply(self, *, keyless: bool = False) -> Reply:
         """What the reply says, completed by what the log reported.

@@ -2,28 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from typing import ClassVar, Literal
+from typing import ClassVar
 from urllib.parse import unquote
 
 from msgspec import Struct
 
 from replay.model.blocks import ANTHROPIC_MARKER, Block, ItemReader, ttl_of
+from replay.model.body import Body
 from replay.model.jsontext import Json, JsonObject, as_dict, as_text
+from replay.model.rules import Rules
+from replay.model.settings import CacheOptions, Section, Setting
 from replay.model.usage import Usage
 
-Section = Literal["tools", "system", "messages"]
-
 NO_ARGUMENTS: JsonObject = {"type": "object", "properties": {}}
-
-
-class Setting(Struct, frozen=True):
-    """A request parameter, or with `header:` a header, that is part of the cache key."""
-
-    path: str
-    spoils: Section
-    """The first section that a change makes unreadable."""
-    documented: bool = True
-    default: Json = None
 
 
 class Reply(Struct, gc=False):
@@ -39,13 +30,22 @@ class Reply(Struct, gc=False):
     error: str = ""
     upstream: str = ""
     service_tier: str = ""
-    retention: str = ""
+    short_retention: bool | None = None
     miss_reason: str = ""
     """The provider's own diagnosis."""
     server_edit: str = ""
     dropped_thinking: bool = False
     keeps_thinking: bool | None = None
     self_hosted: bool = False
+
+
+class HeldHistory(Struct, frozen=True):
+    """A history that the server holds, and that a request names instead of sending it."""
+
+    path: str
+    id: str
+    grows: bool = False
+    """The id is a conversation's, and stands for its latest call. Otherwise it is one reply's."""
 
 
 class Dialect:
@@ -60,7 +60,15 @@ class Dialect:
     """Whose rules apply where only a URL, which the log lacks, would name the model."""
     usage_hint: ClassVar[str] = "Log each reply with its request."
     marker_name: ClassVar[str] = ANTHROPIC_MARKER
+    marker_advice: ClassVar[str] = "add {name} to"
+    request_marker: ClassVar[str] = ""
+    """How to write a marker on the request itself, in a format that has one."""
+    thinking_advice: ClassVar[str] = (
+        "use a model that keeps reasoning across turns, and add no text to a turn of tool results"
+    )
     takes_markers: ClassVar[bool] = False
+    reports_writes: ClassVar[bool] = False
+    """Its own provider always counts writes, so a reply with no such count comes from a server that imitates it."""
     text_type: ClassVar[str] = "text"
     """The `type` of a text block in a message."""
     signs_thinking: ClassVar[bool] = False
@@ -98,14 +106,20 @@ class Dialect:
     def model(self, request: JsonObject, url: str) -> str:
         return as_text(request.get("model")) or model_in_url(url)
 
-    def held_history(self, request: JsonObject) -> tuple[str, str] | None:
-        """The path and value of the field that names a history on the server."""
+    def held_history(self, request: JsonObject) -> HeldHistory | None:
         return None
 
     def automatic_marker(self, request: JsonObject) -> int:
         """The lifetime of a marker that the provider puts on the last block, or 0."""
         marker = request.get(self.marker_name) if self.takes_markers else None
         return ttl_of(marker) if type(marker) is dict else 0
+
+    def cache_options(self, request: Body) -> CacheOptions:
+        return CacheOptions()
+
+    def lifetimes(self, rules: Rules) -> tuple[str, ...]:
+        """Those that a request in this format can choose from, the default first."""
+        return () if rules.implicit_breakpoints else rules.lifetimes
 
     def unhashed_lead(self, first_system_block: Block) -> bool:
         """Whether the provider removes this block before it hashes the prompt."""

@@ -1,14 +1,14 @@
-"""Runs of parts, flattened once and shared by every prompt that repeats them."""
+"""The blocks of a list of messages, worked out once and shared by every prompt that repeats the list."""
 
 from itertools import accumulate, chain, compress, count
 from operator import attrgetter
 
 from replay.model.blocks import Block, Part
 
-_KEYS, _BLOCKS, _MARKS, _SIZE, _MASKED_WITH = map(attrgetter, ("keys", "blocks", "marks", "size", "masked_with"))
+_KEYS, _BLOCKS, _MARKERS, _SIZE, _MASKED_WITH = map(attrgetter, ("keys", "blocks", "markers", "size", "masked_with"))
 
 
-class Run:
+class FlatParts:
     """It only grows, so a prompt can use its first parts while later prompts add more."""
 
     __slots__ = ("blocks", "keys", "marked", "masked_with", "offsets", "parts", "starts")
@@ -27,7 +27,7 @@ class Run:
 
     def extend(self, parts: list[Part]) -> None:
         blocks = list(chain.from_iterable(map(_BLOCKS, parts)))
-        self.marked += compress(count(len(self.parts)), map(_MARKS, parts))
+        self.marked += compress(count(len(self.parts)), map(_MARKERS, parts))
         self.masked_with.update(*filter(None, map(_MASKED_WITH, parts)))
         self.parts += parts
         self.blocks += blocks
@@ -37,7 +37,7 @@ class Run:
 
 
 class RunningTotal:
-    """Several runs' running totals, read as one list without adding them up."""
+    """Several lists' running totals, read as one list without adding them up."""
 
     __slots__ = ("_length", "_stretches", "_total")
 

@@ -10,10 +10,12 @@ from msgspec import Struct
 
 from replay.model.blocks import Block, ItemReader, Part, PartCache
 from replay.model.body import Body, Items
-from replay.model.dialect import Dialect, Section
-from replay.model.flat_parts import Run, RunningTotal
+from replay.model.dialect import Dialect
+from replay.model.flat_parts import FlatParts, RunningTotal
 from replay.model.jsontext import dig
+from replay.model.location import JsonPath, Position, dotted
 from replay.model.placeholders import keyless
+from replay.model.settings import Section
 
 _MAX_CACHED_BYTES = 48 * 2**20
 _HASHED_BLOCKS = 32
@@ -54,7 +56,7 @@ class Prompt:
         self.offsets = RunningTotal()
         """The size of the first n blocks, for each n."""
         self.part_starts = RunningTotal()
-        self._runs: list[tuple[Run, int]] = []
+        self._runs: list[tuple[FlatParts, int]] = []
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -69,7 +71,7 @@ class Prompt:
         for run, length in self._runs:
             for index in (first + part for part in run.marked if part < length):
                 if index < self.history_part or not self.span_of(index).held:
-                    found += [Marker(self.part_starts[index] + end, ttl) for end, ttl in self.parts[index].marks]
+                    found += [Marker(self.part_starts[index] + end, ttl) for end, ttl in self.parts[index].markers]
             first += length
         if ttl := self.dialect.automatic_marker(self.body.outline()):
             end = len(self.blocks)
@@ -141,18 +143,22 @@ class Prompt:
     def part_of(self, index: int) -> int:
         return bisect_right(self.part_starts, index) - 1
 
-    def path(self, index: int, inside: str | None = None) -> str:
+    def path(self, index: int, inside: JsonPath | None = None) -> JsonPath:
         """The place of a block in the request as it was sent, or of something `inside` it."""
         part = self.part_of(index)
         span, block = self.span_of(part), self.blocks[index]
         if span.held:
-            return span.path
-        if block.wrapped_text and inside in (".content", ".output"):
-            inside += "[0].text"
+            return dotted(span.path)
+        if block.wrapped_text and inside in (("content",), ("output",)):
+            inside += (0, "text")
         rest = block.path if inside is None else block.path + block.text_path + inside
-        return f"{span.path}[{part - span.first_part}]{rest}" if span.indexed else span.path + rest
+        return dotted(span.path) + ((part - span.first_part, *rest) if span.indexed else rest)
 
-    def add(self, runs: list[tuple[Run, int]], path: str, *, indexed: bool, held: bool = False) -> None:
+    def position(self, block: int, characters: int = 0) -> Position:
+        block = min(block, len(self.keys))
+        return Position(block, min((self.offsets[block] + characters) / (self.offsets[-1] or 1), 1.0))
+
+    def add(self, runs: list[tuple[FlatParts, int]], path: str, *, indexed: bool, held: bool = False) -> None:
         """Append the first so many parts of each run."""
         self.spans.append(PartSource(len(self.parts), path, indexed, held))
         for run, length in runs:
@@ -173,7 +179,7 @@ class PromptBuilder:
 
     def __init__(self) -> None:
         self._caches: dict[ItemReader, PartCache] = {}
-        self._runs: OrderedDict[tuple[ItemReader, int], tuple[list[bytes], Run]] = OrderedDict()
+        self._runs: OrderedDict[tuple[ItemReader, int], tuple[list[bytes], FlatParts]] = OrderedDict()
         """By the identity of a list of pieces, which is kept so that no other list takes its id."""
 
     def build(self, dialect: Dialect, body: Body, earlier: tuple[Prompt, list[Block]] | None = None) -> Prompt:
@@ -182,7 +188,7 @@ class PromptBuilder:
         root, held = dialect.root(fields), dialect.held_history(fields)
         prompt.partial = held is not None and (earlier is None or earlier[0].partial)
         if held and earlier and dialect.inherits_head:
-            prompt.add(_whole(earlier[0].parts[: earlier[0].history_part]), held[0], indexed=False, held=True)
+            prompt.add(_whole(earlier[0].parts[: earlier[0].history_part]), held.path, indexed=False, held=True)
             prompt.tools_end = earlier[0].tools_end
         for path, section, read in dialect.layout:
             if section == "messages":
@@ -190,7 +196,7 @@ class PromptBuilder:
                 if held and earlier:
                     before, reply = earlier
                     history = _whole([*before.parts[before.held_part :], Part.of(reply)])
-                    prompt.add(history, held[0], indexed=False, held=True)
+                    prompt.add(history, held.path, indexed=False, held=True)
                 prompt.held_part = prompt.history_part
             outlined = dig(fields, root + path)
             if outlined is None and root + path not in body.holes:
@@ -212,10 +218,10 @@ class PromptBuilder:
         _take_leading_instructions(prompt)
         return prompt
 
-    def _run(self, read: ItemReader, pieces: list[bytes], length: int) -> tuple[Run, int]:
+    def _run(self, read: ItemReader, pieces: list[bytes], length: int) -> tuple[FlatParts, int]:
         key = (read, id(pieces))
         if (known := self._runs.get(key)) is None:
-            known = self._runs[key] = (pieces, Run(self._parts(read, pieces[:length])))
+            known = self._runs[key] = (pieces, FlatParts(self._parts(read, pieces[:length])))
             if len(self._runs) > self.runs_kept:
                 self._runs.popitem(last=False)
         else:
@@ -238,8 +244,8 @@ class KeylessBuilder(PromptBuilder):
         return super()._parts(read, list(map(keyless, pieces)))
 
 
-def _whole(parts: list[Part]) -> list[tuple[Run, int]]:
-    return [(Run(parts), len(parts))]
+def _whole(parts: list[Part]) -> list[tuple[FlatParts, int]]:
+    return [(FlatParts(parts), len(parts))]
 
 
 def _take_leading_instructions(prompt: Prompt) -> None:

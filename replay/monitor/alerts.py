@@ -7,9 +7,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from replay.analysis.causes.lookups import WARNING_CODES
+from replay.causes.below_minimum import BELOW_MINIMUM
+from replay.causes.breakpoint_misplaced import BREAKPOINT_MISPLACED
+from replay.causes.catalog import kind_of
 from replay.diagnosis.findings import findings_of
-from replay.diagnosis.results import EDIT_CODES, CallReport, Finding
+from replay.diagnosis.results import CallReport, Finding
 from replay.wording import counted
 
 Kind = Literal["changed-request", "never-cached", "low-reuse", "write-heavy", "cost-growth", "response-cache"]
@@ -17,12 +19,11 @@ Level = Literal["critical", "warning"]
 
 MANY_SESSIONS = 5
 """From here on, somebody is bound to have paused, and rates are judged over all of an agent's sessions."""
-_POOLED_MISSES = 3
-_LIVE_CALLS = 20
-_RUN = 3
-_UNCACHED_SLOPE = 0.8
-# A compaction is a change too, but one that every long conversation needs.
-_REQUEST_CODES = EDIT_CODES - {"compaction"} | {"breakpoint-misplaced", "lookback", "too-many-breakpoints"}
+_POOLED_MISSES = 3  # Among many sessions, one or two misses are a pause or an eviction.
+_LIVE_CALLS = 20  # A service that has just started has no rate to speak of.
+_RUN = 3  # Turns in a row. Two may be one compaction and the turn after it.
+_UNCACHED_SLOPE = 0.8  # The share of a history's growth that is paid in full when the cache does not work.
+_TOO_SHORT, _UNMARKED = BELOW_MINIMUM.code, BREAKPOINT_MISPLACED.code
 
 
 class Policy(Struct, frozen=True):
@@ -32,7 +33,7 @@ class Policy(Struct, frozen=True):
     critical_below: float = 0.5
 
 
-class Alert(Struct):
+class Alert(Struct, frozen=True):
     kind: Kind
     level: Level
     agent: str
@@ -68,13 +69,13 @@ class _Scope:
         self._by_id = by_id
         self._policy = policy
         self._pooled = pooled
-        owed = [call for call in calls if call.expected_tokens]
-        self._enough = len(owed) >= least_calls
+        expecting = [call for call in calls if call.expected_tokens]
+        self._enough = len(expecting) >= least_calls
         self._excused = set(policy.accept)
         # Conversations start out too short to cache. That is a fault only if none is ever long enough.
         if not self._enough or any(call.verdict in ("hit", "miss") or call.written_tokens for call in calls):
-            self._excused.add("below-minimum")
-        self._owed = [call for call in owed if not call.lost_tokens or self._lost(call)]
+            self._excused.add(_TOO_SHORT)
+        self._expecting = [call for call in expecting if not call.lost_tokens or self._lost(call)]
         self._findings = self._findings_in(calls)
 
     def of_findings(self) -> Iterator[Alert]:
@@ -92,31 +93,32 @@ class _Scope:
     def _of_finding(self, finding: Finding) -> Iterator[Alert]:
         calls = [self._by_id[name] for name in finding.calls]
         hit = [call for call in calls if finding.cause_in(call).role == finding.role]
-        if finding.role == "counted" and _is_in_the_request(finding):
+        check, sure = kind_of(finding.code).check, finding.evidence != "suspected"
+        is_in_request = check == "changed-request" or (check == "changed-field" and finding.path and sure)
+        if finding.role == "counted" and is_in_request:
             if finding.lost_tokens or any(call.verdict == "error" for call in hit):
-                sure = finding.evidence != "suspected"
                 told = "because the request changed" if sure else "and a change in the request is suspected"
                 summary = f"{counted(len(hit), 'call')} missed the cache{'' if sure else ','} {told}"
                 yield self._alert("changed-request", "critical" if sure else "warning", summary, finding)
-        elif finding.code in ("no-breakpoint", "below-minimum") and finding.lost_tokens:
+        elif check == "never-cached" and finding.lost_tokens:
             summary = f"{counted(len(hit), 'call')} repeated a prefix that is never cached"
             yield self._alert("never-cached", "critical", summary, finding)
-        elif finding.code in WARNING_CODES:
-            level: Level = "critical" if finding.code == "response-cache-tenant" else "warning"
+        elif check in ("unsafe", "leak"):
+            level: Level = "critical" if check == "leak" else "warning"
             yield self._alert(
                 "response-cache", level, f"the response cache is unsafe for {counted(len(hit), 'call')}", finding
             )
-        elif finding.code == "breakpoint-misplaced" and finding.role == "advice" and len(hit) > 1 and self._enough:
-            owed, unmarked = self._owed_tokens(), sum(map(self._unmarked, hit))
-            if unmarked and owed / (owed + unmarked) < self._policy.warn_below:
+        elif finding.code == _UNMARKED and finding.role == "advice" and len(hit) > 1 and self._enough:
+            expected, unmarked = self._expected_tokens(), sum(map(self._unmarked, hit))
+            if unmarked and expected / (expected + unmarked) < self._policy.warn_below:
                 summary = f"{counted(len(hit), 'call')} repeated {unmarked:,} tokens that are never cached"
                 yield self._alert("never-cached", "warning", summary, finding)
 
     def _low_reuse(self) -> Iterator[Alert]:
-        losses = [lost for call in self._owed if (lost := self._lost(call))]
+        losses = [lost for call in self._expecting if (lost := self._lost(call))]
         if len(losses) < (_POOLED_MISSES if self._pooled else 1) or not self._findings:
             return
-        rate, policy = max(1 - sum(losses) / self._owed_tokens(), 0), self._policy
+        rate, policy = max(1 - sum(losses) / self._expected_tokens(), 0), self._policy
         levels: tuple[tuple[Level, float], ...] = (("critical", policy.critical_below), ("warning", policy.warn_below))
         for level, limit in levels:
             if rate < limit:
@@ -152,7 +154,7 @@ class _Scope:
 
     def _of_runs(self, kind: Kind, runs: list[list[CallReport]]) -> Iterator[Alert]:
         calls = [call for run in runs for call in run]
-        rare = len(calls) <= len(self._owed) * (1 - self._policy.warn_below)
+        rare = len(calls) <= len(self._expecting) * (1 - self._policy.warn_below)
         if (self._pooled and rare) or not (findings := self._findings_in(calls)):
             return
         run = max(runs, key=len)
@@ -168,27 +170,29 @@ class _Scope:
     def _alert(self, kind: Kind, level: Level, summary: str, finding: Finding, rate: float | None = None) -> Alert:
         first = self._calls[0]
         several = self._pooled or any(call.session != first.session for call in self._calls)
-        return Alert(kind, level, first.agent, None if several else first.session, summary, finding, rate)
+        return Alert(
+            kind=kind,
+            level=level,
+            agent=first.agent,
+            session=None if several else first.session,
+            summary=summary,
+            finding=finding,
+            reuse_rate=rate,
+        )
 
     def _findings_in(self, calls: Sequence[CallReport]) -> list[Finding]:
         return [finding for finding in findings_of(calls, self._by_id) if finding.code not in self._excused]
 
-    def _owed_tokens(self) -> int:
-        return sum(call.expected_tokens or 0 for call in self._owed)
+    def _expected_tokens(self) -> int:
+        return sum(call.expected_tokens or 0 for call in self._expecting)
 
     def _lost(self, call: CallReport) -> int:
         cause = call.main_cause if call.lost_tokens else None
         return 0 if cause is None or cause.code in self._excused else call.lost_tokens or 0
 
     def _unmarked(self, call: CallReport) -> int:
-        avoidable = (cause.avoidable_tokens for cause in call.causes if cause.code == "breakpoint-misplaced")
-        return 0 if "breakpoint-misplaced" in self._excused else sum(avoidable)
-
-
-def _is_in_the_request(finding: Finding) -> bool:
-    return finding.code in _REQUEST_CODES or (
-        finding.code == "cache-identity" and bool(finding.path) and finding.evidence != "suspected"
-    )
+        avoidable = (cause.avoidable_tokens for cause in call.causes if cause.code == _UNMARKED)
+        return 0 if _UNMARKED in self._excused else sum(avoidable)
 
 
 def _unread(call: CallReport) -> int:

@@ -12,8 +12,11 @@ from replay.model.blocks import (
     text_block,
     tool_block,
 )
-from replay.model.dialect import NO_ARGUMENTS, Dialect, Reply, Setting, append_text, error_text
+from replay.model.body import Body
+from replay.model.dialect import NO_ARGUMENTS, Dialect, HeldHistory, Reply, append_text, error_text
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, parse_or_none
+from replay.model.location import JsonPath
+from replay.model.settings import CacheOptions, Setting
 from replay.model.usage import anthropic_usage, openai_usage
 
 BILLING_HEADER = "x-anthropic-billing-header:"
@@ -38,28 +41,28 @@ _TEXT_DELTAS = {
 def read_tool(tool: Json) -> list[Block]:
     fields = as_dict(tool)
     return (
-        [] if fields.get("defer_loading") else [tool_block("", tool, as_text(fields.get("name") or fields.get("type")))]
+        [] if fields.get("defer_loading") else [tool_block((), tool, as_text(fields.get("name") or fields.get("type")))]
     )
 
 
 def read_system(entry: Json) -> list[Block]:
-    return [_content_block("system", "", entry)]
+    return [_content_block("system", (), entry)]
 
 
 def read_message(message: Json) -> list[Block]:
     fields = as_dict(message)
     role, content = as_text(fields.get("role")), fields.get("content")
     if type(content) is list:
-        return [_content_block(role, f".content[{index}]", item) for index, item in enumerate(content)]
-    return [text_block(role, ".content", content)]
+        return [_content_block(role, ("content", index), item) for index, item in enumerate(content)]
+    return [text_block(role, ("content",), content)]
 
 
-def _content_block(role: str, path: str, item: Json) -> Block:
+def _content_block(role: str, path: JsonPath, item: Json) -> Block:
     if type(item) is not dict:
         return text_block(role, path, item)
     type_name = as_text(item.get("type"))
     if type_name == "text":
-        return text_block(role, path, item.get("text"), text_path=".text", ttl=marker_ttl(item))
+        return text_block(role, path, item.get("text"), text_path=("text",), ttl=marker_ttl(item))
     value = canonical(item, _UNRENDERED)
     ident = as_text(item.get("id") or item.get("tool_use_id"))
     if type_name == "tool_result":
@@ -68,6 +71,24 @@ def _content_block(role: str, path: str, item: Json) -> Block:
         return result_block(role, path, value, "content", ttl=marker_ttl(item), ident=ident)
     name = as_text(item.get("name")) or type_name
     return block(role, _KINDS.get(type_name, "other"), path, value, ttl=marker_ttl(item), name=name, ident=ident)
+
+
+def asks_to_keep_thinking(request: Body) -> bool:
+    edits = map(as_dict, as_list(request.get("context_management.edits")))
+    return any(as_text(edit.get("type")).startswith("clear_thinking") and "keep" in edit for edit in edits)
+
+
+def is_image(made: Block) -> bool:
+    """Also a screenshot inside a tool's result, as this format or Converse nests it."""
+    if made.kind == "result":
+        content = as_list(dig(made.value, "content") or dig(made.value, "toolResult.content"))
+        return any(dig(item, "type") == "image" or dig(item, "image") for item in content)
+    return made.kind == "media" and "image" in made.name
+
+
+def has_citations(made: Block) -> bool:
+    paths = ("citations.enabled", "document.citations.enabled")
+    return made.kind == "media" and any(dig(made.value, path) for path in paths)
 
 
 class Anthropic(Dialect):
@@ -81,20 +102,21 @@ class Anthropic(Dialect):
         Setting("output_format", "system"),
         Setting("tool_choice", "messages", default={"type": "auto"}),
         Setting("thinking.type", "messages", default="disabled"),
-        Setting("thinking.budget_tokens", "messages"),
-        Setting("output_config.effort", "messages"),
+        Setting("thinking.budget_tokens", "messages", switch="thinking.type"),
+        Setting("output_config.effort", "messages", models_default=lambda rules: rules.default_effort),
         Setting("output_config.task_budget", "messages"),
         Setting("mcp_servers", "tools", documented=False),
         Setting("context_management", "tools", documented=False),
-        Setting("header:anthropic-beta", "tools", documented=False),
-        Setting("anthropic_beta", "tools", documented=False),
-        Setting("header:anthropic-version", "tools", documented=False),
-        Setting("thinking.display", "messages", documented=False),
+        Setting("anthropic-beta", "tools", documented=False, is_header=True),
+        Setting("anthropic_beta", "tools", documented=False, is_unordered=True),
+        Setting("anthropic-version", "tools", documented=False, is_header=True),
+        Setting("thinking.display", "messages", documented=False, switch="thinking.type"),
         Setting("inference_geo", "tools", documented=False),
         Setting("service_tier", "tools", documented=False, default="auto"),
     )
     usual_model = "claude"
-    takes_markers = signs_thinking = lists_system = inherits_head = True
+    request_marker = 'cache_control={"type": "ephemeral"}'
+    takes_markers = reports_writes = signs_thinking = lists_system = inherits_head = True
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
         return "messages" in request and (
@@ -103,9 +125,12 @@ class Anthropic(Dialect):
             or not request.keys().isdisjoint(("system", "anthropic_version", "cache_control", "thread"))
         )
 
-    def held_history(self, request: JsonObject) -> tuple[str, str] | None:
+    def held_history(self, request: JsonObject) -> HeldHistory | None:
         previous = as_text(dig(request, "thread.previous_message_id"))
-        return ("thread.previous_message_id", previous) if previous else None
+        return HeldHistory("thread.previous_message_id", previous) if previous else None
+
+    def cache_options(self, request: Body) -> CacheOptions:
+        return CacheOptions(keeps_thinking=asks_to_keep_thinking(request))
 
     def unhashed_lead(self, first_system_block: Block) -> bool:
         return bool(first_system_block.text_path) and as_text(first_system_block.value).startswith(BILLING_HEADER)

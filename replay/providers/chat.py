@@ -2,10 +2,23 @@
 
 from collections.abc import Iterator
 
-from replay.model.blocks import Block, block, canonical, marker_ttl, result_block, text_block, tool_block, ttl_of
-from replay.model.dialect import NO_ARGUMENTS, Dialect, Reply, Setting, append_text, error_text
+from replay.model.blocks import (
+    TTL_SECONDS,
+    Block,
+    block,
+    canonical,
+    marker_ttl,
+    result_block,
+    text_block,
+    tool_block,
+    ttl_of,
+)
+from replay.model.body import Body
+from replay.model.dialect import NO_ARGUMENTS, Dialect, Reply, append_text, error_text
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
+from replay.model.settings import CacheOptions, Setting
 from replay.model.usage import openai_usage
+from replay.providers.anthropic import asks_to_keep_thinking
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
@@ -25,19 +38,19 @@ SHARED_SETTINGS = (
 def read_tool(tool: Json) -> list[Block]:
     fields = as_dict(tool)
     name = dig(fields, "function.name") or dig(fields, "custom.name") or fields.get("name") or fields.get("type")
-    return [] if fields.get("defer_loading") else [tool_block("", tool, as_text(name))]
+    return [] if fields.get("defer_loading") else [tool_block((), tool, as_text(name))]
 
 
 def read_content(role: str, content: Json) -> list[Block]:
     """A message's content, in either of OpenAI's formats."""
     if type(content) is not list:
-        return [text_block(role, ".content", content)] if content else []
+        return [text_block(role, ("content",), content)] if content else []
     blocks = []
     for index, part in enumerate(content):
-        fields, path = as_dict(part), f".content[{index}]"
+        fields, path = as_dict(part), ("content", index)
         type_name = as_text(fields.get("type"))
         if type_name in _TEXT_TYPES:
-            blocks.append(text_block(role, path, fields.get("text"), text_path=".text", ttl=marker_ttl(part)))
+            blocks.append(text_block(role, path, fields.get("text"), text_path=("text",), ttl=marker_ttl(part)))
         else:
             media = any(word in type_name for word in ("image", "file", "audio"))
             value = canonical(part)
@@ -50,18 +63,36 @@ def read_message(message: Json) -> list[Block]:
     role = as_text(fields.get("role"))
     if role == "tool":
         value, ident = canonical(fields, _ENVELOPE), as_text(fields.get("tool_call_id"))
-        return [result_block(role, "", value, "content", ttl=marker_ttl(fields), ident=ident)]
-    blocks = [block(role, "thinking", f".{key}", canonical(fields[key])) for key in _REASONING_KEYS if fields.get(key)]
+        return [result_block(role, (), value, "content", ttl=marker_ttl(fields), ident=ident)]
+    blocks = [block(role, "thinking", (key,), canonical(fields[key])) for key in _REASONING_KEYS if fields.get(key)]
     if fields.get("name"):
-        blocks.append(block(role, "other", ".name", fields["name"], name="name"))
+        blocks.append(block(role, "other", ("name",), fields["name"], name="name"))
     blocks += read_content(role, fields.get("content"))
     for index, call in enumerate(as_list(fields.get("tool_calls"))):
         name, ident = as_text(dig(call, "function.name")), as_text(dig(call, "id"))
         value = canonical(call, _UNRENDERED)
-        blocks.append(block(role, "call", f".tool_calls[{index}]", value, ttl=marker_ttl(call), name=name, ident=ident))
+        blocks.append(block(role, "call", ("tool_calls", index), value, ttl=marker_ttl(call), name=name, ident=ident))
     if blocks and type(marker := fields.get("cache_control")) is dict:
         blocks[-1].ttl = ttl_of(marker)
     return blocks
+
+
+def is_short(retention: Json) -> bool:
+    return retention in ("in_memory", "in-memory")
+
+
+def openai_options(request: Body) -> CacheOptions:
+    fields = request.outline()
+    options = as_dict(fields.get("prompt_cache_options"))
+    return CacheOptions(
+        lifetime_s=TTL_SECONDS.get(as_text(options.get("ttl"))),
+        explicit_only=options.get("mode") == "explicit",
+        short_retention=is_short(fields.get("prompt_cache_retention")),
+        names_stored_prompt=bool(request.get("prompt")),
+        has_routing_key=bool(request.get("prompt_cache_key")),
+        truncates=fields.get("truncation") == "auto",
+        keeps_thinking="context_management" in fields and asks_to_keep_thinking(request),  # Gateways pass it on.
+    )
 
 
 class Chat(Dialect):
@@ -89,6 +120,9 @@ class Chat(Dialect):
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
         return "messages" in request and "choices" in reply
+
+    def cache_options(self, request: Body) -> CacheOptions:
+        return openai_options(request)
 
     def read_reply(self, reply: JsonObject) -> Reply:
         choice = as_dict(next(iter(as_list(reply.get("choices"))), None))

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from replay.model.blocks import CONVERSE_MARKER, Block, Kind, block, canonical, text_block, tool_block, ttl_of
-from replay.model.dialect import NO_ARGUMENTS, Dialect, Reply, Setting, append_text, error_text
+from replay.model.dialect import NO_ARGUMENTS, Dialect, Reply, append_text, error_text
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, parse_or_none
+from replay.model.location import JsonPath
+from replay.model.settings import Setting
 from replay.model.usage import converse_usage
 
 _KINDS: dict[str, Kind] = {
@@ -20,31 +22,31 @@ _UNRENDERED = frozenset({"type"})
 
 def read_tool(entry: Json) -> list[Block]:
     name = as_text(dig(entry, "toolSpec.name") or dig(entry, "systemTool.name"))
-    return [_cache_point(entry) or tool_block("", entry, name)]
+    return [_cache_point(entry) or tool_block((), entry, name)]
 
 
 def read_system(entry: Json) -> list[Block]:
-    return [_content_block("system", "", entry)]
+    return [_content_block("system", (), entry)]
 
 
 def read_message(message: Json) -> list[Block]:
     role = as_text(dig(message, "role"))
     content = enumerate(as_list(dig(message, "content")))
-    return [_content_block(role, f".content[{index}]", item) for index, item in content]
+    return [_content_block(role, ("content", index), item) for index, item in content]
 
 
 def _cache_point(entry: Json) -> Block | None:
     """A marker is a list element of its own here. With no value, it only marks the block before it."""
     point = dig(entry, CONVERSE_MARKER)
-    return Block(0, 0, "", "other", "", None, 0, ttl_of(point)) if type(point) is dict else None
+    return Block(0, 0, "", "other", (), None, 0, ttl_of(point)) if type(point) is dict else None
 
 
-def _content_block(role: str, path: str, item: Json) -> Block:
+def _content_block(role: str, path: JsonPath, item: Json) -> Block:
     if point := _cache_point(item):
         return point
     fields = as_dict(item)
     if "text" in fields:
-        return text_block(role, path, fields["text"], text_path=".text")
+        return text_block(role, path, fields["text"], text_path=("text",))
     key = next(iter(fields), "")
     inner = as_dict(fields.get(key))
     name, ident = as_text(inner.get("name")) or key, as_text(inner.get("toolUseId"))
@@ -66,12 +68,13 @@ class Converse(Dialect):
         Setting("additionalModelRequestFields.thinking", "messages"),
         Setting("additionalModelRequestFields.output_config", "messages"),
         Setting("additionalModelRequestFields.reasoningConfig", "messages", documented=False),
-        Setting("additionalModelRequestFields.anthropic_beta", "tools", documented=False),
+        Setting("additionalModelRequestFields.anthropic_beta", "tools", documented=False, is_unordered=True),
         Setting("guardrailConfig", "tools", documented=False),
     )
     usage_hint = "Read each stream to its metadata event, which holds the usage."
     usual_model = "claude"
     marker_name = CONVERSE_MARKER
+    marker_advice = "add a {name} after"
     takes_markers = signs_thinking = lists_system = True
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:

@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 
 from replay.model.blocks import Block, Kind, block, canonical, text_block, tool_block
-from replay.model.dialect import Dialect, Reply, Section, Setting, append_text, error_text
+from replay.model.body import Body
+from replay.model.dialect import Dialect, Reply, append_text, error_text
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
+from replay.model.location import JsonPath
+from replay.model.settings import CacheOptions, Section, Setting
 from replay.model.usage import gemini_usage
 
 _KINDS: dict[str, Kind] = {
@@ -35,9 +38,9 @@ def read_tools(entry: Json) -> list[Block]:
     for key, value in as_dict(entry).items():
         if key in DECLARATIONS:
             tools = enumerate(as_list(value))
-            blocks += [tool_block(f".{key}[{index}]", tool, as_text(dig(tool, "name"))) for index, tool in tools]
+            blocks += [tool_block((key, index), tool, as_text(dig(tool, "name"))) for index, tool in tools]
         elif value is not None:
-            blocks.append(tool_block(f".{key}", value, key))
+            blocks.append(tool_block((key,), value, key))
     return blocks
 
 
@@ -51,22 +54,22 @@ def read_content(content: Json) -> list[Block]:
 
 def _read_parts(role: str, content: Json) -> list[Block]:
     if type(content) is not dict:
-        return [text_block(role, "", content)]
+        return [text_block(role, (), content)]
     parts = content.get("parts")
     if type(parts) is not list:
-        return _read_part(role, ".parts", as_dict(parts))
-    return [made for index, part in enumerate(parts) for made in _read_part(role, f".parts[{index}]", as_dict(part))]
+        return _read_part(role, ("parts",), as_dict(parts))
+    return [made for index, part in enumerate(parts) for made in _read_part(role, ("parts", index), as_dict(part))]
 
 
-def _read_part(role: str, path: str, part: JsonObject) -> list[Block]:
+def _read_part(role: str, path: JsonPath, part: JsonObject) -> list[Block]:
     # A signature is the model's reasoning, and clients drop it apart from the call that carries it.
     blocks = [
-        block(role, "thinking", f"{path}.{key}", plain_signature(as_text(part[key])), name=key)
+        block(role, "thinking", (*path, key), plain_signature(as_text(part[key])), name=key)
         for key in SIGNATURES
         if part.get(key)
     ]
     if part.get("text") is not None and not part.get("thought"):
-        return [*blocks, text_block(role, path, part["text"], text_path=".text")] if part["text"] else blocks
+        return [*blocks, text_block(role, path, part["text"], text_path=("text",))] if part["text"] else blocks
     value = canonical(part, frozenset(SIGNATURES if part.get("thought") else (*SIGNATURES, "thought")))
     key = next((key for key in value if key in _KINDS), "")
     kind = _KINDS.get(key, "thinking" if part.get("thought") else "other")
@@ -102,6 +105,9 @@ class Gemini(Dialect):
 
     def root(self, request: JsonObject) -> str:
         return "request." if "request" in request else ""
+
+    def cache_options(self, request: Body) -> CacheOptions:
+        return CacheOptions(names_stored_cache="cachedContent" in request.outline())
 
     def read_reply(self, reply: JsonObject) -> Reply:
         reply = as_dict(reply.get("response")) or reply

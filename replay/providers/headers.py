@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from replay.model.headers import REQUEST_ID_HEADERS
+
 CREDENTIAL_HEADERS = ("x-api-key", "api-key", "x-goog-api-key", "authorization")
-REQUEST_ID_HEADERS = ("request-id", "x-request-id", "x-amzn-requestid")
 
 _MIN_KNOWN_SECRET = 12  # Dummy keys such as "test" would mask ordinary words.
 _KEPT = frozenset(

@@ -3,28 +3,29 @@
 from collections.abc import Iterator
 
 from replay.model.blocks import Block, Kind, block, canonical, text_block
-from replay.model.dialect import Dialect, Reply, Section, Setting, append_text, error_text
+from replay.model.dialect import Dialect, HeldHistory, Reply, append_text, error_text
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, parse_or_none
+from replay.model.settings import Section, Setting
 from replay.model.usage import gemini_usage
 from replay.providers.chat import read_content, read_tool
 from replay.providers.gemini import google_key_header
 
 
 def read_system(text: Json) -> list[Block]:
-    return [text_block("system", "", text)]
+    return [text_block("system", (), text)]
 
 
 def read_step(step: Json) -> list[Block]:
     if type(step) is not dict:
-        return [text_block("user", "", step)]
+        return [text_block("user", (), step)]
     type_name = as_text(step.get("type"))
     if type_name == "text":
-        return [text_block("user", "", step.get("text"), text_path=".text")]
+        return [text_block("user", (), step.get("text"), text_path=("text",))]
     if type_name in ("user_input", "model_output"):
         return read_content("user" if type_name == "user_input" else "assistant", step.get("content"))
     role, kind = _role_and_kind(type_name)
     ident, name = as_text(step.get("call_id") or step.get("id")), as_text(step.get("name")) or type_name
-    return [block(role, kind, "", canonical(step), name=name, ident=ident)]
+    return [block(role, kind, (), canonical(step), name=name, ident=ident)]
 
 
 def _role_and_kind(type_name: str) -> tuple[str, Kind]:
@@ -54,9 +55,9 @@ class Interactions(Dialect):
         telling = ("system_instruction", "previous_interaction_id", "generation_config")
         return "input" in request and ("steps" in reply or not request.keys().isdisjoint(telling))
 
-    def held_history(self, request: JsonObject) -> tuple[str, str] | None:
+    def held_history(self, request: JsonObject) -> HeldHistory | None:
         previous = as_text(request.get("previous_interaction_id"))
-        return ("previous_interaction_id", previous) if previous else None
+        return HeldHistory("previous_interaction_id", previous) if previous else None
 
     def read_reply(self, reply: JsonObject) -> Reply:
         return Reply(

@@ -11,12 +11,11 @@ from replay.providers.chat import Chat
 from replay.providers.converse import Converse
 from replay.providers.gemini import Gemini
 from replay.providers.interactions import Interactions
-from replay.providers.response_cache import ResponseCache
 from replay.providers.responses import Responses
 
 CHAT, ANTHROPIC = Chat(), Anthropic()
 # For calls with no URL, the most telling shapes come first.
-DIALECTS: tuple[Dialect, ...] = (Gemini(), Converse(), CHAT, ANTHROPIC, Interactions(), Responses(), ResponseCache())
+DIALECTS: tuple[Dialect, ...] = (Gemini(), Converse(), CHAT, ANTHROPIC, Interactions(), Responses())
 
 # What tells a call to a model from other traffic at the same path.
 TELLING_URLS = ("/model/", "/models/", "/deployments/", "enerateContent", "/chat/completions")

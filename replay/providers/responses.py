@@ -13,10 +13,20 @@ from replay.model.blocks import (
     text_block,
     tool_block,
 )
-from replay.model.dialect import Dialect, Reply, Setting, error_text
+from replay.model.body import Body
+from replay.model.dialect import Dialect, HeldHistory, Reply, error_text
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
+from replay.model.rules import Rules
+from replay.model.settings import CacheOptions, Setting
 from replay.model.usage import openai_usage
-from replay.providers.chat import LEAST_REASONED_OUTPUT, SHARED_SETTINGS, read_content, read_tool
+from replay.providers.chat import (
+    LEAST_REASONED_OUTPUT,
+    SHARED_SETTINGS,
+    is_short,
+    openai_options,
+    read_content,
+    read_tool,
+)
 
 _UNRENDERED = frozenset({"id", "status", "metadata", "internal_chat_message_metadata_passthrough"})
 _HOSTED_CALLS = frozenset(
@@ -25,16 +35,16 @@ _HOSTED_CALLS = frozenset(
 
 
 def read_instructions(text: Json) -> list[Block]:
-    return [text_block("developer", "", text)] if text else []
+    return [text_block("developer", (), text)] if text else []
 
 
 def read_item(item: Json) -> list[Block]:
     if type(item) is not dict:
-        return [text_block("user", "", item)]
+        return [text_block("user", (), item)]
     type_name = as_text(item.get("type"))
     if type_name == "additional_tools":
         tools = enumerate(as_list(item.get("tools")))
-        return [tool_block(f".tools[{index}]", tool, as_text(dig(tool, "name"))) for index, tool in tools]
+        return [tool_block(("tools", index), tool, as_text(dig(tool, "name"))) for index, tool in tools]
     if type_name == "message" or (not type_name and "role" in item):
         return read_content(as_text(item.get("role")), item.get("content"))
     role, kind = _role_and_kind(type_name)
@@ -45,8 +55,8 @@ def read_item(item: Json) -> list[Block]:
         del value["content"]
     ident, name = as_text(item.get("call_id") or item.get("id")), as_text(item.get("name")) or type_name
     if kind == "result":
-        return [result_block(role, "", value, "output", ttl=marker_ttl(item), ident=ident)]
-    return [block(role, kind, "", value, ttl=marker_ttl(item), name=name, ident=ident)]
+        return [result_block(role, (), value, "output", ttl=marker_ttl(item), ident=ident)]
+    return [block(role, kind, (), value, ttl=marker_ttl(item), name=name, ident=ident)]
 
 
 def _role_and_kind(type_name: str) -> tuple[str, Kind]:
@@ -82,21 +92,28 @@ class Responses(Dialect):
     )
     usage_hint = "Read each stream to its last event, which holds the usage."
     marker_name = OPENAI_MARKER
+    thinking_advice = 'set reasoning.context to "all_turns"'
     takes_markers = True
     text_type = "input_text"
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
         return "model" in request and not request.keys().isdisjoint(("input", "previous_response_id"))
 
-    def held_history(self, request: JsonObject) -> tuple[str, str] | None:
+    def held_history(self, request: JsonObject) -> HeldHistory | None:
         if previous := as_text(request.get("previous_response_id")):
-            return "previous_response_id", previous
+            return HeldHistory("previous_response_id", previous)
         conversation = as_text(request.get("conversation")) or as_text(dig(request, "conversation.id"))
-        return ("conversation", conversation) if conversation else None
+        return HeldHistory("conversation", conversation, grows=True) if conversation else None
+
+    def cache_options(self, request: Body) -> CacheOptions:
+        return openai_options(request)
+
+    def lifetimes(self, rules: Rules) -> tuple[str, ...]:
+        return ("30m", "12h") if rules.implicit_breakpoints else rules.lifetimes
 
     def read_reply(self, reply: JsonObject) -> Reply:
         output = as_list(reply.get("output"))
-        context = dig(reply, "reasoning.context")
+        context, retention = dig(reply, "reasoning.context"), as_text(reply.get("prompt_cache_retention"))
         verdict = as_dict(reply.get("prompt_cache_diagnostics"))
         return Reply(
             [made for item in output for made in read_item(item)],
@@ -107,7 +124,7 @@ class Responses(Dialect):
             error=error_text(reply),
             upstream=as_text(reply.get("provider")),
             service_tier=as_text(reply.get("service_tier")),
-            retention=as_text(reply.get("prompt_cache_retention")),
+            short_retention=is_short(retention) if retention else None,
             miss_reason=as_text(verdict.get("reason") or verdict.get("type")),
             keeps_thinking=context == "all_turns" if context else None,
         )

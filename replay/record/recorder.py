@@ -21,7 +21,7 @@ from replay.masking.masker import Masker
 from replay.model.call import Envelope, Lookup, Origin, Outcome
 from replay.model.dialect import error_text
 from replay.model.jsontext import as_dict, as_list, parse_or_none
-from replay.providers import response_cache
+from replay.model.lookup import LOOKUP_URL
 from replay.providers.encodings import Decoder, decoded
 from replay.providers.headers import kept_headers
 from replay.providers.registry import asks_a_model, dialect_at
@@ -109,7 +109,7 @@ class Recorder:
     def record_lookup(self, key: bytes, started: float, lookup: Lookup) -> None:
         """Raises OSError."""
         if self._is_sampled(names := current_names()):
-            envelope = Envelope(response_cache.URL, {}, names.agent, names.tenant)
+            envelope = Envelope(LOOKUP_URL, {}, names.agent, names.tenant)
             call = OpenCall(names.session or self._process_session(), os.urandom(8).hex(), started, envelope, key)
             took_ms = round((time.time() - started) * 1000, 1)
             self.folder.finish(call, Outcome(200, duration_ms=took_ms, lookup=lookup), None)

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from replay.diagnosis.results import CallReport, Verdict
+from replay.analysis.stages import Verdict
+from replay.diagnosis.results import CallReport
 from replay.report.lines import Span, Style
 from replay.wording import dollars
 

@@ -6,7 +6,9 @@ from replay.analysis.diffing.leaves import readable
 from replay.analysis.stages import JudgedCall
 from replay.diagnosis.comparison import title_of
 from replay.diagnosis.results import CallReport, SessionSummary
-from replay.providers.headers import REQUEST_ID_HEADERS
+from replay.model.call import Logged
+from replay.model.headers import REQUEST_ID_HEADERS
+from replay.model.location import path_text
 from replay.report import figures
 from replay.report.lines import Line, Span, clipped, paragraph, table, visible
 from replay.report.why_text import reading, second_opinion
@@ -81,8 +83,8 @@ def gap_cell(call: CallReport) -> Span:
     return Span(duration(call.gap_s) + "!", "warn") if too_long else Span(duration(call.gap_s), "dim")
 
 
-def call_facts(call: CallReport, node: JudgedCall | None, width: int | None) -> list[Line]:
-    headers = node.call.headers if node else {}
+def call_facts(call: CallReport, logged: Logged | None, width: int | None) -> list[Line]:
+    headers = logged.headers if logged else {}
     tokens = (
         ("input", call.input_tokens),
         ("read", call.read_tokens),
@@ -114,11 +116,14 @@ def call_facts(call: CallReport, node: JudgedCall | None, width: int | None) -> 
     return lines
 
 
-def block_table(node: JudgedCall, width: int | None) -> list[Line]:
+def block_table(judged: JudgedCall, width: int | None) -> list[Line]:
     """The prompt's blocks in render order, then the reply's."""
-    prompt = node.prompt
+    prompt = judged.prompt
     marked = {marker.end - 1 for marker in prompt.markers}
-    places = [*map(prompt.path, range(len(prompt.keys))), *["reply"] * len(node.reply.blocks)]
+    places = [
+        *(path_text(prompt.path(index)) for index in range(len(prompt.keys))),
+        *["reply"] * len(judged.reply.blocks),
+    ]
     rows = [
         [
             [Span(visible(path), "path")],
@@ -127,7 +132,7 @@ def block_table(node: JudgedCall, width: int | None) -> list[Line]:
             [Span(f"{block.size:,}", "dim")],
             [Span(visible(brief(" ".join(readable(block.value)[:400].split()), 100)), "dim")],
         ]
-        for index, (path, block) in enumerate(zip(places, (*prompt.blocks, *node.reply.blocks), strict=True))
+        for index, (path, block) in enumerate(zip(places, (*prompt.blocks, *judged.reply.blocks), strict=True))
     ]
     lines = table(("path", "", "block", "size", "starts with"), rows, right=(3,))
     lines.append([Span(f"{counted(len(prompt.keys), 'block')}; ◆ is a cache marker; --raw prints the request.", "dim")])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from replay.causes.catalog import kind_of
 from replay.diagnosis.results import CallReport, Diagnosis
 from replay.report import figures
 from replay.wording import brief, counted
@@ -52,8 +53,8 @@ def comparison_line(before: Diagnosis, after: Diagnosis, used: Sequence[CallRepo
 
 def cause_beyond_reruns(call: CallReport) -> str:
     """A miss that came of timing or of the provider is gone from any rerun, mended or not."""
-    codes = (cause.code for cause in call.causes if cause.role == "counted" and call.missed)
-    return next((code for code in codes if code in ("expired", "concurrent", "server-edit", "unexplained")), "")
+    kinds = (kind_of(cause.code) for cause in call.causes if cause.role == "counted" and call.missed)
+    return next((kind.code for kind in kinds if kind.is_timed or kind.category in ("provider", "unknown")), "")
 
 
 def _misses(diagnosis: Diagnosis) -> str:

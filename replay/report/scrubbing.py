@@ -2,9 +2,10 @@
 
 from msgspec.structs import replace
 
-from replay.analysis.stages import JudgedCall
+from replay.analysis.diffing.texts import Excerpt
 from replay.config import load_config
-from replay.diagnosis.results import CallReport, Excerpt
+from replay.diagnosis.results import CallReport
+from replay.diagnosis.stream import Result
 from replay.masking.keys import Key
 from replay.masking.masker import Masker
 from replay.masking.personal import PERSONAL, user_patterns
@@ -27,15 +28,16 @@ class _Finder(Masker):
         return "***"
 
 
-def scrubbed(call: CallReport, node: JudgedCall | None) -> CallReport:
+def scrubbed(call: CallReport, result: Result | None) -> CallReport:
     """An excerpt may hold only the middle of a secret, so secrets are looked for in the texts that it was cut from.
 
-    `node` is None if the call's payload is no longer at hand.
+    Where those are no longer at hand, nothing is quoted.
     """
-    if node is None:
+    judged = result.judged if result else None
+    if judged is None or (judged.link and not judged.parent):
         return replace(call, error=call.error and "it failed", causes=[replace(c, excerpt=None) for c in call.causes])
-    finder, known = _Finder(), known_secrets(node.call.envelope.headers)
-    own, parents = _pieces(node.call.request), _pieces(node.parent.call.request) if node.parent else set()
+    finder, known = _Finder(), known_secrets(judged.call.envelope.headers)
+    own, parents = _pieces(judged.call.request), _pieces(judged.parent.call.request) if judged.parent else set()
     for piece in own ^ parents:
         finder.body(piece, known)
     causes = [replace(cause, excerpt=cause.excerpt and _starred(cause.excerpt, finder.values)) for cause in call.causes]

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
-from replay.analysis.causes.lookups import WARNING_CODES
-from replay.diagnosis.results import EDIT_CODES, CallReport, Cause, Diagnosis, Excerpt, Finding, ReleaseSummary, Totals
+from replay.analysis.diffing.texts import Excerpt
+from replay.causes.catalog import kind_of
+from replay.diagnosis.results import CallReport, Cause, Diagnosis, Finding, ReleaseSummary, Totals
 from replay.report import figures
 from replay.report.lines import Line, Span, Style, cells, looks_alike, paragraph, spelled_out, split_at, table, visible
 from replay.wording import brief, counted
@@ -26,7 +27,7 @@ def why_lines(
     for finding in findings[:most]:
         call = reports[finding.example]
         lines += [[], *finding_lines(finding, reports, width)]
-        more = f"{diff_command(call)}  ·  " if call.parent and finding.code in EDIT_CODES else ""
+        more = f"{diff_command(call)}  ·  " if call.parent and kind_of(finding.code).is_edit else ""
         lines.append([label("more"), Span(visible(f"{more}replay explain {finding.code}"), "dim")])
     if left_out := findings[len(findings[:most]) :]:
         lost = sum(finding.lost_tokens for finding in left_out)
@@ -43,7 +44,7 @@ def why_lines(
 
 def is_worth_telling(finding: Finding) -> bool:
     """A prompt that is too short to cache, and never asked to be, is no fault."""
-    return bool(finding.lost_tokens) or finding.code not in ("below-minimum", "no-breakpoint")
+    return bool(finding.lost_tokens) or kind_of(finding.code).check != "never-cached"
 
 
 def headline(diagnosis: Diagnosis, width: int | None = None) -> list[Line]:
@@ -95,7 +96,7 @@ def cause_lines(call: CallReport, cause: Cause, width: int | None) -> list[Line]
 
 def severity(call: CallReport, cause: Cause) -> tuple[str, Style]:
     if cause.role == "advice":
-        return "warning" if cause.code in WARNING_CODES else "advice", "warn"
+        return "warning" if kind_of(cause.code).check in ("unsafe", "leak") else "advice", "warn"
     if call.verdict == "error":
         return "error", "bad"
     return (call.verdict, "bad") if cause.role == "counted" else ("also", "warn")
@@ -103,7 +104,7 @@ def severity(call: CallReport, cause: Cause) -> tuple[str, Style]:
 
 def place(call: CallReport, cause: Cause) -> str:
     where = cause.path + (f", line {cause.text_line}" if cause.text_line else "")
-    if call.parent is None or cause.code.startswith("response-cache"):
+    if call.parent is None or not kind_of(cause.code).concerns_parent:
         return where
     return f"{where} (against {call.name_of(call.parent)})".lstrip()
 
@@ -164,9 +165,9 @@ def reading(call: CallReport) -> str:
         return "no provider was called, so this turn is not in the hit rate"
     if call.read_tokens is None:
         return "the reply reports no cached tokens, so this is predicted from the provider's rules"
-    owed = f"about {call.expected_tokens:,}" if call.estimated else figures.number(call.expected_tokens)
+    expected = f"about {call.expected_tokens:,}" if call.estimated else figures.number(call.expected_tokens)
     return f"the provider read {call.read_tokens:,} tokens from its cache" + (
-        f", of {owed} it could have" if call.lost_tokens else ""
+        f", of {expected} it could have" if call.lost_tokens else ""
     )
 
 
@@ -182,7 +183,7 @@ def evidence_notes(call: CallReport, cause: Cause) -> list[str]:
         return [reading(call)] if call.verdict == "error" else []
     doubt = (
         "; that this is the cause is only suspected"
-        if cause.evidence == "suspected" and cause.code != "unexplained"
+        if cause.evidence == "suspected" and kind_of(cause.code).category != "unknown"
         else ""
     )
     return [reading(call) + doubt, *filter(None, [second_opinion(call)]), *call.notes]

@@ -5,13 +5,17 @@ from collections.abc import Collection, Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from replay.analysis.simulation import Played, lifetimes_offered, simulate
+from replay.analysis.cache.rules import lifetimes_offered
 from replay.analysis.stages import JudgedCall
+from replay.causes.catalog import KINDS
+from replay.causes.expired import EXPIRED
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.findings import known_sum
+from replay.diagnosis.reporting import rates_of
 from replay.diagnosis.results import SCHEMA, CallReport
 from replay.model.usage import Usage
-from replay.rerun.fixes.remedies import REMEDIES, fixed, obstacle, remedies
+from replay.rerun.fixes.remedies import fixed, obstacle, remedies
+from replay.rerun.simulation import Played, simulate
 from replay.rerun.whatif_results import Accuracy, CallForecast, Option, WhatIf
 from replay.wording import counted, listed, no_price
 
@@ -42,127 +46,137 @@ class _Bill(Struct):
 def what_if(
     diagnosed: DiagnosedLog, calls: Sequence[CallReport], codes: Collection[str] | None = None, ttl: str | None = None
 ) -> WhatIf:
-    """All of the case is played, since other sessions warm the cache, and only `calls` are billed."""
+    """All of the log is played, since other sessions warm the cache, and only `calls` are billed."""
     chosen = diagnosed.sent(calls)
     forecast = _Forecast(diagnosed, chosen)
     before, modelled = forecast.bill({}), forecast.modelled()
     asked = codes is not None or ttl is not None
     after = forecast.changed(codes or (), ttl) if asked else modelled
-    undone, not_undone = remedies(diagnosed, calls, (codes or ()) if asked else REMEDIES)
+    undone, not_undone = remedies(diagnosed, calls, (codes or ()) if asked else KINDS)
     options = []
     if not asked:
-        bills = {"--fix": forecast.changed(REMEDIES, None)} if undone else {}
+        bills = {"--fix": forecast.changed(KINDS, None)} if undone else {}
         bills |= {f"--ttl {each}": forecast.changed((), each) for each in _offered(chosen)}
         options = [
-            Option(name, bill.usd, _saved(before, bill), bill.hit_rate, bill.unread) for name, bill in bills.items()
+            Option(
+                option=name,
+                whatif_usd=bill.usd,
+                saved_usd=_saved(before, bill),
+                hit_rate=bill.hit_rate,
+                unread_tokens=bill.unread,
+            )
+            for name, bill in bills.items()
         ]
     measured = forecast.measured
     return WhatIf(
-        SCHEMA,
-        None if codes is None else sorted(codes),
-        ttl,
-        before.usd if measured else None,
-        modelled.usd,
-        after.usd,
-        _saved(before, after) if asked else None,
-        before.hit_rate if measured else None,
-        modelled.hit_rate,
-        after.hit_rate,
-        before.unread if measured else None,
-        modelled.unread,
-        after.unread,
-        after.input - before.input,
-        forecast.accuracy(),
-        undone,
-        not_undone,
-        options,
-        [forecast.call(node, after) for node in forecast.billed],
-        list(_notes(forecast, chosen, before, ttl)),
-        diagnosed.warnings,
+        schema=SCHEMA,
+        fix=None if codes is None else sorted(codes),
+        ttl=ttl,
+        actual_usd=before.usd if measured else None,
+        modelled_usd=modelled.usd,
+        whatif_usd=after.usd,
+        saved_usd=_saved(before, after) if asked else None,
+        actual_hit_rate=before.hit_rate if measured else None,
+        modelled_hit_rate=modelled.hit_rate,
+        whatif_hit_rate=after.hit_rate,
+        actual_unread_tokens=before.unread if measured else None,
+        modelled_unread_tokens=modelled.unread,
+        whatif_unread_tokens=after.unread,
+        added_tokens=after.input - before.input,
+        accuracy=forecast.accuracy(),
+        undone=undone,
+        not_undone=not_undone,
+        options=options,
+        calls=[forecast.call(judged, after) for judged in forecast.billed],
+        notes=list(_notes(forecast, chosen, before, ttl)),
+        warnings=diagnosed.warnings,
     )
 
 
 class _Forecast:
     def __init__(self, diagnosed: DiagnosedLog, chosen: list[JudgedCall]) -> None:
-        self._engine = diagnosed.engine
-        self._nodes = diagnosed.sent()
-        self._played = dict(zip(self._nodes, simulate(self._nodes), strict=True))
-        served = [node for node in chosen if node.report.verdict != "error"]
-        self.measured = any(node.usage for node in served)
-        self.billed = [node for node in served if node.usage or not self.measured]
+        self._prices = diagnosed.diagnoser.prices
+        self._reports = diagnosed.reports
+        self._sent = diagnosed.sent()
+        self._played = dict(zip(self._sent, simulate(self._sent), strict=True))
+        served = [judged for judged in chosen if judged.judgement.verdict != "error"]
+        self.measured = any(judged.usage for judged in served)
+        self.billed = [judged for judged in served if judged.usage or not self.measured]
 
-    def is_warm(self, node: JudgedCall) -> bool:
-        read = (node.usage and node.usage.read) or 0
-        return node.report.relation != "continues" and read > self._played[node].read * (1 + TOLERANCE)
+    def is_warm(self, judged: JudgedCall) -> bool:
+        return not judged.continues and judged.read_tokens > self._played[judged].read * (1 + TOLERANCE)
 
     def modelled(self) -> _Bill:
         # Usage that adds up the server's own passes says nothing that the model could match.
-        own = (node for node in self.billed if not self.is_warm(node) and not node.reply.summed)
-        return self.bill({node: (node, _usage(node, self._played[node])) for node in own})
+        own = (judged for judged in self.billed if not self.is_warm(judged) and not judged.reply.summed)
+        return self.bill({judged: (judged, _usage(judged, self._played[judged])) for judged in own})
 
     def changed(self, codes: Collection[str], ttl: str | None) -> _Bill:
-        sent = fixed(self._nodes, codes) if codes else self._nodes
-        versions = dict(zip(self._nodes, zip(sent, simulate(self._nodes, sent, ttl), strict=True), strict=True))
+        sent = fixed(self._sent, codes) if codes else self._sent
+        versions = dict(zip(self._sent, zip(sent, simulate(self._sent, sent, ttl), strict=True), strict=True))
         changes = {}
-        for node in self.billed:
-            version, played = versions[node]
-            cause = node.report.main_cause
+        for judged in self.billed:
+            version, played = versions[judged]
+            cause = judged.judgement.main_cause
             mended = cause is not None and (
-                (cause.code in codes and not obstacle(node, cause)) or (cause.code == "expired" and ttl is not None)
+                (cause.kind.code in codes and not (cause.facts.obstacle or obstacle(judged, cause.kind)))
+                or (cause.kind is EXPIRED and ttl is not None)
             )
-            changes[node] = (version, _corrected(node, self._played[node], played, mended=mended))
+            changes[judged] = (version, _corrected(judged, self._played[judged], played, mended=mended))
         return self.bill(changes)
 
     def bill(self, changes: dict[JudgedCall, tuple[JudgedCall, Usage]]) -> _Bill:
         """As recorded, apart from these calls."""
         bill = _Bill({}, {})
-        for node in self.billed:
-            version, usage = changes.get(node) or (node, node.usage or _usage(node, self._played[node]))
-            rates = self._engine.rates(version, usage.input)
+        for judged in self.billed:
+            version, usage = changes.get(judged) or (judged, judged.usage or _usage(judged, self._played[judged]))
+            rates = rates_of(version, usage.input, self._prices)
             cost = None
-            if rates and self._engine.rates(node, usage.input):
+            if rates and rates_of(judged, usage.input, self._prices):
                 passes = (
-                    rates.cost(node.reply.billed) - rates.cost(node.usage) if node.reply.billed and node.usage else 0
+                    rates.cost(judged.reply.billed) - rates.cost(judged.usage)
+                    if judged.reply.billed and judged.usage
+                    else 0
                 )
                 cost = rates.cost(usage) + passes
-            bill.usages[node], bill.costs[node] = usage, cost
+            bill.usages[judged], bill.costs[judged] = usage, cost
         return bill
 
     def accuracy(self) -> Accuracy:
         pairs = [
-            (node.usage.read or 0, self._played[node].read)
-            for node in self.billed
-            if node.usage and node.report.relation == "continues"
+            (judged.usage.read or 0, self._played[judged].read)
+            for judged in self.billed
+            if judged.usage and judged.continues
         ]
         close = sum(abs(modelled - real) <= real * TOLERANCE for real, modelled in pairs)
         return Accuracy(len(pairs), close, sum(real for real, _ in pairs), sum(modelled for _, modelled in pairs))
 
-    def call(self, node: JudgedCall, bill: _Bill) -> CallForecast:
-        report, usage = node.report, bill.usages[node]
+    def call(self, judged: JudgedCall, bill: _Bill) -> CallForecast:
+        report, usage = self._reports[judged.id], bill.usages[judged]
         return CallForecast(
-            report.id,
-            report.relation,
-            report.input_tokens,
-            report.read_tokens,
-            self._played[node].read,
-            self.is_warm(node),
-            usage.input,
-            usage.read,
-            usage.write,
-            report.cost_usd,
-            bill.costs[node],
+            id=report.id,
+            relation=report.relation,
+            input_tokens=report.input_tokens,
+            read_tokens=report.read_tokens,
+            modelled_read_tokens=self._played[judged].read,
+            warm=self.is_warm(judged),
+            whatif_input_tokens=usage.input,
+            whatif_read_tokens=usage.read,
+            whatif_written_tokens=usage.write,
+            actual_usd=report.cost_usd,
+            whatif_usd=bill.costs[judged],
         )
 
 
-def _usage(node: JudgedCall, played: Played) -> Usage:
-    return played.usage(node.reply.usage.output if node.reply.usage else 0)
+def _usage(judged: JudgedCall, played: Played) -> Usage:
+    return played.usage(judged.reply.usage.output if judged.reply.usage else 0)
 
 
-def _corrected(node: JudgedCall, before: Played, after: Played, *, mended: bool) -> Usage:
+def _corrected(judged: JudgedCall, before: Played, after: Played, *, mended: bool) -> Usage:
     """The recorded usage, moved by what the change does in the model, so that the model's errors are no saving."""
-    usage = node.usage
+    usage = judged.usage
     if usage is None:
-        return _usage(node, after)
+        return _usage(judged, after)
     if before == after:
         return usage
     real, tokens = usage.read or 0, usage.input + after.input - before.input
@@ -170,12 +184,12 @@ def _corrected(node: JudgedCall, before: Played, after: Played, *, mended: bool)
         read = max(real, after.read) if after.read >= before.read else after.read
     elif mended:
         read = after.read
-    elif node.report.verdict in ("miss", "uncached"):
+    elif judged.judgement.verdict in ("miss", "uncached"):
         read = min(real, after.read)
     else:
         read = max(after.read - (before.read - real), 0)
     read = min(read, tokens)
-    if not node.breakpoints:
+    if not judged.breakpoints:
         return replace(usage, input=tokens, read=read)
     cached = real + (usage.write or 0) + after.cached - before.cached if before.cached else after.cached
     write = max(min(cached, tokens) - read, 0)
@@ -187,15 +201,15 @@ def _saved(before: _Bill, after: _Bill) -> float | None:
     return None if before.usd is None or after.usd is None else round(before.usd - after.usd, 9)
 
 
-def _offered(nodes: Iterable[JudgedCall]) -> list[str]:
-    return list(dict.fromkeys(ttl for node in nodes for ttl in lifetimes_offered(node)))
+def _offered(calls: Iterable[JudgedCall]) -> list[str]:
+    return list(dict.fromkeys(ttl for judged in calls for ttl in lifetimes_offered(judged)))
 
 
 def _notes(forecast: _Forecast, chosen: list[JudgedCall], bill: _Bill, ttl: str | None) -> Iterable[str]:
-    if ttl and (others := sum(ttl not in lifetimes_offered(node) for node in chosen)):
+    if ttl and (others := sum(ttl not in lifetimes_offered(judged) for judged in chosen)):
         choice = f" Here the choice is {listed(offered)}." if (offered := _offered(chosen)) else ""
         yield f"{counted(others, 'call')} cannot ask for a lifetime of {ttl}, so --ttl leaves them as they are.{choice}"
-    if ttl and any(node.call.started is None for node in chosen):
+    if ttl and any(judged.call.started is None for judged in chosen):
         yield "Some calls have no time, so nothing expires between them."
     if warm := sum(map(forecast.is_warm, forecast.billed)):
         yield (
@@ -206,5 +220,7 @@ def _notes(forecast: _Forecast, chosen: list[JudgedCall], bill: _Bill, ttl: str 
         yield "No call reports cached tokens, so both bills are the model's, with token counts estimated where missing."
     if left_out := len(chosen) - len(forecast.billed):
         yield f"The bills leave out {counted(left_out, 'call')} that failed or reported no cached tokens."
-    if unpriced := sorted({node.report.model or "this model" for node, usd in bill.costs.items() if usd is None}):
+    if unpriced := sorted(
+        {judged.model or judged.reply.model or "this model" for judged, usd in bill.costs.items() if usd is None}
+    ):
         yield no_price(unpriced)

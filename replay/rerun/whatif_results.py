@@ -22,7 +22,7 @@ class Option(Struct):
     unread_tokens: int
 
 
-class CallForecast(Struct, gc=False):
+class CallForecast(Struct, frozen=True, kw_only=True, gc=False):
     id: str
     relation: str | None
     input_tokens: int | None
@@ -38,7 +38,7 @@ class CallForecast(Struct, gc=False):
     whatif_usd: float | None
 
 
-class WhatIf(Struct):
+class WhatIf(Struct, frozen=True, kw_only=True):
     schema: int
     fix: list[str] | None
     ttl: str | None

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from replay.model.body import Body
-from replay.model.call import Call, Envelope, Origin, Outcome, Visible
+from replay.model.call import Call, Envelope, Logged, Origin, Outcome, Visible
 from replay.model.jsontext import JsonObject, dumps
 from replay.store.layout import Layout, is_whole
 from replay.store.splitter import Splitter
@@ -46,7 +46,7 @@ class BundleFile(Struct):
     source: str
     records: list[tuple[int | None, JsonObject]] = []
     """The lines that hold the diagnosis, with their numbers."""
-    calls: dict[str, Call] = {}
+    calls: dict[str, Logged] = {}
     """By id. The diagnosis has their sessions and times."""
 
 
@@ -57,13 +57,18 @@ class Packer:
         self._mask = mask
         self._splitter = Splitter()
 
-    def payload(self, name: str, bodies: Call, facts: Call) -> Payload:
+    def payload(self, name: str, bodies: Logged, facts: Logged) -> Payload:
         """`facts` is the same call as `bodies`, masked."""
         request = self._layout(bodies.request)
         reply = self._layout(bodies.reply, reply=True) if bodies.reply else None
         first, pieces = self._splitter.take_new()
         texts = [self._mask(piece).decode(errors="surrogateescape") for piece in pieces]
-        parts = (facts.dialect.name, facts.envelope, facts.outcome, facts.origin)
+        parts = (
+            facts.dialect.name if isinstance(facts, Call) else "response-cache",
+            facts.envelope,
+            facts.outcome,
+            facts.origin,
+        )
         return Payload(name, *parts, request, reply, first, texts, not is_whole(bodies.request), facts.visible)
 
     def _layout(self, body: Body, *, reply: bool = False) -> Layout:

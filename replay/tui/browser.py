@@ -311,7 +311,7 @@ class Browser(Screen[None]):
 
         if call := self.turns.current:
             try:
-                recorded = self.source.diagnosed.node(call.id).call
+                recorded = self.source.diagnosed.result(call.id).logged
             except ReplayError as error:
                 self.notify(visible(str(error)), markup=False)
             else:

@@ -9,7 +9,7 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Footer
 
-from replay.model.call import Call
+from replay.model.call import Logged
 from replay.report.lines import Line, Span, visible
 from replay.tui import clipboard
 from replay.tui.dialogs import Prompt
@@ -48,7 +48,7 @@ class PayloadScreen(Screen[None]):
         Binding("left,h", "fold(False)", "Close a branch", show=False),
     ]
 
-    def __init__(self, name: str, call: Call, path: str) -> None:
+    def __init__(self, name: str, call: Logged, path: str) -> None:
         """`path` is the place in the request to open on."""
         super().__init__()
         self._call_name, self._call, self._path = name, call, path

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from replay.analysis.diffing.leaves import path_step, readable
+from replay.analysis.diffing.leaves import readable
 from replay.model.jsontext import Json, dig, dumps
+from replay.model.location import step_text
 from replay.report.lines import Line, Span, clipped, split_at, visible
 from replay.wording import counted
 
@@ -80,8 +81,8 @@ class JsonTree:
         """As much of a path in the request as exists."""
         address: Address = ("request",)
         value, rest = self.roots.get("request"), "." + path
-        while step := next(((k, v) for k, v in _children(value) if _starts_with_step(rest, path_step(k))), None):
-            address, value, rest = (*address, step[0]), step[1], rest[len(path_step(step[0])) :]
+        while step := next(((k, v) for k, v in _children(value) if _starts_with_step(rest, step_text(k))), None):
+            address, value, rest = (*address, step[0]), step[1], rest[len(step_text(step[0])) :]
         return address
 
     def matches(self, query: str) -> list[Address]:
@@ -145,7 +146,7 @@ class JsonTree:
 
 def path_of(address: Address) -> str:
     """Relative to the request or the reply, as a cause's path is."""
-    return "".join(map(path_step, address[1:])).removeprefix(".")
+    return "".join(map(step_text, address[1:])).removeprefix(".")
 
 
 def _children(value: Json) -> Iterator[tuple[str | int, Json]]:

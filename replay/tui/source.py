@@ -13,8 +13,8 @@ from replay.errors import ReplayError
 from replay.garbage import no_collection
 from replay.ingest.follow import Follower
 from replay.ingest.targets import log_files, read, resolve
-from replay.loading import apart_from_reruns, new_engine, open_target
-from replay.model.call import Call
+from replay.loading import apart_from_reruns, open_target
+from replay.model.call import Logged
 from replay.report.why_text import is_worth_telling
 
 _PREVIEW_CALLS = 100
@@ -40,19 +40,18 @@ class Source:
         self.target = resolve(text, Path(within) if within else None)
         self.lock = threading.Lock()
         """Held while `case` is in use."""
-        self.diagnosed = DiagnosedLog(new_engine())
+        self.diagnosed = DiagnosedLog()
         self._text, self._within = text, within
         self._session = self.target.name
         self._follower: Follower | None = None
-        self._followed: list[Call] = []
+        self._followed: list[Logged] = []
 
     def preview(self) -> Snapshot | None:
         """The first calls of a target that takes a while to read."""
         sizes = [os.path.getsize(file) for file in islice(log_files(self.target.path), _PREVIEW_CALLS) if file.exists()]
         if self.target.turn is not None or (len(sizes) < _PREVIEW_CALLS and sum(sizes) < _QUICK_BYTES):
             return None
-        diagnosed = DiagnosedLog(new_engine())
-        diagnosed.add(read(self.target.path, lenient=True, most_calls=_PREVIEW_CALLS).calls)
+        diagnosed = DiagnosedLog(read(self.target.path, lenient=True, most_calls=_PREVIEW_CALLS).calls)
         with self.lock:
             self.diagnosed = diagnosed
             snapshot = self._snapshot()
@@ -72,7 +71,7 @@ class Source:
 
     def poll(self) -> Snapshot | None:
         """None if nothing has been added."""
-        if self.diagnosed.entries:
+        if self.diagnosed.bundled:
             raise ReplayError("a bundle cannot be followed; open the capture on its own")
         first = self._follower is None
         self._follower = self._follower or Follower(self.target.path)
@@ -84,8 +83,7 @@ class Source:
             self._followed = [call for call in self._followed if call.source not in gone]
         self._followed += news.calls
         if first or gone or any(map(self._is_late, news.calls)):
-            diagnosed = DiagnosedLog(new_engine(), news.warnings())
-            diagnosed.add(self._followed)
+            diagnosed = DiagnosedLog(self._followed, news.warnings())
             with self.lock:
                 self.diagnosed = diagnosed
                 return self._snapshot()
@@ -93,7 +91,7 @@ class Source:
             self.diagnosed.add(news.calls)
             return self._snapshot()
 
-    def _is_late(self, call: Call) -> bool:
+    def _is_late(self, call: Logged) -> bool:
         """A call that started before a known one, or retries a failed one, renumbers the turns."""
         known = self.diagnosed.sessions.get(call.session)
         return bool(known and (known[-1].error or (call.started or 0) < (known[-1].started_unix_s or 0)))

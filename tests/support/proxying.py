@@ -27,7 +27,7 @@ def proxy_to(url, **options):
 
 
 def recorded(target=None):
-    return [node.call for node in open_target(target).diagnosed.nodes.values()]
+    return [node.call for node in open_target(target).diagnosed.sent()]
 
 
 def eventually(condition):

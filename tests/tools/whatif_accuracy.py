@@ -26,7 +26,7 @@ def measure(folder, show_misses=False):
                 continue
             close = abs(call.modelled_read_tokens - call.read_tokens) <= call.read_tokens * TOLERANCE
             cached = bool(call.read_tokens or call.modelled_read_tokens)
-            dialect = opened.diagnosed.node(call.id).call.dialect.name
+            dialect = opened.diagnosed.judged(call.id).call.dialect.name
             counts[dialect].update(calls=1, close=close, cached=cached, cached_close=cached and close)
             if show_misses and not close:
                 print(f"{dialect:10} {call.id}: read {call.read_tokens}, modelled {call.modelled_read_tokens}")

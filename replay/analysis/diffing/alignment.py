@@ -9,24 +9,32 @@ from msgspec import Struct
 from replay.analysis.diffing.sequences import common_ends
 from replay.analysis.diffing.texts import overlap, text_differences
 from replay.model.blocks import Block
+from replay.model.location import JsonPath
 from replay.model.placeholders import hidden_in
 from replay.model.prompt import Prompt
 
 _MAX_COMPARISONS = 400
+_SAME_TEXT = 0.5  # A text that keeps this share of another is an edit of it, and no replacement.
+_CLOCK_DRIFT = 8  # Two ways to write a time differ in length by less.
 _SHORTEST_VERSION = 8  # "hi" and "thanks" are part of too many other texts.
 
 
-class Change(Struct, gc=False):
+class Change(Struct, frozen=True, gc=False):
     op: Literal["edited", "added", "removed", "moved"]
     old: int
     """The block's index in the earlier prompt; for an addition, where it would go."""
     new: int
     """Likewise in the later prompt."""
 
+    @property
+    def strikes_at(self) -> int:
+        """The first block of the earlier prompt that it spoils."""
+        return min(self.old, self.new) if self.op == "moved" else self.old
+
     def block(self, old: Prompt, new: Prompt) -> Block:
         return old.blocks[self.old] if self.op == "removed" else new.blocks[self.new]
 
-    def path(self, old: Prompt, new: Prompt) -> str:
+    def path(self, old: Prompt, new: Prompt) -> JsonPath:
         return old.path(self.old) if self.op == "removed" else new.path(self.new)
 
 
@@ -102,7 +110,7 @@ def _counterparts(old: Prompt, new: Prompt, left: list[int], right: list[int]) -
         elif kind == "text" and len(gone) * len(come) <= _MAX_COMPARISONS:
             for j in come:
                 best = max(gone, key=lambda i: likeness(old.blocks[i], new.blocks[j]), default=None)
-                if best is not None and likeness(old.blocks[best], new.blocks[j]) >= 0.5:
+                if best is not None and likeness(old.blocks[best], new.blocks[j]) >= _SAME_TEXT:
                     gone.remove(best)
                     yield best, j
 
@@ -114,7 +122,9 @@ def is_version(old: Block, new: Block) -> bool:
     short, long = sorted((old.value, new.value), key=len)
     if short in long:
         return len(short) >= _SHORTEST_VERSION
-    return len(long) - len(short) < 8 and all(each.detail == "time" for each in text_differences(old.value, new.value))
+    return len(long) - len(short) < _CLOCK_DRIFT and all(
+        each.volatile_kind == "time" for each in text_differences(old.value, new.value)
+    )
 
 
 def likeness(old: Block, new: Block) -> float:

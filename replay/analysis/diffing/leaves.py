@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, Any, Literal
 from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
 
-from replay.analysis.diffing.texts import Difference, excerpt_of, text_differences
+from replay.analysis.diffing.texts import Detail, Difference, excerpt_of, text_differences
+from replay.model.blocks import is_ciphertext
 from replay.model.jsontext import Json, dumps
+from replay.model.location import JsonPath, step_text
 from replay.regex import compiled
 
 if TYPE_CHECKING:
     from deepdiff.operator import BaseOperatorPlus
 
 _MAX_DEPTH = 40
+_DETAILS: dict[str, Detail] = {"shuffled": "items-shuffled", "added": "field-added", "removed": "field-removed"}
 _BLOB = r"(?:data:(?P<type>[\w.+/-]+)(?:;[\w=-]+)*;base64,)?(?P<data>[A-Za-z0-9+/_-]{200,}+={0,2})"
 _BASE64_TO_ZEROS = bytes(0 if chr(byte).isalnum() or chr(byte) in "+/_-" else 32 for byte in range(256))
 _MAGIC = {
@@ -27,8 +30,8 @@ _MAGIC = {
 }
 
 
-class Leaf(Struct, gc=False):
-    path: str
+class Leaf(Struct, frozen=True, gc=False):
+    path: JsonPath
     kind: Literal["value", "added", "removed", "key-order", "shuffled"]
     before: Json
     after: Json
@@ -50,19 +53,18 @@ class Leaf(Struct, gc=False):
         old, new = (re.sub(r"\n *", " ", text) for text in self.texts())
         excerpt = excerpt_of(old, new)
         if self.kind in ("key-order", "shuffled"):
-            detail = "the same items are in another order" if self.kind == "shuffled" else ""
-            return [Difference(self.kind, detail, excerpt=excerpt)]
-        if self.kind == "value" and self.path.lower().endswith(("signature", "encrypted_content")):
-            return [Difference("volatile", "signature", excerpt=excerpt)]
+            return [Difference(self.kind, _DETAILS.get(self.kind, ""), excerpt=excerpt)]
+        if self.kind == "value" and self.path and is_ciphertext(str(self.path[-1])):
+            return [Difference("volatile", volatile_kind="signature", excerpt=excerpt)]
         if self.kind == "value" and type(before) is str and type(after) is str:
-            found = text_differences(*self.texts())
-            return [
-                Difference("edit" if each.nature == "volatile" else each.nature, excerpt=excerpt) for each in found[:1]
-            ]
-        return [Difference("edit", "" if self.kind == "value" else f"a field was {self.kind}", excerpt=excerpt)]
+            # Two attachments differ in their hashes, which are no volatile values.
+            first = text_differences(*self.texts())[0]
+            nature = "edit" if first.nature == "volatile" else first.nature
+            return [Difference(nature, hidden_by=first.hidden_by, excerpt=excerpt)]
+        return [Difference("edit", _DETAILS.get(self.kind, ""), excerpt=excerpt)]
 
 
-def leaves(before: Json, after: Json, path: str = "", depth: int = 0) -> Iterator[Leaf]:
+def leaves(before: Json, after: Json, path: JsonPath = (), depth: int = 0) -> Iterator[Leaf]:
     """Walks what has the same shape on both sides, and gives deepdiff only what does not."""
     kind = type(before)
     if kind is not type(after) or kind not in (dict, list) or depth > _MAX_DEPTH:
@@ -72,13 +74,13 @@ def leaves(before: Json, after: Json, path: str = "", depth: int = 0) -> Iterato
         if list(before) != list(after):
             yield Leaf(path, "key-order", list(before), list(after))
         for key, value in after.items():
-            yield from leaves(before[key], value, path + path_step(key), depth + 1)
+            yield from leaves(before[key], value, (*path, key), depth + 1)
     elif kind is list and len(before) == len(after):
         if before != after and sorted(map(dumps, before)) == sorted(map(dumps, after)):
             yield Leaf(path, "shuffled", before, after)
         else:
             for index, pair in enumerate(zip(before, after, strict=True)):
-                yield from leaves(*pair, f"{path}[{index}]", depth + 1)
+                yield from leaves(*pair, (*path, index), depth + 1)
     else:
         yield from _reshaped(before, after, path)
 
@@ -116,13 +118,7 @@ def _describe_blob(found: re.Match[str]) -> str:
     return f"‹{kind}, {len(data.rstrip('=')) * 3 // 4:,} bytes, hash {xxh3_64_hexdigest(data.encode())[:8]}›"
 
 
-def path_step(key: str | int) -> str:
-    if isinstance(key, int):
-        return f"[{key}]"
-    return f".{key}" if key.replace("-", "_").lstrip("$").isidentifier() else f"[{dumps(key).decode()}]"
-
-
-def _reshaped(before: Json, after: Json, path: str) -> list[Leaf]:
+def _reshaped(before: Json, after: Json, path: JsonPath) -> list[Leaf]:
     from deepdiff import DeepDiff
 
     try:
@@ -139,7 +135,7 @@ def _reshaped(before: Json, after: Json, path: str) -> list[Leaf]:
     found = []
     for report, levels in tree.items():
         for level in levels:
-            place = path + "".join(map(path_step, level.path(output_format="list")))
+            place = (*path, *level.path(output_format="list"))
             if report == "key_order":
                 found.append(Leaf(place, "key-order", *_shared_keys(level.t1, level.t2)))
             elif report.endswith("_added"):
@@ -148,7 +144,7 @@ def _reshaped(before: Json, after: Json, path: str) -> list[Leaf]:
                 found.append(Leaf(place, "removed", level.t1, None))
             else:
                 found.append(Leaf(place, "value", level.t1, level.t2))
-    return sorted(found, key=lambda leaf: leaf.path) or [Leaf(path, "value", before, after)]
+    return sorted(found, key=lambda leaf: "".join(map(step_text, leaf.path))) or [Leaf(path, "value", before, after)]
 
 
 def _shared_keys(before: Json, after: Json) -> tuple[list[str], list[str]]:

@@ -5,23 +5,41 @@ from itertools import zip_longest
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from replay.analysis.blind_spots import Note
 from replay.analysis.diffing.sequences import common_ends, common_prefix
 from replay.analysis.diffing.volatile import steady, volatile_kind
-from replay.diagnosis.results import Excerpt
 from replay.model import placeholders
 from replay.model.jsontext import dumps, parse_or_none
 from replay.regex import compiled
 
 Nature = Literal["volatile", "key-order", "shuffled", "spelling", "edit", "unseen"]
-
-MASKED_OTHERWISE = "a value is masked in only one call, or under another key, so a change in it cannot be seen"
-CUT_BY_LOGGER = "the logger cut or masked text, so a change inside those parts cannot be seen"
+Detail = Literal[
+    "",
+    "json-keys",
+    "json-spacing",
+    "line-ends",
+    "whitespace",
+    "unicode-form",
+    "invisible-characters",
+    "lines-shuffled",
+    "items-shuffled",
+    "appended",
+    "inserted",
+    "removed",
+    "shortened",
+    "field-added",
+    "field-removed",
+    "role",
+]
 
 _CONTEXT = 40
 _SHOWN = 120
 _MAX_LINES_ALIGNED = 5000
 _MAX_VOLATILE_STRETCH = 50_000
+_LONG_TEXT, _SHORTENED = 200, 0.7  # A long text that is left with less than this share was cut down, not reworded.
+_INVISIBLE = "[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe0f\ufeff]"
 
 
 class Stretch(Struct, frozen=True, gc=False):
@@ -33,16 +51,29 @@ class Stretch(Struct, frozen=True, gc=False):
     new_end: int
 
 
-class Difference(Struct, gc=False):
+class Excerpt(Struct, frozen=True, gc=False):
+    """A few characters around a change: `lead + removed + trail` became `lead + added + trail`."""
+
+    lead: str
+    removed: str
+    added: str
+    trail: str
+
+
+class Difference(Struct, frozen=True, gc=False):
     nature: Nature
-    detail: str = ""
-    """For a volatile value, its kind. Otherwise a phrase such as "only line ends differ", if one fits."""
+    detail: Detail = ""
+    volatile_kind: str = ""
+    """For a volatile value: "time", "id" and so on."""
+    hidden_by: Note | None = None
+    """For one that is unseen."""
     offset: int | None = None
     line: int | None = None
     excerpt: Excerpt | None = None
     anchor: str = ""
     """The first word of the line, which tells one place in a text from another."""
-    shortened: bool = False
+    lengths: tuple[int, int] = (0, 0)
+    """Of the text before and after."""
 
     @property
     def is_edit(self) -> bool:
@@ -78,22 +109,19 @@ def aligned_lines(old: list[str], new: list[str]) -> list[tuple[bool, list[str],
 
 def text_differences(before: str, after: str) -> list[Difference]:
     """One difference, or two where a clock ticks in a text that was also edited."""
-    if unseen := _behind_marks(before, after):
+    if unseen := _behind_placeholders(before, after):
         return [unseen]
     places = stretches(before, after)
     kinds = [_volatile(before, after, place) for place in places[:200]]
     if all(kinds):
-        return [_at(before, after, places[0], "volatile", kinds[0] or "")]
-    nature, detail = _what_else(before, after)
-    if detail:
-        return [_at(before, after, places[0], nature, detail)]
+        return [_at(before, after, places[0], Difference("volatile", volatile_kind=kinds[0] or ""))]
+    if unobvious := _unobvious(before, after):
+        return [_at(before, after, places[0], unobvious)]
     edited = kinds.index(None)
-    shortened = len(after) < len(before) * 0.7 and len(before) > 200
-    shape = f"it was cut from {len(before):,} to {len(after):,} characters" if shortened else _shape(before, places)
-    found = {edited: _at(before, after, places[edited], "edit", shape)}
-    found[edited].shortened = shortened
+    found = {edited: _at(before, after, places[edited], Difference("edit", _shape(before, after, places)))}
     if "time" in kinds:
-        found[kinds.index("time")] = _at(before, after, places[kinds.index("time")], "volatile", "time")
+        clock = kinds.index("time")
+        found[clock] = _at(before, after, places[clock], Difference("volatile", volatile_kind="time"))
     return [found[index] for index in sorted(found)]
 
 
@@ -134,61 +162,63 @@ def _volatile(before: str, after: str, place: Stretch) -> str | None:
     return volatile_kind(before, place.start, place.end, after[place.new_start : place.new_end])
 
 
-def _at(before: str, after: str, place: Stretch, nature: Nature, detail: str) -> Difference:
-    excerpt = excerpt_of(before, after, place)
+def _at(before: str, after: str, place: Stretch, difference: Difference) -> Difference:
     line = after[after.rfind("\n", 0, place.new_start) + 1 : place.new_start]
-    word, space, _ = line[:40].partition(" ")
-    number = after.count("\n", 0, place.new_start) + 1
-    return Difference(nature, detail, place.new_start, number, excerpt, word if space and steady(word) == word else "")
+    word, space, _ = line[:_CONTEXT].partition(" ")
+    return replace(
+        difference,
+        offset=place.new_start,
+        line=after.count("\n", 0, place.new_start) + 1,
+        excerpt=excerpt_of(before, after, place),
+        anchor=word if space and steady(word) == word else "",
+        lengths=(len(before), len(after)),
+    )
 
 
-def _what_else(before: str, after: str) -> tuple[Nature, str]:
-    """Changes that a reader would not see, or would take for none."""
-    if (
-        before.lstrip()[:1] in ("{", "[")
-        and (old := parse_or_none(before)) is not None
-        and old == (new := parse_or_none(after))
-    ):
-        if dumps(old) != dumps(new):
-            return "key-order", "the JSON inside this string has its keys in another order"
-        return "spelling", "the JSON inside this string is equal, but spaced or escaped differently"
+def _unobvious(before: str, after: str) -> Difference | None:
+    """A change that a reader would not see, or would take for none."""
+    old = parse_or_none(before) if before.lstrip()[:1] in ("{", "[") else None
+    if old is not None and old == (new := parse_or_none(after)):
+        same_order = dumps(old) == dumps(new)
+        return Difference("spelling", "json-spacing") if same_order else Difference("key-order", "json-keys")
     if before.replace("\r", "") == after.replace("\r", ""):
-        return "spelling", "only line ends differ"
-    if abs(len(before) - len(after)) <= max(len(before), len(after)) // 2 + 8:
+        return Difference("spelling", "line-ends")
+    if abs(len(before) - len(after)) <= max(len(before), len(after)) // 2 + 8:  # Else it is not worth splitting.
         if "".join(before.split()) == "".join(after.split()):
-            return "spelling", "only whitespace differs"
+            return Difference("spelling", "whitespace")
         if len(before) == len(after) and sorted(before.split("\n")) == sorted(after.split("\n")):
-            return "shuffled", "the same lines are in another order"
+            return Difference("shuffled", "lines-shuffled")
     if not (before.isascii() and after.isascii()):
         import unicodedata
 
         if unicodedata.normalize("NFKC", before) == unicodedata.normalize("NFKC", after):
-            return "spelling", "only the Unicode form differs"
-        invisible = compiled("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe0f\ufeff]")
-        if invisible.sub("", before) == invisible.sub("", after):
-            return "spelling", "only invisible characters differ"
-    return "edit", ""
+            return Difference("spelling", "unicode-form")
+        if compiled(_INVISIBLE).sub("", before) == compiled(_INVISIBLE).sub("", after):
+            return Difference("spelling", "invisible-characters")
+    return None
 
 
-def _shape(before: str, places: list[Stretch]) -> str:
+def _shape(before: str, after: str, places: list[Stretch]) -> Detail:
+    if len(before) > _LONG_TEXT and len(after) < len(before) * _SHORTENED:
+        return "shortened"
     if len(places) == 1 and places[0].start == places[0].end:
-        return "text was appended" if places[0].start == len(before) else "text was inserted"
-    return "text was removed" if len(places) == 1 and places[0].new_start == places[0].new_end else ""
+        return "appended" if places[0].start == len(before) else "inserted"
+    return "removed" if len(places) == 1 and places[0].new_start == places[0].new_end else ""
 
 
-def _behind_marks(before: str, after: str) -> Difference | None:
+def _behind_placeholders(before: str, after: str) -> Difference | None:
     """A difference in what a logger or our redaction left is no evidence of one in what was sent."""
     if (old := placeholders.hidden_in(before)) and (new := placeholders.hidden_in(after)):
         if old["key"] != new["key"]:
-            return Difference("unseen", MASKED_OTHERWISE)
-        return Difference("volatile", "value") if old["steady"] == new["steady"] else Difference("edit")
+            return Difference("unseen", hidden_by=Note.MASKED_OTHERWISE)
+        return Difference("volatile", volatile_kind="value") if old["steady"] == new["steady"] else Difference("edit")
     start = common_prefix(before, after)
     near = before[max(start - 40, 0) : start + 80] + after[max(start - 40, 0) : start + 80]
     if "[redacted:" in near:
         if _may_stand_for(before, after) or _may_stand_for(after, before):
-            return Difference("unseen", MASKED_OTHERWISE)
+            return Difference("unseen", hidden_by=Note.MASKED_OTHERWISE)
     elif any(hint in near.lower() for hint in placeholders.FOREIGN_HINTS) and _equal_around(before, after):
-        return Difference("unseen", CUT_BY_LOGGER)
+        return Difference("unseen", hidden_by=Note.CUT_BY_LOGGER)
     return None
 
 

@@ -69,9 +69,9 @@ def command(
 
 
 def _policy(accept: Sequence[str], warn_below: float | None, critical_below: float | None) -> "Policy":
+    from replay.causes.catalog import known_code
     from replay.config import load_config
     from replay.monitor.alerts import Policy
-    from replay.report.codes import known_code
 
     config, usual = load_config(), Policy()
     warn = next(rate for rate in (warn_below, config.warn_below, usual.warn_below) if rate is not None)
@@ -92,11 +92,11 @@ def _check(opened: "Opened", policy: "Policy", form: str) -> int:
     if opened.too_new:  # CI must not stay green while the calls of upgraded workers go unread.
         raise opened.too_new
     alerts, totals = alerts_of(opened.calls, opened.diagnosed.reports, policy), totals_of(opened.calls)
-    nodes = opened.diagnosed.nodes
+    results = opened.diagnosed.results
     if not alerts and totals.errors == totals.calls:
         from replay.report.scrubbing import scrubbed
 
-        last = scrubbed(opened.calls[-1], nodes.get(opened.calls[-1].id))
+        last = scrubbed(opened.calls[-1], results.get(opened.calls[-1].id))
         raise ReplayError(f"no call succeeded, so there is nothing to check. The last: {last.error}")
     if form == "json":
         terminal.show_json(
@@ -104,5 +104,5 @@ def _check(opened: "Opened", policy: "Policy", form: str) -> int:
         )
     else:
         terminal.show([verdict_line(alerts, totals)], page=False)
-        print_alerts(alerts, opened.diagnosed.reports, lambda call: nodes.get(call.id), opened.target, form)
+        print_alerts(alerts, opened.diagnosed.reports, lambda call: results.get(call.id), opened.target, form)
     return 1 if alerts else 0

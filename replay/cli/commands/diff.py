@@ -77,4 +77,4 @@ def _against(opened: "Opened", call: str, other: str, within: str | None) -> "Co
     elsewhere = options.open_and_warn(
         other, within or (str(opened.target.within or opened.target.path) if known_session else None)
     )
-    return compare(elsewhere.diagnosed.node(elsewhere.one_call().id), diagnosed.node(call))
+    return compare(elsewhere.diagnosed.judged(elsewhere.one_call().id), diagnosed.judged(call))

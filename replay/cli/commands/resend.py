@@ -116,11 +116,10 @@ def _open_sessions(folder: "Path", names: list[str]) -> "Opened | None":
     from replay.diagnosis.diagnosed import DiagnosedLog
     from replay.folders import session_folder
     from replay.ingest import targets
-    from replay.loading import new_engine, select
+    from replay.loading import select
     from replay.store.disk import background
 
     background.flush()
-    diagnosed = DiagnosedLog(new_engine())
     places = (session_folder(folder, name) for name in dict.fromkeys(names))
-    diagnosed.add(call for place in places if place.is_dir() for call in targets.read(place).calls)
+    diagnosed = DiagnosedLog(call for place in places if place.is_dir() for call in targets.read(place).calls)
     return select(targets.Target(folder, within=folder), diagnosed) if diagnosed.reports else None

@@ -64,7 +64,7 @@ def _rerun(program: tuple[str, ...], target: str, within: str | None, journal: s
 
     def line(diagnosis: "Diagnosis") -> str:
         # A program that stopped early has not mended the misses that it never came to.
-        used = [node.report for node in sorted(rerun.replies.used, key=lambda node: node.order)]
+        used = [opened.diagnosed.reports[each.id] for each in sorted(rerun.replies.used, key=lambda each: each.order)]
         before = opened.diagnosed.diagnosis([call for call in used if not run_text.cause_beyond_reruns(call)])
         return run_text.comparison_line(before, diagnosis, used, len(rerun.replies.paired()))
 

@@ -21,9 +21,9 @@ def command(target: str, within: str | None, raw: bool, as_json: bool) -> None:
 
     opened = options.open_and_warn(target, within)
     call = opened.one_call()
-    node = opened.diagnosed.nodes.get(call.id)
+    result = opened.diagnosed.results.get(call.id)
     if raw:
-        request = opened.diagnosed.node(call.id).call.request
+        request = opened.diagnosed.result(call.id).logged.request
         if not is_whole(request):
             raise ReplayError(
                 f"{call.source}:{call.line}: the request of {call.id} does not match its checksum; the file is damaged"
@@ -33,7 +33,7 @@ def command(target: str, within: str | None, raw: bool, as_json: bool) -> None:
         else:
             terminal.write(request.raw())
     elif as_json:
-        payload = node and node.call
+        payload = result and result.logged
         request_and_reply = {
             "request": payload and payload.request.value(),
             "reply": payload and payload.reply and payload.reply.value(),
@@ -42,12 +42,12 @@ def command(target: str, within: str | None, raw: bool, as_json: bool) -> None:
             {"schema": SCHEMA, "call": call, "url": payload and payload.envelope.url} | request_and_reply
         )
     else:
-        width = terminal.prose_width()
+        width, judged = terminal.prose_width(), result.judged if result else None
         lines = [
-            *call_facts(call, node, width),
+            *call_facts(call, result.logged if result else None, width),
             [],
             *prefix_lines(opened.diagnosed.picture(call.id), min(width or 80, 80)),
         ]
         for cause in call.causes:
             lines += [[], *cause_lines(call, cause, width)]
-        terminal.show([*lines, [], *block_table(node, terminal.width())] if node else lines)
+        terminal.show([*lines, [], *block_table(judged, terminal.width())] if judged else lines)

@@ -22,7 +22,8 @@ def command(words: tuple[str, ...], fix: tuple[str, ...], ttl: str | None, withi
     Plays the recorded requests, at their recorded times, through the cache model. With no option, it shows what
     --fix and each --ttl would save.
     """
-    from replay.rerun.fixes.remedies import CODES
+
+    from replay.causes.catalog import KINDS
     from replay.rerun.whatif import what_if
 
     target, codes = fix_option.target_and_codes(words, fix, within)
@@ -34,6 +35,6 @@ def command(words: tuple[str, ...], fix: tuple[str, ...], ttl: str | None, withi
     from replay.report.whatif_text import whatif_lines
 
     place = [*([target] if target else [str(opened.target.path)]), *(["--in", within] if within else [])]
-    some = [",".join(sorted(codes))] if codes and codes != set(CODES) else []
+    some = [",".join(sorted(codes))] if codes and codes != set(KINDS) else []
     resend = shlex.join(["replay", "resend", *place, "--fix", *some])
     terminal.show(whatif_lines(result, resend, terminal.prose_width()))

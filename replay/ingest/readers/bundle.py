@@ -1,12 +1,16 @@
 """Bundles that `replay export` wrote."""
 
+from collections.abc import Callable
+from functools import partial
+
 import msgspec
 
 from replay.ingest.intake import FileIntake
 from replay.ingest.readers.base import LineReader
 from replay.ingest.readers.capture import check_format
-from replay.model.call import Call
+from replay.model.call import Call, Logged
 from replay.model.jsontext import Json, as_dict, as_text, loads
+from replay.model.lookup import CacheLookup
 from replay.providers.registry import DIALECTS
 from replay.store.bundle import BundleFile, BundleHeader, Payload
 
@@ -58,16 +62,20 @@ class BundleReader(LineReader):
 
     def _add_payload(self, payload: Payload, number: int | None) -> None:
         dialect = next((each for each in DIALECTS if each.name == payload.dialect), None)
-        if dialect is None:
+        make: Callable[..., Logged]
+        if payload.outcome.lookup:
+            make = partial(CacheLookup, result=payload.outcome.lookup)
+        elif dialect:
+            make = partial(Call, dialect=dialect)
+        else:
             raise ValueError(f"this release does not know the API {payload.dialect[:40]!r}")
         pool = self.file.pool
         for index, piece in enumerate(payload.pieces, payload.first):
             pool.add(index, piece.encode(errors="surrogateescape"))
         request, reply = pool.body(payload.request), pool.body(payload.reply) if payload.reply else None
         request.damaged |= payload.damaged
-        self._bundle.calls[payload.call] = Call(
+        self._bundle.calls[payload.call] = make(
             session="",
-            dialect=dialect,
             request=request,
             reply=reply,
             envelope=payload.envelope,

@@ -1,33 +1,39 @@
 """A request that is being rewritten. Its prompt stays in pieces, so a repeated history is never parsed again."""
 
-from collections.abc import Iterable
-from copy import copy, deepcopy
+from collections.abc import Collection, Iterable
+from copy import deepcopy
 from itertools import zip_longest
 
 from msgspec.structs import replace
 
-from replay.analysis.stages import JudgedCall, host_of
+from replay.analysis.cause import CauseKind
+from replay.analysis.parsing import host_of
+from replay.analysis.stages import JudgedCall
 from replay.model.body import HOLE, Body, Items
 from replay.model.call import Call
-from replay.model.dialect import Dialect, Section
+from replay.model.dialect import Dialect
 from replay.model.jsontext import Json, JsonObject, as_dict, dig, dumps, loads
 from replay.model.prompt import Prompt
+from replay.model.settings import Section
 
 Pieces = dict[str, list[bytes]]
 """The JSON of some of a prompt's items, by the path of the list that holds them."""
+
+Kinds = Collection[CauseKind]
+"""The causes that are to be undone."""
 
 _PLACE = "\0draft:"
 
 
 class Draft:
-    def __init__(self, node: JudgedCall) -> None:
-        body = node.call.request
-        self.node = node
-        self.dialect = node.call.dialect
+    def __init__(self, original: JudgedCall) -> None:
+        body = original.call.request
+        self.original = original
+        self.dialect = original.call.dialect
         self.root = self.dialect.root(body.outline())
-        self.url = node.call.envelope.url
-        self.headers = dict(node.call.envelope.headers)
-        self.pieces = pieces_of(node.prompt)
+        self.url = original.call.envelope.url
+        self.headers = dict(original.call.envelope.headers)
+        self.pieces = pieces_of(original.prompt)
         self.fields = deepcopy(body.outline())
         for path in body.holes.keys() - self.pieces.keys():
             put(self.fields, path, body.get(path))
@@ -60,28 +66,34 @@ class Draft:
         holes = dict(sorted(holes.items(), key=lambda hole: frame.index(dumps(_PLACE + hole[0]))))
         for path in holes:
             frame = frame.replace(dumps(_PLACE + path), HOLE, 1)
-        return Body(frame, holes, damaged=self.node.call.request.damaged)
+        return Body(frame, holes, damaged=self.original.call.request.damaged)
 
     def text_item(self, path: str, text: str) -> JsonObject:
         """What a bare string at this path is short for."""
         return self.dialect.text_item(text, "messages" if path in self.paths("messages") else "system")
 
     def finished(self) -> JudgedCall:
-        """The call with this request. Its reply and its report stay the recorded ones."""
-        node, call = copy(self.node), self.node.call
-        envelope = replace(call.envelope, url=self.url, headers=self.headers)
-        node.call = replace(call, request=self.body(), envelope=envelope)
-        node.model, node.host = self.dialect.model(node.call.request.outline(), self.url), host_of(self.url)
-        return node
+        """The call with this request. Its reply and its judgement stay the recorded ones."""
+        body, call = self.body(), self.original.call
+        return replace(
+            self.original,
+            call=replace(call, request=body, envelope=replace(call.envelope, url=self.url, headers=self.headers)),
+            model=self.dialect.model(body.outline(), self.url),
+            host=host_of(self.url),
+            options=self.dialect.cache_options(body),
+        )
 
 
-def relinked(node: JudgedCall, versions: dict[JudgedCall, JudgedCall]) -> JudgedCall:
-    """The call as a successor of the new versions of earlier calls."""
-    parent, held_from = (link and versions.get(link, link) for link in (node.parent, node.held_from))
-    if parent is not node.parent or held_from is not node.held_from:
-        node = copy(node)
-        node.parent, node.held_from = parent, held_from
-    return node
+def relinked(judged: JudgedCall, versions: dict[JudgedCall, JudgedCall]) -> JudgedCall:
+    """The call as it follows the new versions of earlier calls."""
+    parent, held_from = (each and versions.get(each, each) for each in (judged.parent, judged.held_from))
+    if parent is judged.parent and held_from is judged.held_from:
+        return judged
+    return replace(judged, link=judged.link and replace(judged.link, parent=parent), held_from=held_from)
+
+
+def started_at(judged: JudgedCall, started: float | None) -> JudgedCall:
+    return replace(judged, call=replace(judged.call, started=started))
 
 
 def pieces_of(prompt: Prompt, start: int = 0, stop: int | None = None) -> Pieces:

@@ -1,16 +1,21 @@
 """Adds the cache markers that the findings miss, and removes those that are too many."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
-from replay.analysis.cache_model import Entry, cached_end, prompt_tokens
-from replay.analysis.causes.markers import marker_causes
-from replay.analysis.claims import claim_of
+from replay.analysis.cache.entries import prompt_tokens
+from replay.analysis.cache.expectation import of_branch
+from replay.analysis.cache.rules import cached_end
+from replay.analysis.cause import Facts
+from replay.analysis.detection import Step
 from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.pair import Pair
 from replay.analysis.stages import JudgedCall
+from replay.causes.breakpoint_misplaced import HistoryUnmarked, SharedStartUnmarked, moved_back
+from replay.causes.lookback import out_of_reach
+from replay.causes.too_many_breakpoints import TOO_MANY_BREAKPOINTS
 from replay.model.blocks import DEFAULT_TTL
 from replay.model.prompt import Marker
-from replay.rerun.fixes.drafts import relinked
+from replay.rerun.fixes.drafts import Kinds, relinked
 from replay.rerun.fixes.marker_writing import markable_end, with_markers, with_split, written_markers
 
 _MOST_MARKERS = 4
@@ -20,63 +25,59 @@ SharedStarts = dict[int, dict[int, str]]
 """By a prefix's length in blocks and its hash, the text with which the next block always starts."""
 
 
-def needing_newest_marker(nodes: Sequence[JudgedCall], codes: Collection[str]) -> set[JudgedCall]:
+def needing_newest_marker(calls: Sequence[JudgedCall], kinds: Kinds) -> set[JudgedCall]:
     """The calls of each conversation whose history is sent again with no marker behind it."""
     needy: set[JudgedCall] = set()
-    for node in nodes:
-        if node.report.relation == "continues" and (node.parent in needy or _history_is_unmarked(node, codes)):
-            link: JudgedCall | None = node
+    for version in calls:
+        if version.continues and (version.parent in needy or _history_is_unmarked(version, kinds)):
+            link: JudgedCall | None = version
             while link and link not in needy:
                 needy.add(link)
-                link = link.parent if link.report.relation == "continues" else None
+                link = link.parent if link.continues else None
     return needy
 
 
 def with_markers_fixed(
-    recorded: Sequence[JudgedCall], nodes: Sequence[JudgedCall], codes: Collection[str], newest: set[JudgedCall]
+    recorded: Sequence[JudgedCall], calls: Sequence[JudgedCall], kinds: Kinds, newest: set[JudgedCall]
 ) -> list[JudgedCall]:
-    """`nodes` are the recorded calls with their edits undone."""
-    starts, versions = _shared_starts(nodes, codes), dict[JudgedCall, JudgedCall]()
-    for original, node in zip(recorded, nodes, strict=True):
-        fixed = relinked(node, versions)
+    """`calls` are the recorded calls with their edits undone."""
+    starts, versions = _shared_starts(calls, kinds), dict[JudgedCall, JudgedCall]()
+    for original, version in zip(recorded, calls, strict=True):
+        fixed, causes = relinked(version, versions), version.judgement.causes
         if fixed.breakpoints:
             fixed, ends = _with_shared_starts(fixed, starts)
             if original in newest:
                 ends = [len(fixed.prompt.keys), *ends, *([] if fixed.prompt.markers else [fixed.prompt.history_start])]
-            if ends or ("too-many-breakpoints" in codes and _blamed(node, "too-many-breakpoints")):
+            if ends or any(each.kind is TOO_MANY_BREAKPOINTS and each.kind in kinds for each in causes):
                 fixed = _with_more(fixed, ends)
-            if (fixed is not original or node.report.causes) and (end := _out_of_reach(fixed, codes)):
+            if (fixed is not original or causes) and (end := _unreached_end(fixed, kinds)):
                 fixed = _with_more(fixed, [end, *ends])
-        versions[node] = fixed
+        versions[version] = fixed
     return list(versions.values())
 
 
-def _blamed(node: JudgedCall, code: str, place: str = "") -> bool:
-    return any(cause.code == code and cause.place == place for cause in node.report.causes)
+def _lacks_marker(version: JudgedCall, kinds: Kinds, where: type[Facts]) -> bool:
+    """Whether it is blamed for caching nothing, or for this unmarked part, and that is to be undone."""
+    causes = (cause for cause in version.judgement.causes if cause.kind in kinds and version.breakpoints)
+    return any(cause.kind.check == "never-cached" or isinstance(cause.facts, where) for cause in causes)
 
 
-def _history_is_unmarked(node: JudgedCall, codes: Collection[str]) -> bool:
-    if prompt_tokens(node) < node.rules.minimum_tokens or not node.breakpoints:
-        return False
-    places = (("no-breakpoint", ""), ("below-minimum", ""), ("breakpoint-misplaced", "history"))
-    return any(code in codes and _blamed(node, code, place) for code, place in places)
+def _history_is_unmarked(version: JudgedCall, kinds: Kinds) -> bool:
+    return prompt_tokens(version) >= version.rules.minimum_tokens and _lacks_marker(version, kinds, HistoryUnmarked)
 
 
-def _shared_starts(nodes: Sequence[JudgedCall], codes: Collection[str]) -> SharedStarts:
+def _shared_starts(versions: Sequence[JudgedCall], kinds: Kinds) -> SharedStarts:
     starts: SharedStarts = {}
-    places = (("no-breakpoint", ""), ("below-minimum", ""), ("breakpoint-misplaced", "shared start"))
-    for node in nodes:
-        wanted = any(code in codes and _blamed(node, code, place) for code, place in places)
-        if not wanted or node.parent is None or node.report.relation != "branches" or not node.breakpoints:
+    for version in versions:
+        if version.parent is None or version.continues or not _lacks_marker(version, kinds, SharedStartUnmarked):
             continue
-        pair = Pair(node.parent, node, continues=False)
-        claim = claim_of(pair)
-        if claim.shared_tokens < node.rules.minimum_tokens:
+        expected = of_branch(pair := Pair(version.parent, version), version)
+        if expected.shared_tokens < version.rules.minimum_tokens:
             continue
-        end = min(claim.shared_blocks or 0, pair.common)
+        end = min(expected.shared_blocks or 0, pair.common)
         texts = [prompt.blocks[end].value for prompt in (pair.old, pair.new) if end < len(prompt.keys)]
         text = _common_text(*texts) if [type(text) for text in texts] == [str, str] else ""
-        known, prefix = starts.setdefault(end, {}), hash(tuple(node.prompt.keys[:end]))
+        known, prefix = starts.setdefault(end, {}), hash(tuple(version.prompt.keys[:end]))
         known[prefix] = _common_text(known[prefix] + ".", text + ",") if known.get(prefix, text) != text else text
     return starts
 
@@ -88,38 +89,38 @@ def _common_text(first: str, second: str) -> str:
     return next((cut for cut in cuts if len(cut) >= max(_WORTH_A_SPLIT, len(shared) * 0.9)), "")
 
 
-def _with_shared_starts(node: JudgedCall, starts: SharedStarts) -> tuple[JudgedCall, list[int]]:
+def _with_shared_starts(version: JudgedCall, starts: SharedStarts) -> tuple[JudgedCall, list[int]]:
     """Every request with such a start gets the marker, as it would once the program is mended."""
     ends: list[int] = []
     for end in sorted(starts, reverse=True):
-        prompt = node.prompt
+        prompt = version.prompt
         if (text := starts[end].get(hash(tuple(prompt.keys[:end])))) is None:
             continue
         value = prompt.blocks[end].value if text and end < len(prompt.keys) else None
         if type(value) is str and value.startswith(text) and value[len(text) :].strip():
-            node = with_split(node, end, len(text))
-        grown = len(node.prompt.keys) - len(prompt.keys)
+            version = with_split(version, end, len(text))
+        grown = len(version.prompt.keys) - len(prompt.keys)
         ends = [*(later + grown for later in ends), end + grown]
-    return node, ends
+    return version, ends
 
 
-def _out_of_reach(node: JudgedCall, codes: Collection[str]) -> int:
+def _unreached_end(version: JudgedCall, kinds: Kinds) -> int:
     """The end of the parent's entry, if this call still starts with it and no marker reaches it."""
-    if node.parent is None:
+    if version.parent is None:
         return 0
-    pair, end = Pair(node.parent, node), cached_end(node.parent)
-    causes = marker_causes(pair, Entry(node.parent, 0, False))
-    return end if end <= pair.common and any(cause.code in codes for cause in causes) else 0
+    step, end = Step.between(version.parent, version), cached_end(version.parent)
+    causes = (*moved_back.detect(step), *out_of_reach.detect(step))
+    return end if end <= step.pair.common and any(cause.kind in kinds for cause in causes) else 0
 
 
-def _with_more(node: JudgedCall, ends: list[int]) -> JudgedCall:
+def _with_more(version: JudgedCall, ends: list[int]) -> JudgedCall:
     """Add markers, the most needed first. Past the limit, the oldest in the history go, then those in the head."""
-    prompt, written = node.prompt, {marker.end: marker for marker in written_markers(node)}
+    prompt, written = version.prompt, {marker.end: marker for marker in written_markers(version)}
     automatic = [marker for marker in prompt.markers if marker.end not in written]
     head = [end for end in written if end <= prompt.history_start]
     ranked = [
         *([] if automatic else list(written)[-1:]),
-        *(markable_end(node, end) for end in ends),
+        *(markable_end(version, end) for end in ends),
         *reversed(head),
         *reversed(written),
     ]
@@ -130,5 +131,5 @@ def _with_more(node: JudgedCall, ends: list[int]) -> JudgedCall:
         following = [marker for marker in prompt.markers if marker.end >= end][:1] or prompt.markers[-1:]
         return Marker(end, following[0].ttl if following else DEFAULT_TTL)
 
-    room = (node.rules.max_breakpoints or _MOST_MARKERS) - len(automatic)
-    return with_markers(node, map(marker_at, free[:room]))
+    room = (version.rules.max_breakpoints or _MOST_MARKERS) - len(automatic)
+    return with_markers(version, map(marker_at, free[:room]))

@@ -1,17 +1,23 @@
 """Undoes edits: a call takes its parent's mended tools, system prompt and history, up to the first edit that stays."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from itertools import pairwise
 
-from replay.analysis.cache_model import cached_end
-from replay.analysis.causes.edits import edit_causes, is_accidental
-from replay.analysis.causes.places import block_at, strikes_at
+from replay.analysis.blame import request_changes
+from replay.analysis.cache.rules import cached_end
+from replay.analysis.cause import DetectedCause
+from replay.analysis.detection import Step
 from replay.analysis.diffing.alignment import Change, align_head, align_history
 from replay.analysis.diffing.sequences import common_prefix
-from replay.analysis.pair import Pair
 from replay.analysis.stages import JudgedCall
+from replay.causes.catalog import DETECTORS
+from replay.causes.compaction import COMPACTION
+from replay.causes.model_changed import MODEL_CHANGED
+from replay.causes.reply_altered import REPLY_ALTERED
+from replay.causes.setting_changed import SETTING_CHANGED
+from replay.causes.volatile_value import BillingHeader
 from replay.model.prompt import Marker, Prompt
-from replay.rerun.fixes.drafts import Draft, Pieces, joined, pieces_of, reply_pieces
+from replay.rerun.fixes.drafts import Draft, Kinds, Pieces, joined, pieces_of, reply_pieces
 from replay.rerun.fixes.marker_writing import with_markers, written_markers
 from replay.rerun.fixes.tools import tool_parts
 
@@ -21,20 +27,25 @@ _TOOLS, _SYSTEM, _HISTORY = range(3)
 class Splice:
     """One recorded call, its recorded parent, and that parent as it was mended."""
 
-    def __init__(self, pair: Pair, mended: JudgedCall, codes: Collection[str], *, caches_all: bool) -> None:
+    def __init__(
+        self, parent: JudgedCall, child: JudgedCall, mended: JudgedCall, kinds: Kinds, *, caches_all: bool
+    ) -> None:
         """`caches_all` says that the parent will get a marker on its newest message."""
-        self._pair = pair
+        self._continues = child.continues
+        self._expected = len(parent.prompt.keys) if caches_all or not child.continues else cached_end(parent)
+        step = Step.between(parent, child, self._expected, continues=child.continues)
+        pair = self._pair = step.pair
         self._mended = mended.keyless_prompt if pair.other_keys else mended.prompt
-        self._codes = codes
-        self._causes = pair.child.report.causes
-        self._owed = len(pair.old.keys) if caches_all or not pair.continues else cached_end(pair.parent)
-        self._summary = next((cause.path for cause in self._causes if cause.code == "compaction"), None)
+        causes: Sequence[DetectedCause] = child.judgement.causes
+        self._undone = [cause.facts for cause in causes if cause.kind in kinds]
+        self._summary = next((cause.location.path for cause in causes if cause.kind is COMPACTION), None)
         self._on_server = any(span.held for prompt in (pair.old, pair.new) for span in prompt.spans)
-        # With only some codes chosen, the blocks at which the others strike.
-        found = edit_causes(pair, self._owed, []) if not pair.intact and self._summary is None else self._causes
-        self._unchosen = {
-            block_at(pair.old, cause.position) for cause in found if cause.code not in codes and cause.path
-        }
+        if not pair.intact and self._summary is None:
+            causes = [
+                each for each in request_changes(DETECTORS, step) if each.kind not in (MODEL_CHANGED, SETTING_CHANGED)
+            ]
+        self._unchosen = {cause.position.block for cause in causes if cause.kind not in kinds and cause.location.path}
+        """With only some kinds chosen, the blocks at which the others strike."""
 
     def tools(self) -> Pieces:
         return self._head(_TOOLS)
@@ -44,7 +55,7 @@ class Splice:
         pieces = self._head(_SYSTEM)
         if new.unhashed and self._mended.unhashed:
             # The billing header is no block, so no edit shows it: it is frozen only where it counts.
-            blamed = "volatile-value" in self._codes and any(cause.place == "billing header" for cause in self._causes)
+            blamed = any(isinstance(facts, BillingHeader) for facts in self._undone)
             source = self._mended if blamed or new.unhashed == self._pair.old.unhashed else new
             for path, lead in pieces_of(source, tool_parts(source), tool_parts(source) + 1).items():
                 pieces[path][:1] = lead
@@ -56,7 +67,7 @@ class Splice:
             return pieces_of(new, new.history_part)
         if pair.same_history:
             return self._with_reply(self._cut(_HISTORY, len(self._mended.keys), pair.new_turn))
-        if not pair.continues or self._summary is not None:
+        if not self._continues or self._summary is not None:
             stop = new.history_start + common_prefix(old.keys[old.history_start :], new.keys[new.history_start :])
             return self._mended_until(_HISTORY, stop)
         changes = align_history(old, new, pair.new_turn)
@@ -97,10 +108,10 @@ class Splice:
     def _stays(self, change: Change, appended: list[Change]) -> bool:
         if change in appended:
             return False
-        strikes = strikes_at(change)
-        if strikes >= self._owed or strikes in self._unchosen or change.old in self._unchosen:
+        strikes = change.strikes_at
+        if strikes >= self._expected or strikes in self._unchosen or change.old in self._unchosen:
             return True
-        return not self._pair.continues and not is_accidental(self._pair, change)
+        return not self._continues and not self._pair.is_accident(change)
 
     def _mended_until(self, section: int, index: int) -> Pieces:
         """The mended parent's version of this call's blocks before `index`, then the call's own."""
@@ -133,7 +144,7 @@ class Splice:
     def _with_reply(self, history: Pieces) -> Pieces:
         """Put the parent's reply back as the model wrote it."""
         pair, new = self._pair, self._pair.new
-        if "reply-altered" not in self._codes or all(cause.code != "reply-altered" for cause in self._causes):
+        if all(facts.kind is not REPLY_ALTERED for facts in self._undone):
             return history
         end = next((i for i, block in new.blocks_from(pair.new_turn) if block.role != "assistant"), len(new.keys))
         for pieces in history.values():
@@ -142,15 +153,17 @@ class Splice:
         return history
 
 
-def with_pieces(node: JudgedCall, tools: Pieces, system: Pieces, history: Pieces) -> JudgedCall:
+def with_pieces(version: JudgedCall, tools: Pieces, system: Pieces, history: Pieces) -> JudgedCall:
     """The call with another prompt, and its own markers at the matching places."""
     pieces = joined([tools, system, history])
-    if pieces == pieces_of(node.prompt):
-        return node
-    draft = Draft(node)
+    if pieces == pieces_of(version.prompt):
+        return version
+    draft = Draft(version)
     draft.pieces = pieces
     changed = draft.finished()
-    return with_markers(changed, (_moved(marker, node.prompt, changed.prompt) for marker in written_markers(node)))
+    return with_markers(
+        changed, (_moved(marker, version.prompt, changed.prompt) for marker in written_markers(version))
+    )
 
 
 def own_pieces(prompt: Prompt) -> list[Pieces]:

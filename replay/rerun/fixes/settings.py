@@ -1,103 +1,94 @@
 """Undoes what lies outside the prompt: another model, setting or cache, and a start that came too early."""
 
-from collections.abc import Collection
-from copy import copy
 from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from replay.analysis.causes.identity import identity_causes
-from replay.analysis.causes.settings import changed_model, setting_changes
-from replay.analysis.pair import Pair
+from replay.analysis.diffing.settings import changed_model, setting_changes
 from replay.analysis.stages import JudgedCall
-from replay.rerun.fixes.drafts import Draft
+from replay.causes.cache_identity import CACHE_IDENTITY, UPSTREAM, changed_scope
+from replay.causes.concurrent import CONCURRENT
+from replay.causes.model_changed import MODEL_CHANGED
+from replay.causes.setting_changed import SETTING_CHANGED, OtherValue
+from replay.model.settings import Setting
+from replay.rerun.fixes.drafts import Draft, Kinds, started_at
 
-_MAX_IDENTITIES = 8
+_MAX_SCOPES = 8
 
 
-def with_parents_settings(recorded: JudgedCall, node: JudgedCall, codes: Collection[str]) -> JudgedCall:
-    """`node` is the recorded call so far mended, and its parent is mended already."""
-    before, parent = recorded.parent, node.parent
-    if before is None or parent is None or parent.call.dialect is not node.call.dialect:
-        return node
-    blamed = {cause.code for cause in recorded.report.causes if cause.code in codes}
-    continues = recorded.report.relation == "continues"
+def with_parents_settings(recorded: JudgedCall, version: JudgedCall, kinds: Kinds) -> JudgedCall:
+    """`version` is the recorded call as mended so far, and its parent is mended already."""
+    before, parent, causes = recorded.parent, version.parent, recorded.judgement.causes
+    if before is None or parent is None or parent.call.dialect is not version.call.dialect:
+        return version
+    blamed = {cause.kind for cause in causes if cause.kind in kinds}
     # A call that was like its parent has to follow it to wherever the parent was moved.
-    follows = continues and parent is not before
-    if ("model-changed" in blamed or (follows and before.model == recorded.model)) and parent.model != node.model:
-        node = _with_model(node, parent)
-    if continues:
-        own = {change.path for change in setting_changes(before, recorded)}
-        named = {cause.path for cause in recorded.report.causes if cause.code == "setting-changed" and blamed}
-        for change in setting_changes(parent, node):
-            is_hidden = change.setting.documented and bool(recorded.report.causes or follows)
-            if change.path not in own or ("setting-changed" in codes and (change.path in named or is_hidden)):
-                node = _with_setting(node, parent, change.setting.path)
-    if "cache-identity" in blamed or (follows and "cache-identity" in codes and not _same_cache(parent, before)):
-        node = _in_cache_of(node, parent)
-    if "concurrent" in blamed or parent.call.started != before.call.started:
-        node = _after(node, parent)
-    return node
+    follows = recorded.continues and parent is not before
+    if (MODEL_CHANGED in blamed or (follows and before.model == recorded.model)) and parent.model != version.model:
+        version = _with_model(version, parent)
+    if recorded.continues:
+        own = [change.setting for change in setting_changes(before, recorded)]
+        named = [cause.facts.setting for cause in causes if isinstance(cause.facts, OtherValue) and blamed]
+        for setting in (change.setting for change in setting_changes(parent, version)):
+            is_hidden = setting.documented and bool(causes or follows)
+            if setting not in own or (SETTING_CHANGED in kinds and (setting in named or is_hidden)):
+                version = _with_setting(version, parent, setting)
+    was_moved = follows and CACHE_IDENTITY in kinds and (changed_model(parent, before) or changed_scope(parent, before))
+    if CACHE_IDENTITY in blamed or was_moved:
+        version = _in_cache_of(version, parent)
+    if CONCURRENT in blamed or parent.call.started != before.call.started:
+        version = _after(version, parent)
+    return version
 
 
-def _with_model(node: JudgedCall, parent: JudgedCall) -> JudgedCall:
-    draft = Draft(node)
+def _with_model(version: JudgedCall, parent: JudgedCall) -> JudgedCall:
+    draft = Draft(version)
     for key in draft.fields.keys() & {"model", "modelId"}:
         draft.fields[key] = parent.model
     for spelling in (str, lambda name: quote(name, safe="")):
-        if node.model and spelling(node.model) in draft.url:
-            draft.url = draft.url.replace(spelling(node.model), spelling(parent.model))
+        if version.model and spelling(version.model) in draft.url:
+            draft.url = draft.url.replace(spelling(version.model), spelling(parent.model))
             break
-    moved = draft.finished()
-    moved.rules, moved.breakpoints = parent.rules, parent.breakpoints
-    moved.reply = replace(node.reply, model=parent.reply.model)
-    return moved
+    reply = replace(version.reply, model=parent.reply.model)
+    return replace(draft.finished(), rules=parent.rules, breakpoints=parent.breakpoints, reply=reply)
 
 
-def _with_setting(node: JudgedCall, parent: JudgedCall, path: str) -> JudgedCall:
-    draft = Draft(node)
-    if path.startswith("header:"):
-        name = path.removeprefix("header:")
-        draft.headers.pop(name, None)
-        draft.headers |= {key: value for key, value in parent.call.envelope.headers.items() if key == name}
+def _with_setting(version: JudgedCall, parent: JudgedCall, setting: Setting) -> JudgedCall:
+    draft = Draft(version)
+    if setting.is_header:
+        draft.headers.pop(setting.name, None)
+        draft.headers |= {name: value for name, value in parent.call.envelope.headers.items() if name == setting.name}
     else:
-        path = "thinking" if path.startswith("thinking.") else path  # Its fields are only valid together.
+        path = "thinking" if setting.path[0] == "thinking" else setting.name  # Its fields are only valid together.
         draft.set(path, parent.call.request.get(draft.root + path))
     return draft.finished()
 
 
-def _same_cache(first: JudgedCall, second: JudgedCall) -> bool:
-    return not changed_model(first, second) and not any(identity_causes(Pair(first, second)))
-
-
-def _in_cache_of(node: JudgedCall, parent: JudgedCall) -> JudgedCall:
-    for _ in range(_MAX_IDENTITIES):  # Only the first difference is named each time.
-        if (cause := next(identity_causes(Pair(parent, node)), None)) is None:
+def _in_cache_of(version: JudgedCall, parent: JudgedCall) -> JudgedCall:
+    for _ in range(_MAX_SCOPES):  # Only the first difference is named each time.
+        if (scope := changed_scope(parent, version)) is None:
             break
-        draft = Draft(node)
-        if cause.path:
-            draft.set(cause.path, parent.call.request.get(cause.path))
-        elif cause.place == "upstream" and "openrouter" in node.host:
-            draft.set("provider.order", [parent.reply.upstream])
-            draft.set("provider.allow_fallbacks", False)
-        elif cause.place != "upstream":
-            settings = {setting.path.removeprefix("header:") for setting in draft.dialect.settings}
+        draft = Draft(version)
+        if scope.is_field:
+            draft.set(scope.name, scope.before)
+        elif scope.name != UPSTREAM:
+            settings = {setting.name for setting in draft.dialect.settings}
             own = {name: value for name, value in draft.headers.items() if name in settings}
             others = {name: value for name, value in parent.call.envelope.headers.items() if name not in settings}
             draft.url, draft.headers = parent.call.envelope.url, others | own
-        node = draft.finished()
-        node.reply = replace(node.reply, upstream=parent.reply.upstream)
-        node.call = replace(node.call, outcome=replace(node.call.outcome, headers=parent.call.outcome.headers))
-    return node
+        elif "openrouter" in version.host:
+            draft.set("provider.order", [parent.reply.upstream])
+            draft.set("provider.allow_fallbacks", False)
+        moved = draft.finished()
+        call = replace(moved.call, outcome=replace(moved.call.outcome, headers=parent.call.outcome.headers))
+        version = replace(moved, call=call, reply=replace(moved.reply, upstream=parent.reply.upstream))
+    return version
 
 
-def _after(node: JudgedCall, parent: JudgedCall) -> JudgedCall:
+def _after(version: JudgedCall, parent: JudgedCall) -> JudgedCall:
     """The call, held back until its parent's reply has begun."""
     outcome, started = parent.call.outcome, parent.call.started
-    if started is None or node.call.started is None:
-        return node
+    if started is None or version.call.started is None:
+        return version
     ready = started + (outcome.first_byte_ms or outcome.duration_ms or 1000) / 1000 + 0.001
-    if node.call.started < ready:
-        node = copy(node)
-        node.call = replace(node.call, started=ready)
-    return node
+    return started_at(version, ready) if version.call.started < ready else version

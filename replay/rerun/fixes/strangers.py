@@ -20,11 +20,11 @@ _BEYOND_STOCK = 1000  # A stock answer can be long, and a log may show it only o
 class Kinship:
     """How sure it is that each call is of its parent's conversation."""
 
-    def __init__(self, nodes: Sequence[JudgedCall]) -> None:
+    def __init__(self, calls: Sequence[JudgedCall]) -> None:
         self._authors = Counter[int]()
-        for node in nodes:
-            prompt = node.prompt
-            for block in (*(block for _, block in prompt.blocks_from(prompt.newest_turn)), *node.reply.blocks):
+        for judged in calls:
+            prompt = judged.prompt
+            for block in (*(block for _, block in prompt.blocks_from(prompt.newest_turn)), *judged.reply.blocks):
                 # Saying it again within one conversation does not count.
                 is_own = block.key in self._authors and block.key in prompt.keys[: prompt.newest_turn]
                 self._authors.update(() if is_own else {block.key, block.ident})
@@ -32,22 +32,22 @@ class Kinship:
         """The calls that share no text with their parent that other conversations lack."""
         self.doubtful: set[JudgedCall] = set()
         """Those, and the calls that share too little of it to rule out chance."""
-        for node in nodes:
-            if node.parent and not node.held_from:
-                self._judge(node, node.parent)
+        for judged in calls:
+            if judged.parent and not judged.held_from:
+                self._judge(judged, judged.parent)
 
-    def _judge(self, node: JudgedCall, parent: JudgedCall) -> None:
+    def _judge(self, judged: JudgedCall, parent: JudgedCall) -> None:
         size = 0
-        for block in self._only_theirs(node, parent):
+        for block in self._only_theirs(judged, parent):
             size += block.size
             if size >= _BEYOND_STOCK or (block.ident != block.key and self._authors[block.ident] == 1):
                 return
-        self.doubtful.add(node)
+        self.doubtful.add(judged)
         if not size:
-            self.strangers.add(node)
+            self.strangers.add(judged)
 
-    def _only_theirs(self, node: JudgedCall, parent: JudgedCall) -> Iterator[Block]:
-        own, reply = node.prompt, {block.ident for block in parent.reply.blocks}
+    def _only_theirs(self, judged: JudgedCall, parent: JudgedCall) -> Iterator[Block]:
+        own, reply = judged.prompt, {block.ident for block in parent.reply.blocks}
         for index, block in own.blocks_backwards():
             is_unique = index < own.newest_turn and 1 in (self._authors[block.key], self._authors[block.ident])
             if is_unique and (block.ident in reply or block.key in parent.prompt.keys):
@@ -57,7 +57,7 @@ class Kinship:
         """In doubt only texts and versions of its own blocks are restored, since an id cannot be crossed out."""
         if recorded not in self.doubtful:
             return True
-        if recorded.report.relation != "continues":
+        if not recorded.continues:
             return False
         theirs, own = mended_parent.keyless_prompt, {block.ident for block in recorded.keyless_prompt.blocks}
         return all(block.kind == "text" or block.ident in own for block in theirs.blocks[theirs.history_start :])
@@ -69,10 +69,10 @@ class Kinship:
 
         `tools` are bound from later calls too, so doubt about one call extends to all that share its tools.
         """
-        mixed = {id(tools[node]) for node in self.doubtful - self.strangers if node in tools}
+        mixed = {id(tools[judged]) for judged in self.doubtful - self.strangers if judged in tools}
         foreign: defaultdict[str, set[str]] = defaultdict(set)
         words_in = cache(lambda text: frozenset(filter(None, (found["word"] for found in _WORD.finditer(text)))))
-        for recorded in self.doubtful | {node for node, own in tools.items() if id(own) in mixed}:
+        for recorded in self.doubtful | {judged for judged, own in tools.items() if id(own) in mixed}:
             own, mended = recorded.prompt, versions[recorded].prompt
             if taken := set(mended.keys if recorded in self.doubtful else mended.head()).difference(own.keys):
                 own_words = set[str]().union(*(words_in(text) for block in own.blocks for text in _texts(block.value)))
@@ -94,11 +94,11 @@ class Kinship:
             return {path: list(map(neutral, pieces)) for path, pieces in section.items()}
 
         replaced: dict[JudgedCall, JudgedCall] = {}
-        for node in versions.values():
-            replaced[node] = relinked(node, replaced)
-            if not node.call.request.damaged:
-                replaced[node] = with_pieces(replaced[node], *map(neutral_section, own_pieces(node.prompt)))
-        return {recorded: replaced[node] for recorded, node in versions.items()}
+        for judged in versions.values():
+            replaced[judged] = relinked(judged, replaced)
+            if not judged.call.request.damaged:
+                replaced[judged] = with_pieces(replaced[judged], *map(neutral_section, own_pieces(judged.prompt)))
+        return {recorded: replaced[judged] for recorded, judged in versions.items()}
 
 
 def _filler(word: str) -> str:

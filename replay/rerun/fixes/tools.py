@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from replay.analysis.stages import JudgedCall
+from replay.causes.tools_changed import TOOLS_CHANGED
 from replay.model.blocks import ItemReader
 from replay.model.jsontext import Json, as_dict, as_list, dumps, loads
 from replay.model.prompt import Prompt
@@ -17,17 +18,17 @@ def tool_parts(prompt: Prompt) -> int:
     return next((span.first_part for span in prompt.spans if span.path not in paths), len(prompt.parts))
 
 
-def all_tools(nodes: Sequence[JudgedCall], strangers: Collection[JudgedCall]) -> dict[JudgedCall, Pieces]:
+def all_tools(calls: Sequence[JudgedCall], strangers: Collection[JudgedCall]) -> dict[JudgedCall, Pieces]:
     """The tools for each call of a conversation whose tools changed."""
-    if not any(map(_is_blamed, nodes)):
+    if not any(map(_is_blamed, calls)):
         return {}
     families: dict[JudgedCall, list[JudgedCall]] = {}
-    for node in nodes:
-        parent = node.parent
-        akin = parent in families and parent.call.dialect is node.call.dialect and node not in strangers
-        if parent and akin and node.report.relation == "continues":
-            families[node] = families[parent]
-        families.setdefault(node, []).append(node)
+    for judged in calls:
+        parent = judged.parent
+        akin = parent in families and parent.call.dialect is judged.call.dialect and judged not in strangers
+        if parent and akin and judged.continues:
+            families[judged] = families[parent]
+        families.setdefault(judged, []).append(judged)
     bound: dict[JudgedCall, Pieces] = {}
     for first, family in families.items():
         if family[0] is first and any(map(_is_blamed, family)):
@@ -35,12 +36,12 @@ def all_tools(nodes: Sequence[JudgedCall], strangers: Collection[JudgedCall]) ->
     return bound
 
 
-def _is_blamed(node: JudgedCall) -> bool:
-    return any(cause.code == "tools-changed" for cause in node.report.causes)
+def _is_blamed(judged: JudgedCall) -> bool:
+    return any(cause.kind is TOOLS_CHANGED for cause in judged.judgement.causes)
 
 
-def tool_names(node: JudgedCall) -> set[str]:
-    return {block.name for block in node.prompt.blocks[: node.prompt.tools_end]}
+def tool_names(judged: JudgedCall) -> set[str]:
+    return {block.name for block in judged.prompt.blocks[: judged.prompt.tools_end]}
 
 
 def _union(family: list[JudgedCall]) -> Pieces:
@@ -49,9 +50,9 @@ def _union(family: list[JudgedCall]) -> Pieces:
     readers = {path: read for path, _, read in dialect.layout}
     tools: dict[str, dict[str, Json]] = {}
     seen = set()
-    for node in family:
-        root = dialect.root(node.call.request.outline())
-        for path, pieces in pieces_of(node.prompt, 0, tool_parts(node.prompt)).items():
+    for judged in family:
+        root = dialect.root(judged.call.request.outline())
+        for path, pieces in pieces_of(judged.prompt, 0, tool_parts(judged.prompt)).items():
             known = tools.setdefault(path, {})
             for piece in pieces:
                 if piece not in seen:

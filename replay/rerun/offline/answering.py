@@ -79,10 +79,10 @@ class Answerer:
             raise RefusedError(400, f"a call of {caller} has no recorded reply: {error}") from None
         if placeholder := placeholder_in(reply):
             if harm := _harm_of(reply):
-                self.stopped = f"the rerun stopped at {node.report.id}: {harm}. No later call is answered."
+                self.stopped = f"the rerun stopped at {node.id}: {harm}. No later call is answered."
                 raise RefusedError(400, self.stopped)
             if (node.call.outcome.status or 200) < 300:
-                self.inexact[node.report.id] = placeholder
+                self.inexact[node.id] = placeholder
         return node, reply
 
     def _url(self, exchange: Exchange) -> str:
@@ -112,7 +112,7 @@ def _reply_of(node: JudgedCall) -> JsonObject:
         return node.call.in_own_format(reply)
     if node.reply.error:  # The log has only the text of the provider's refusal.
         return {"error": node.reply.error}
-    raise NoReplyError(f"the nearest is {node.report.id}, which got none ({node.failure or 'it was not logged'})")
+    raise NoReplyError(f"the nearest is {node.id}, which got none ({node.failure or 'it was not logged'})")
 
 
 def _harm_of(reply: JsonObject) -> str:

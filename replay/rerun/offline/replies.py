@@ -31,7 +31,9 @@ class _Lane:
     def due(self) -> list[JudgedCall]:
         """The next call, and those that were in flight with it and so may come in another order."""
         first, *later = islice(self.waiting, _OVERLAP_COMPARED)
-        ended = (first.call.started or 0) + (first.report.latency_ms or 0) / 1000
+        ended = (first.call.started or 0) + (
+            first.call.outcome.duration_ms or first.call.outcome.first_byte_ms or 0
+        ) / 1000
         return [first, *takewhile(lambda node: (node.call.started or ended) < ended, later)]
 
     def serves(self, dialect: Dialect, agent: str) -> bool:
@@ -48,7 +50,7 @@ class _Playback:
         self.nodes = nodes
         lanes: dict[str, list[JudgedCall]] = {}
         for node in nodes:
-            lanes.setdefault(node.report.lane, []).append(node)
+            lanes.setdefault(node.lane, []).append(node)
         self.open = [_Lane(lane) for lane in lanes.values()]
         self.finished: deque[_Lane] = deque(maxlen=_LANES_FINISHED)
 
@@ -92,7 +94,7 @@ class Replies:
         if not candidates:
             other = playback.open[0].waiting[0] if playback.open else playback.nodes[-1]
             raise NoReplyError(
-                f"none is left for {_caller(agent, dialect)}. The nearest is {other.report.id}, "
+                f"none is left for {_caller(agent, dialect)}. The nearest is {other.id}, "
                 f"from {_caller(other.call.envelope.agent, other.call.dialect)}"
             )
         if len(candidates) > 1:
@@ -107,9 +109,7 @@ class Replies:
             )
         node, lane = candidates[0]
         if not lane.waiting:
-            raise NoReplyError(
-                f"the nearest is {node.report.id}, the last call of lane {node.report.lane}, and it is used up"
-            )
+            raise NoReplyError(f"the nearest is {node.id}, the last call of lane {node.lane}, and it is used up")
         playback.use(node, lane)
         self.used.append(node)
         return node
@@ -126,7 +126,7 @@ class Replies:
             )
             name = next(alike, next(iter(self._unpaired), None))
         if name is None:
-            nearest = self._recorded[next(reversed(self._recorded))][0].report.id
+            nearest = self._recorded[next(reversed(self._recorded))][0].id
             raise NoReplyError(
                 f"the recording has {counted(len(self._recorded), 'session')}, and this is one more. "
                 f"The nearest is {nearest}"

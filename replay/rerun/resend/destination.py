@@ -84,20 +84,20 @@ def read_key(variable: str | None, destination: httpx2.URL) -> str:
     return key
 
 
-def url_for(destination: httpx2.URL, node: JudgedCall) -> str:
+def url_for(destination: httpx2.URL, judged: JudgedCall) -> str:
     """The destination with the call's path. An end that the path starts with, such as /v1, is not repeated."""
-    dialect = node.call.dialect
+    dialect = judged.call.dialect
     # Not urlsplit, which takes a placeholder's brackets for a malformed address.
-    path, _, recorded_query = re.sub(r"^[^/?#]*//[^/?#]*", "", node.call.envelope.url).partition("?")
+    path, _, recorded_query = re.sub(r"^[^/?#]*//[^/?#]*", "", judged.call.envelope.url).partition("?")
     path = path.replace("%3Astream", ":stream").rstrip("/")
     if dialect_at(path) is not dialect:
-        if "{model}" in dialect.default_path and not node.model:
-            raise ReplayError(f"{node.report.id} has no URL and names no model, so it has no path to be sent to")
-        path = dialect.default_path.format(model=quote(node.model.removeprefix("models/"), safe=""))
+        if "{model}" in dialect.default_path and not judged.model:
+            raise ReplayError(f"{judged.id} has no URL and names no model, so it has no path to be sent to")
+        path = dialect.default_path.format(model=quote(judged.model.removeprefix("models/"), safe=""))
     for streamed, whole in _UNSTREAMED.items():
         path = path.removesuffix(streamed) + whole if path.endswith(streamed) else path
     if ".." in re.split(r"[/\\]", unquote(path)):
-        raise ReplayError(f"the recorded path of {node.report.id} climbs out of its folder with `..`")
+        raise ReplayError(f"the recorded path of {judged.id} climbs out of its folder with `..`")
     base = destination.raw_path.decode().split("/")
     base, own = list(filter(None, base)), list(filter(None, quote(path, safe="/%:@").split("/")))
     overlap = next(size for size in range(len(base), -1, -1) if base[len(base) - size :] == own[:size])
@@ -106,9 +106,9 @@ def url_for(destination: httpx2.URL, node: JudgedCall) -> str:
     return str(destination.copy_with(raw_path=whole.encode()))
 
 
-def headers_for(node: JudgedCall, url: str, key: str) -> dict[str, str]:
+def headers_for(judged: JudgedCall, url: str, key: str) -> dict[str, str]:
     """Of the recorded headers, only those that are part of the cache key."""
-    recorded = node.call.envelope.headers
+    recorded = judged.call.envelope.headers
     headers = {"content-type": "application/json", "user-agent": "replay-resend"}
     if urlsplit(url).path.endswith("/v1/messages"):
         headers["anthropic-version"] = "2023-06-01"
@@ -116,16 +116,16 @@ def headers_for(node: JudgedCall, url: str, key: str) -> dict[str, str]:
         name: recorded[name] for name in _KEPT_HEADERS if re.fullmatch(r"[!-~]+( +[!-~]+)*", recorded.get(name, ""))
     }
     if key:
-        name = _key_header(node, urlsplit(url).path)
+        name = _key_header(judged, urlsplit(url).path)
         headers[name] = f"Bearer {key}" if name == "authorization" else key
     return headers
 
 
-def _key_header(node: JudgedCall, path: str) -> str:
+def _key_header(judged: JudgedCall, path: str) -> str:
     """A recorded credential tells by its header's name, never by its value, where the server expects a key."""
-    by_login = "oauth" in node.call.envelope.headers.get("anthropic-beta", "")
-    usual = "authorization" if by_login else node.call.dialect.key_header(path)
-    used = [name for name in CREDENTIAL_HEADERS if name in node.call.envelope.headers]
+    by_login = "oauth" in judged.call.envelope.headers.get("anthropic-beta", "")
+    usual = "authorization" if by_login else judged.call.dialect.key_header(path)
+    used = [name for name in CREDENTIAL_HEADERS if name in judged.call.envelope.headers]
     return usual if usual in used or not used else used[0]
 
 

@@ -28,19 +28,19 @@ class Outgoing:
         self._masked = cache(self._mask)
         self._thoughtless = cache(_without_thinking)
 
-    def prepare(self, node: JudgedCall) -> tuple[Draft, int]:
+    def prepare(self, judged: JudgedCall) -> tuple[Draft, int]:
         """The request, and the most output tokens that it can cost."""
-        if node.call.request.damaged or not node.call.request.outline():
-            raise ReplayError(f"{node.report.id} cannot be sent again: its request is damaged in the capture")
-        draft = Draft(node)
+        if judged.call.request.damaged or not judged.call.request.outline():
+            raise ReplayError(f"{judged.id} cannot be sent again: its request is damaged in the capture")
+        draft = Draft(judged)
         if draft.get("cachedContent"):
             raise ReplayError(
-                f"{node.report.id} cannot be sent again: its prefix is a cachedContent on the server, "
+                f"{judged.id} cannot be sent again: its prefix is a cachedContent on the server, "
                 "which the log does not hold"
             )
         self._spell_out_history(draft)
         self._redact(draft)
-        if draft.dialect.signs_thinking or "claude" in node.model:
+        if draft.dialect.signs_thinking or "claude" in judged.model:
             self._drop_thinking(draft)
         _salt_tools(draft, self.salt)
         _salt_system(draft, f"[{self.salt}] ")
@@ -51,16 +51,16 @@ class Outgoing:
 
     def _spell_out_history(self, draft: Draft) -> None:
         """The recorded ids name unsalted histories, on a server that may not be this one."""
-        node, dialect = draft.node, draft.dialect
-        if (held := dialect.held_history(node.call.request.outline())) is None:
+        judged, dialect = draft.original, draft.dialect
+        if (held := dialect.held_history(judged.call.request.outline())) is None:
             draft.set("thread", None)
             return
-        if node.prompt.partial:
+        if judged.prompt.partial:
             raise ReplayError(
-                f"{node.report.id} cannot be sent again: its history starts on the server ({held[0]}), "
+                f"{judged.id} cannot be sent again: its history starts on the server ({held.path}), "
                 "in a call that was not logged"
             )
-        path, first, turns = draft.paths("messages")[0], node, list[list[bytes]]()
+        path, first, turns = draft.paths("messages")[0], judged, list[list[bytes]]()
         while True:
             own = pieces_of(first.prompt).get(path, [])
             turns.append([dumps(draft.text_item(path, loads(each))) if each[:1] == b'"' else each for each in own])
@@ -71,7 +71,7 @@ class Outgoing:
         if dialect.inherits_head:
             draft.pieces = pieces_of(first.prompt) | draft.pieces
         draft.pieces[path] = [piece for turn in reversed(turns) for piece in turn]
-        draft.set(held[0].partition(".")[0], None)
+        draft.set(held.path.partition(".")[0], None)
         self.changes["history"] += 1
 
     def _redact(self, draft: Draft) -> None:
@@ -80,7 +80,7 @@ class Outgoing:
             draft.pieces = {path: list(map(self._masked, pieces)) for path, pieces in draft.pieces.items()}
         except _HiddenError:
             raise ReplayError(
-                f"{draft.node.report.id} cannot be sent again: the capture holds only hashes of its text"
+                f"{draft.original.id} cannot be sent again: the capture holds only hashes of its text"
             ) from None
         draft.headers = {name: self._masker.text(value) for name, value in draft.headers.items()}
         draft.url = self._masker.text(draft.url)
@@ -130,7 +130,7 @@ def _salt_system(draft: Draft, salt: str) -> None:
     """A call may have no tools, and a chat template may put the system prompt ahead of them."""
     paths = draft.paths("system") or draft.paths("messages")
     path = next((path for path in paths if draft.pieces.get(path)), paths[0])
-    pieces, at = draft.pieces.setdefault(path, []), int(draft.node.prompt.unhashed is not None)
+    pieces, at = draft.pieces.setdefault(path, []), int(draft.original.prompt.unhashed is not None)
     first = loads(pieces[at]) if at < len(pieces) else None
     if (draft.paths("system") or dig(first, "role") in ("system", "developer")) and (salted := _salted(first, salt)):
         pieces[at] = dumps(salted)
@@ -155,7 +155,7 @@ def _limit_output(draft: Draft) -> int:
     budgets = ("thinking.budget_tokens", "additionalModelRequestFields.thinking.budget_tokens", "reasoning.max_tokens")
     least = max(as_count(draft.get(path)) or 0 for path in budgets) + 1
     request = as_dict(dig(draft.fields, draft.root.removesuffix("."))) if draft.root else draft.fields
-    limits = draft.dialect.output_limit(request, draft.node.model, least)
+    limits = draft.dialect.output_limit(request, draft.original.model, least)
     for path, value in limits.items():
         draft.set(path, value)
     return next(iter(limits.values())) or least

@@ -41,8 +41,8 @@ class Sender:
                 self._send(client, request)
 
     def _send(self, client: httpx2.Client, request: Request) -> None:
-        name, url = request.node.report.id, request.url
-        headers = headers_for(request.node, url, self._key) | {"idempotency-key": f"replay-{os.urandom(16).hex()}"}
+        name, url = request.judged.id, request.url
+        headers = headers_for(request.judged, url, self._key) | {"idempotency-key": f"replay-{os.urandom(16).hex()}"}
         for attempt in range(_ATTEMPTS):
             self._budget.check(name, request.worst, request.rates)
             self._pace.wait()
@@ -68,9 +68,9 @@ class Sender:
     def _attempt(
         self, client: httpx2.Client, request: Request, headers: dict[str, str]
     ) -> tuple[httpx2.Response | None, Reply]:
-        url, body, data = request.url, request.node.call.request.raw(), bytearray()
+        url, body, data = request.url, request.judged.call.request.raw(), bytearray()
         if (recording := self._recorder.begin(url, headers.items(), body, request.names)) is None:
-            raise ReplayError(f"{request.node.report.id} was not sent, since it could not be recorded")
+            raise ReplayError(f"{request.judged.id} was not sent, since it could not be recorded")
         try:
             # Built apart from the client, which would add the cookies of earlier replies.
             outgoing = httpx2.Request(
@@ -92,12 +92,12 @@ class Sender:
         answer = parse_or_none(assemble(bytes(data)))
         is_stray = response.status_code < 300 and type(answer) is not dict  # Such as a gateway's login page.
         recording.end(_NO_MODEL if is_stray else "")
-        reply = request.node.call.dialect.read_reply(as_dict(answer))
+        reply = request.judged.call.dialect.read_reply(as_dict(answer))
         # What the server may have worked on without saying how much is charged at its worst.
         if reply.usage or not 300 <= response.status_code < 500:
             self._budget.charge(reply.billed or reply.usage or request.worst, request.rates)
         if is_stray:
-            raise ReplayError(f"{request.node.report.id} got HTTP {response.status_code}, but {_NO_MODEL}. Check --to.")
+            raise ReplayError(f"{request.judged.id} got HTTP {response.status_code}, but {_NO_MODEL}. Check --to.")
         return response, reply
 
     def _safe(self, text: str) -> str:

@@ -1,0 +1,80 @@
+"""What a call leaves in the provider's cache, by its usage where that tells and by the rules elsewhere."""
+
+from msgspec import Struct
+
+from replay.analysis.cache.rules import cacheable, cached_end, markers
+from replay.analysis.stages import LinkedCall
+
+BYTES_PER_TOKEN = 3.7
+"""For a call with no usage, and none nearby. English prose and JSON lie on either side of it."""
+ESTIMATE_MARGIN = 1.25
+"""How far a count that was estimated from sizes may be off."""
+_MAX_ANCESTORS = 200
+
+
+class Entry(Struct, frozen=True, gc=False):
+    """A cached prefix of `owner`'s prompt."""
+
+    owner: LinkedCall
+    tokens: int
+    exact: bool
+    """`tokens` is the provider's count, and no estimate."""
+    blocks: int | None = None
+    """Its length in blocks, if it is not all that the owner cached."""
+
+    @property
+    def end(self) -> int:
+        return cached_end(self.owner) if self.blocks is None else self.blocks
+
+
+def tokens_in(linked: LinkedCall, blocks: int | None = None, *, scale_of: LinkedCall | None = None) -> int:
+    """An estimate for a prompt's first blocks, scaled by real usage where there is any."""
+    size = linked.prompt.offsets[-1 if blocks is None else blocks]
+    for source in (linked, scale_of, linked.parent):
+        if source and source.reply.usage and not source.reply.summed and (whole := source.prompt.offsets[-1]):
+            return round(size * source.reply.usage.input / whole)
+    return round(size / BYTES_PER_TOKEN)
+
+
+def prompt_tokens(linked: LinkedCall) -> int:
+    return linked.reply.usage.input if linked.reply.usage else tokens_in(linked)
+
+
+def is_surely_cacheable(linked: LinkedCall, estimate: int) -> bool:
+    return estimate >= linked.rules.minimum_tokens * ESTIMATE_MARGIN
+
+
+def stored(linked: LinkedCall, reader: LinkedCall | None = None) -> Entry:
+    """All that a call left for the next one. If it has no usage, `reader`'s scales the estimate."""
+    usage = linked.reply.usage
+    if usage and not linked.reply.summed:
+        if linked.breakpoints and usage.read is not None and usage.write is not None:
+            return Entry(linked, usage.read + usage.write, True)
+        if linked.options.names_stored_cache and usage.read is not None:
+            return Entry(linked, usage.read, True, 0)
+        if not linked.breakpoints:
+            is_cached = usage.read or usage.input >= linked.rules.minimum_tokens or linked.reply.self_hosted
+            return Entry(linked, usage.input if is_cached else 0, True)
+    tokens = tokens_in(linked, cached_end(linked), scale_of=reader)
+    if linked.usage and linked.usage.write is not None and linked.breakpoints:
+        tokens = min(tokens, linked.read_tokens + linked.usage.write)
+    return Entry(linked, cacheable(linked, tokens), False)
+
+
+def entry_within(linked: LinkedCall, blocks: int, reader: LinkedCall) -> Entry:
+    """The longest prefix, of at most so many blocks, that this call or its ancestors left."""
+    if blocks >= cached_end(linked):
+        return stored(linked, reader)
+    end = blocks
+    if linked.breakpoints:
+        end = max((marker.end for marker in markers(linked) if marker.end <= blocks), default=0)
+        ancestor, shared = linked, blocks
+        for _ in range(_MAX_ANCESTORS):
+            if (parent := ancestor.parent) is None or (shared := min(shared, ancestor.common)) < max(end, 1):
+                break
+            if cached_end(ancestor := parent) <= shared:
+                if cached_end(ancestor) >= end and (entry := stored(ancestor, reader)).tokens:
+                    return entry
+                break
+    tokens = min(tokens_in(linked, end, scale_of=reader), stored(linked, reader).tokens)
+    return Entry(linked, tokens if is_surely_cacheable(linked, tokens) else 0, False, end)

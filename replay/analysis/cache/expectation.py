@@ -1,0 +1,94 @@
+"""What a call should have read from the cache, given its parent."""
+
+from msgspec import Struct
+
+from replay.analysis.cache.entries import Entry, entry_within, is_surely_cacheable, prompt_tokens, stored, tokens_in
+from replay.analysis.cache.rules import cached_end
+from replay.analysis.diffing.sequences import common_prefix
+from replay.analysis.diffing.settings import changed_model, first_spoiled_block
+from replay.analysis.pair import Pair
+from replay.analysis.stages import LinkedCall
+from replay.model.blocks import STOCK_SIZE
+
+WORTH_ADVICE_TOKENS = 1024
+"""Below this a marker saves next to nothing, and most providers would not honour it."""
+_CAUGHT_UP = 0.9  # A child that caches this share of its parent's prompt has moved its marker on, if a turn late.
+
+
+class Unmarked(Struct, frozen=True):
+    """A repeated prefix that is not cached, since no marker ends it."""
+
+    end: int
+    avoidable_tokens: int
+    ends_inside_block: bool = False
+
+
+class Expectation(Struct, frozen=True):
+    entry: Entry
+    """What it should have read."""
+    shared_tokens: int = 0
+    """How much of the parent's prompt it sends again, cached or not."""
+    shared_blocks: int | None = None
+    """The same in blocks, for a branch."""
+    unmarked: Unmarked | None = None
+
+
+def of_continuation(pair: Pair, child: LinkedCall) -> Expectation:
+    """The next turn of a conversation should read all that its parent left."""
+    parent = pair.parent
+    left, repeated, blocks = stored(parent, child), prompt_tokens(parent), len(pair.old.keys)
+    tokens = min(left.tokens, child.reply.usage.input) if child.reply.usage else left.tokens  # At most what it sent.
+    # Where only sizes can be compared, the parent may be another call of the same size.
+    entry = Entry(parent, tokens, left.exact and not pair.is_opaque, left.blocks)
+    is_unmarked = (
+        repeated - tokens >= WORTH_ADVICE_TOKENS
+        and tokens > 0
+        and parent.breakpoints
+        and pair.intact
+        and not parent.reply.summed
+        and stored(child).tokens < repeated * _CAUGHT_UP
+        and cached_end(child) < blocks
+    )
+    unmarked = Unmarked(blocks, repeated - tokens) if is_unmarked else None
+    return Expectation(entry, min(repeated, prompt_tokens(child)), unmarked=unmarked)
+
+
+def of_branch(pair: Pair, child: LinkedCall) -> Expectation:
+    """Another conversation should read the start that it shares, and would share but for accidents."""
+    parent = pair.parent
+    if changed_model(parent, child):
+        return Expectation(Entry(parent, 0, False, 0), 0, 0)
+    end, inside = _shared_start(pair)
+    per_byte = tokens_in(parent, scale_of=child) / (pair.old.offsets[-1] or 1)
+    shared = min(round((pair.old.offsets[end] + inside) * per_byte), prompt_tokens(child))
+    is_cached = is_surely_cacheable(parent, shared) and stored(parent, child).tokens > 0
+    if not parent.breakpoints:
+        is_readable = is_cached and (parent.rules.reads_branches or not pair.same_head)
+        return Expectation(Entry(parent, shared if is_readable else 0, False, end), shared, end)
+    entry, unmarked = entry_within(parent, end, child), None
+    if is_cached and (unread := shared - max(entry.tokens, child.read_tokens)) >= WORTH_ADVICE_TOKENS:
+        if not entry.tokens and pair.common < min(end, pair.old.history_start):
+            # A volatile value would spoil the shared part even with a marker, so it is a loss, not only advice.
+            entry, unread = Entry(parent, shared, False, end), 0
+        unmarked = Unmarked(end, unread, ends_inside_block=inside * per_byte >= WORTH_ADVICE_TOKENS)
+    return Expectation(entry, shared, end, unmarked)
+
+
+def _shared_start(pair: Pair) -> tuple[int, int]:
+    """How many of the parent's blocks a branch repeats, accidents aside, and how many characters of the next."""
+    old, new = pair.old, pair.new
+    if meant := next((change for change in pair.head_changes if not pair.is_accident(change)), None):
+        end, new_end = meant.old, meant.new
+    else:
+        same = 0 if pair.is_opaque else common_prefix(old.keys[old.history_start :], new.keys[new.history_start :])
+        turn = new.newest_turn - new.history_start
+        if same > turn and new.offsets[-1] - new.offsets[new.newest_turn] < STOCK_SIZE:
+            same = turn  # Another customer said "hi" too, which is no reason to expect it in the cache.
+        end, new_end = old.history_start + same, new.history_start + same
+    if (spoiled := first_spoiled_block(pair.parent, pair.child)) is not None and spoiled <= end:
+        return spoiled, 0
+    if end < len(old.keys) and new_end < len(new.keys) and not pair.is_opaque:
+        before, after = old.blocks[end].value, new.blocks[new_end].value
+        if type(before) is str and type(after) is str:
+            return end, common_prefix(before, after)
+    return end, 0

@@ -1,0 +1,122 @@
+"""The rules of a prefix cache, applied to one call. The diagnosis and the what-if simulation both go by these."""
+
+from itertools import pairwise
+
+from replay.analysis.stages import JudgedCall, LinkedCall, ParsedCall
+from replay.model.blocks import DEFAULT_TTL
+from replay.model.prompt import Marker
+
+SHORTEST_LIFETIME_S = 240
+"""No cache expires sooner than this."""
+USUAL_LIFETIME_S, LONG_LIFETIME_S = 300, 3600
+_STORAGE_STEP = 128
+
+
+def uses_breakpoints(parsed: ParsedCall, parent: JudgedCall | None) -> bool:
+    """The wire format does not say which kind of cache is behind it, so usage outranks the model's name."""
+    usage, rules, self_hosted = parsed.usage, parsed.rules, parsed.reply.self_hosted
+    if rules.implicit_breakpoints:
+        inherited = parent is not None and parent.breakpoints and parent.rules is rules
+        return bool(usage and usage.write) or inherited or parsed.options.explicit_only
+    if rules.cache == "automatic":
+        return bool((usage is None or usage.write) and not self_hosted and parsed.prompt.markers)
+    if usage is None:
+        return not self_hosted
+    if usage.write:
+        return True
+    if self_hosted or (usage.write is None and parsed.call.dialect.reports_writes):
+        return False
+    return not usage.read or bool(parsed.prompt.markers)
+
+
+def markers(linked: LinkedCall) -> list[Marker]:
+    """The request's markers, and those that the provider or a gateway adds."""
+    prompt = linked.prompt
+    if linked.rules.implicit_breakpoints and not linked.options.explicit_only:
+        ends = (index + 1 for index, block in prompt.blocks_backwards() if block.role in ("user", "tool"))
+        end = next(ends, prompt.history_start)
+        return [*(marker for marker in prompt.markers if marker.end != end), Marker(end, DEFAULT_TTL)]
+    if not prompt.markers and linked.usage and (linked.usage.write or linked.usage.read):
+        return [Marker(len(prompt.keys), DEFAULT_TTL)]
+    return prompt.markers
+
+
+def cached_end(linked: LinkedCall) -> int:
+    """How many of a call's blocks it asks to have cached."""
+    if not linked.breakpoints:
+        return len(linked.prompt.keys)
+    return max((marker.end for marker in markers(linked)), default=0)
+
+
+def cacheable(parsed: ParsedCall, tokens: int) -> int:
+    """How much of a prefix of this size the provider stores."""
+    tokens = min(tokens, parsed.rules.max_cached_tokens or tokens)
+    return tokens if tokens >= parsed.rules.minimum_tokens else 0
+
+
+def in_whole_steps(parsed: ParsedCall, tokens: int) -> int:
+    """How much of a matching prefix an automatic cache reads. A server of one's own matches token by token."""
+    if not parsed.rules.minimum_tokens or parsed.reply.self_hosted:
+        return tokens
+    return tokens - tokens % _STORAGE_STEP if tokens >= parsed.rules.minimum_tokens else 0
+
+
+def lifetime(linked: LinkedCall, end: int | None = None) -> int | None:
+    """How long the entry that covers `end` blocks usually outlasts its last use."""
+    if linked.reply.self_hosted:
+        return None
+    if linked.options.lifetime_s:
+        return linked.options.lifetime_s
+    if not linked.breakpoints:
+        return USUAL_LIFETIME_S if _has_short_retention(linked) else linked.rules.ttl_s
+    found = markers(linked)
+    covering = [marker for marker in found if end is not None and marker.end >= end][:1] or found[-1:]
+    if covering and covering[0].ttl != DEFAULT_TTL:
+        return covering[0].ttl
+    # A gateway that adds the markers chooses their lifetime, and only the usage shows which.
+    wrote_long = linked.usage and linked.usage.write_long and linked.usage.write_long == linked.usage.write
+    return LONG_LIFETIME_S if wrote_long and not linked.prompt.markers else default_lifetime(linked)
+
+
+def default_lifetime(parsed: ParsedCall) -> int:
+    """Of a marker that asks for none. Any longer one is billed at the higher price."""
+    return parsed.rules.ttl_s or USUAL_LIFETIME_S
+
+
+def longest_lifetime(linked: LinkedCall, end: int | None = None) -> int | None:
+    """After this, the entry is gone for certain. None where the provider does not say."""
+    if not linked.rules.ttl_documented:
+        return None
+    if linked.breakpoints:
+        return lifetime(linked, end)
+    return LONG_LIFETIME_S if _has_short_retention(linked) else linked.rules.max_ttl_s
+
+
+def lifetimes_offered(linked: LinkedCall) -> tuple[str, ...]:
+    """The lifetimes that a call can choose from, the default first."""
+    return linked.call.dialect.lifetimes(linked.rules) if linked.breakpoints else ()
+
+
+def lookback(linked: LinkedCall) -> int:
+    """At how many positions a marker looks for an entry, its own included."""
+    explicit = linked.options.explicit_only and (linked.parent or linked).options.explicit_only
+    return 1 if explicit and linked.rules.implicit_breakpoints else linked.rules.lookback
+
+
+def is_in_reach(linked: LinkedCall, entry_end: int, marker_end: int) -> bool:
+    return positions_between(linked, entry_end, marker_end, merge_runs=linked.rules.merges_tool_runs) < lookback(linked)
+
+
+def positions_between(linked: LinkedCall, start: int, end: int, *, merge_runs: bool) -> int:
+    """How many lookback positions lie after block `start`, up to block `end`."""
+    blocks = linked.prompt.blocks[start:end]
+    if linked.rules.implicit_breakpoints:
+        roles = [*(block.role for block in blocks), ""]
+        return sum(role in ("user", "tool") and role != following for role, following in pairwise(roles))
+    repeats = sum(block.kind == after.kind and block.kind in ("call", "result") for block, after in pairwise(blocks))
+    return len(blocks) - (repeats if merge_runs else 0)
+
+
+def _has_short_retention(parsed: ParsedCall) -> bool:
+    granted = parsed.reply.short_retention
+    return parsed.options.short_retention if granted is None else granted

@@ -1,1 +1,0 @@
-"""The rules that name a cause, by where they look."""

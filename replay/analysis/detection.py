@@ -1,0 +1,143 @@
+"""When the analysis asks for causes, and what it shows the detectors then."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, Generic, Protocol, TypeVar
+
+from msgspec import Struct
+
+from replay.analysis.blind_spots import Note
+from replay.analysis.cache.entries import Entry
+from replay.analysis.cache.expectation import Unmarked
+from replay.analysis.cause import DetectedCause
+from replay.analysis.edits import Changes, changes_in
+from replay.analysis.lineage.descendants import Descendants
+from replay.analysis.lineage.summaries import compaction_item
+from replay.analysis.pair import Pair
+from replay.analysis.stages import JudgedCall, LinkedCall
+from replay.model.call import Visible
+
+
+class Step(Struct, frozen=True, kw_only=True, dict=True):
+    """From a parent to a child that should have read `expected`."""
+
+    pair: Pair
+    child: LinkedCall
+    expected: Entry
+    continues: bool = True
+    found_summary: int | None = None
+    """The block of the child that the search for its parent took for a summary of the history."""
+    unmarked: Unmarked | None = None
+    descendants: Descendants = Descendants()
+
+    @classmethod
+    def between(
+        cls, parent: JudgedCall, child: LinkedCall, end: int | None = None, *, continues: bool = True
+    ) -> "Step":
+        """For any two calls. Only the parent's first `end` blocks matter, by default all that it had cached."""
+        return cls(pair=Pair(parent, child), child=child, expected=Entry(parent, 0, False, end), continues=continues)
+
+    @property
+    def parent(self) -> JudgedCall:
+        return self.pair.parent
+
+    @property
+    def visible(self) -> Visible:
+        return self.parent.visible & self.child.visible
+
+    @property
+    def changes_format(self) -> bool:
+        """The conversation moved to another wire format, so every block differs in form and none of that matters."""
+        return self.continues and self.parent.call.dialect is not self.child.call.dialect
+
+    @cached_property
+    def summary(self) -> int | None:
+        """The block of the child that replaces the history, if one does."""
+        if self.changes_format or not self.continues:
+            return None
+        return compaction_item(self.pair) if self.found_summary is None else self.found_summary
+
+    @cached_property
+    def changes(self) -> Changes:
+        """A branch is another conversation, so its history is meant to differ. So is one that was summarised."""
+        if self.changes_format:
+            return Changes()
+        return changes_in(self.pair, self.expected.end, with_history=self.continues and self.summary is None)
+
+
+class Opening(Struct, frozen=True):
+    """A call that continues none, and the latest such calls of its agent."""
+
+    call: LinkedCall
+    earlier: tuple[LinkedCall, ...]
+
+    @property
+    def visible(self) -> Visible:
+        return self.call.visible
+
+
+class Puzzle(Struct, frozen=True, kw_only=True):
+    """A miss that no cause accounts for."""
+
+    step: Step
+    notes: tuple[Note, ...]
+    session_ever_read: bool
+    stopped_early: bool
+    """There is a change, but the provider stopped reading well before it."""
+
+    @property
+    def visible(self) -> Visible:
+        return self.step.visible
+
+
+class _Shown(Protocol):
+    @property
+    def visible(self) -> Visible: ...
+
+
+Shown = TypeVar("Shown", bound=_Shown)
+
+
+class Detector(Struct, Generic[Shown], frozen=True):
+    occasion: "Occasion[Shown]"
+    order: int
+    detect: Callable[[Shown], Iterable[DetectedCause]]
+
+
+class Occasion(Generic[Shown]):
+    def detector(self, order: int = 100) -> Callable[[Callable[[Shown], Iterable[DetectedCause]]], Detector[Shown]]:
+        """Declares a function as a detector. Of two causes that strike at one place, the lower `order` is blamed."""
+        return lambda detect: Detector(self, order, detect)
+
+
+REFUSED = Occasion[LinkedCall]()
+"""The call failed, or has no usage: is it one that the provider does not accept?"""
+UNCACHED = Occasion[LinkedCall]()
+"""It neither read nor wrote: why could it not be cached at all?"""
+CHANGED = Occasion[Step]()
+"""It missed, or failed: how does the request differ from its parent?"""
+MISSED = Occasion[Step]()
+"""It missed: what else stood between it and the entry?"""
+NO_SUSPECT = Occasion[Step]()
+"""It missed, and the two above found nothing: is there a difference that should have been harmless?"""
+UNEXPLAINED = Occasion[Puzzle]()
+REPLY_NOT_READ = Occasion[Step]()
+"""It read its parent's prompt but not the reply, from a server that caches replies."""
+HIT = Occasion[Step]()
+"""For advice on a hit."""
+ADVICE = Occasion[Step]()
+"""For advice on any call that has a parent."""
+OPENING = Occasion[Opening]()
+"""For advice on a call that starts a conversation, and has no other cause."""
+
+
+class Detectors:
+    def __init__(self, detectors: Iterable[Detector[Any]]) -> None:
+        self._by_occasion: dict[Occasion[Any], list[Detector[Any]]] = {}
+        for detector in sorted(detectors, key=lambda detector: detector.order):
+            self._by_occasion.setdefault(detector.occasion, []).append(detector)
+
+    def run(self, occasion: Occasion[Shown], shown: Shown) -> list[DetectedCause]:
+        """What cannot be seen is not guessed: a cause is left out if the log lacks a part that it needs."""
+        found = (cause for detector in self._by_occasion.get(occasion, ()) for cause in detector.detect(shown))
+        return [cause for cause in found if cause.kind.needs in shown.visible]

@@ -1,0 +1,68 @@
+"""The second stage: finds a call's parent among all the calls before it."""
+
+from replay.analysis.lineage.descendants import Descendants
+from replay.analysis.lineage.histories import Histories
+from replay.analysis.lineage.parents import SessionParents
+from replay.analysis.lineage.shared_heads import SharedHeads
+from replay.analysis.pair import Match, Pair
+from replay.analysis.stages import JudgedCall, ParsedCall
+from replay.model.call import Call
+
+NamedParent = tuple[JudgedCall, bool]
+"""The parent that a log names for a call, and whether the call continues it."""
+
+
+class _Session:
+    def __init__(self, parents: SessionParents) -> None:
+        self.parents = parents
+        self.calls: list[JudgedCall] = []
+        self.on_server: dict[str, JudgedCall] = {}
+        """By the id of its reply, and by that of a conversation on the server in which it is the latest."""
+
+
+class ParentFinder:
+    def __init__(self) -> None:
+        self.descendants = Descendants()
+        self._histories = Histories(self.descendants)
+        self._shared_heads = SharedHeads()
+        self._sessions: dict[str, _Session] = {}
+
+    def held_from(self, call: Call) -> JudgedCall | None:
+        """The call whose history this request names instead of sending it."""
+        held = call.dialect.held_history(call.request.outline())
+        return self._session(call).on_server.get(held.id) if held else None
+
+    def find(self, child: ParsedCall, named: NamedParent | None = None) -> Match | None:
+        if child.held_from:
+            return Match(Pair(child.held_from, child))
+        found = self._session(child.call).parents.find(child) or self._shared_heads.find(child)
+        if named and (found is None or (found.pair.parent, found.continues) != named):
+            return Match(Pair(named[0], child), continues=named[1])
+        return found
+
+    def remember(self, judged: JudgedCall, match: Match | None) -> None:
+        """A call that failed left nothing in the cache, so it is nobody's parent."""
+        if judged.failure:
+            return
+        session, call = self._session(judged.call), judged.call
+        if match:
+            self.descendants.remember(judged, match)
+        self._histories.remember(judged)
+        self._shared_heads.remember(judged)
+        session.parents.remember(judged, match)
+        session.calls.append(judged)
+        if judged.reply.id:
+            session.on_server[judged.reply.id] = judged
+        if (held := call.dialect.held_history(call.request.outline())) and held.grows:
+            session.on_server[held.id] = judged
+
+    def forget(self, name: str) -> None:
+        self._shared_heads.forget(name)
+        for judged in session.calls if (session := self._sessions.pop(name, None)) else ():
+            self._histories.forget(judged)
+            self.descendants.forget(judged)
+
+    def _session(self, call: Call) -> _Session:
+        if (session := self._sessions.get(call.session)) is None:
+            session = self._sessions[call.session] = _Session(SessionParents(self._histories, self.descendants))
+        return session

@@ -1,0 +1,69 @@
+"""Finds, for a call that opens a session, the call of another session whose head it should have read."""
+
+from collections import defaultdict, deque
+
+from replay.analysis.cache.rules import lifetime
+from replay.analysis.pair import Match, Pair
+from replay.analysis.stages import JudgedCall, ParsedCall
+from replay.model import placeholders
+from replay.model.jsontext import utf8
+
+_RECENT = 12
+_VOLATILE_BYTES, _VOLATILE_SHARE = 200, 0.02  # Heads whose sizes differ by more are not worth aligning.
+_UNSTATED_LIFETIME = 3600  # With no known lifetime, nothing older is expected to be in the cache.
+
+
+class SharedHeads:
+    def __init__(self) -> None:
+        self._by_head: dict[int, JudgedCall] = {}
+        self._recent: dict[int, deque[JudgedCall]] = {}
+        self._hashes: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)
+
+    def remember(self, child: JudgedCall) -> None:
+        agent, head = _hashes(child)
+        self._hashes[child.call.session].add((agent, head))
+        self._by_head[head] = child
+        recent = self._recent.setdefault(agent, deque(maxlen=_RECENT))
+        if recent and recent[-1].call.session == child.call.session:
+            recent.pop()
+        recent.append(child)
+
+    def forget(self, session: str) -> None:
+        for agent, head in self._hashes.pop(session, ()):
+            if head in self._by_head and self._by_head[head].call.session == session:
+                del self._by_head[head]
+            if others := [child for child in self._recent.pop(agent, ()) if child.call.session != session]:
+                self._recent[agent] = deque(others, _RECENT)
+
+    def find(self, child: ParsedCall) -> Match | None:
+        if not child.prompt.history_start:
+            return None
+        agent, head = _hashes(child)
+        for other in (self._by_head.get(head), *reversed(self._recent.get(agent, ()))):
+            if other is None or other.call.session == child.call.session:
+                continue
+            pair = Pair(other, child)
+            is_alive = (pair.gap or 0) <= (lifetime(other, pair.old.history_start) or _UNSTATED_LIFETIME)
+            if is_alive and pair.same_tenant and _same_agent(pair):
+                return Match(pair, continues=False)
+        return None
+
+
+def _hashes(child: ParsedCall) -> tuple[int, int]:
+    """Of the agent, by its names and the shape of its head, and of that together with the head itself."""
+    prompt, envelope = child.prompt, child.call.envelope
+    names = placeholders.keyless(utf8(f"{envelope.agent}\0{envelope.tenant}\0{child.model}\0{child.host}"))
+    agent = hash((names, prompt.tools_end, prompt.history_start))
+    return agent, hash((agent, child.head_hash))
+
+
+def _same_agent(pair: Pair) -> bool:
+    """Equal tools and system prompt, volatile values and order aside."""
+    if not placeholders.may_be_equal(pair.parent.call.envelope.agent, pair.child.call.envelope.agent):
+        return False
+    if pair.same_head:
+        return True
+    old_size, new_size = pair.old.offsets[pair.old.history_start], pair.new.offsets[pair.new.history_start]
+    if abs(old_size - new_size) > _VOLATILE_BYTES + old_size * _VOLATILE_SHARE:
+        return False
+    return pair.is_opaque or all(pair.is_accident(change) for change in pair.head_changes)

@@ -1,0 +1,94 @@
+"""The first stage: reads a call's reply, model and options, and builds its prompt."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+from cachetools import FIFOCache
+from msgspec.structs import asdict, replace
+
+from replay.analysis.stages import JudgedCall, ParsedCall
+from replay.model import placeholders
+from replay.model.call import Call
+from replay.model.prompt import KeylessBuilder, Prompt, PromptBuilder
+from replay.model.rules import Rules
+
+RulesLookup = Callable[[str, str, float | None], Rules]
+"""By model, host and Unix time."""
+
+_PROMPTS_KEPT = 256
+_UNMASKED = frozenset[str]()
+
+
+class Prompts:
+    """Keeps the latest prompts, and builds any other again from its request."""
+
+    def __init__(self, *, keyless: bool = False) -> None:
+        self._builder = KeylessBuilder() if keyless else PromptBuilder()
+        # A prompt holds on to its request, so no other request can take that one's id.
+        self._kept = FIFOCache[tuple[int, JudgedCall | None], Prompt](_PROMPTS_KEPT)
+        self.keyless: Prompts = self if keyless else Prompts(keyless=True)
+
+    def of(self, call: Call, held_from: JudgedCall | None) -> Prompt:
+        try:
+            return self._kept[id(call.request), held_from]
+        except KeyError:
+            pass
+        chain = [(call, held_from)]  # Not by recursion: a server can hold thousands of turns.
+        while (earlier := chain[-1][1]) and (id(earlier.call.request), earlier.held_from) not in self._kept:
+            chain.append((earlier.call, earlier.held_from))
+        for call, held_from in reversed(chain):
+            prompt = self._kept[id(call.request), held_from] = self._build(call, held_from)
+        return prompt
+
+    def _build(self, call: Call, held_from: JudgedCall | None) -> Prompt:
+        if held_from is None:
+            return self._builder.build(call.dialect, call.request)
+        reply = held_from.keyless_reply if self.keyless is self else held_from.reply.blocks
+        return self._builder.build(call.dialect, call.request, (self.of(held_from.call, held_from.held_from), reply))
+
+
+class Parser:
+    def __init__(self, rules: RulesLookup) -> None:
+        self._rules = rules
+        self._prompts = Prompts()
+        self._calls = 0
+
+    def parse(self, call: Call, turn: int, held_from: JudgedCall | None) -> ParsedCall:
+        self._calls += 1
+        return _parsed(call, turn, self._calls, held_from, self._prompts, self._rules)
+
+
+def with_call(judged: JudgedCall, call: Call, held_from: JudgedCall | None) -> JudgedCall:
+    """Another version of a call, such as a masked one, with the link and the judgement of the original."""
+    parsed = _parsed(call, judged.turn, judged.order, held_from, judged.prompts, lambda *_: judged.rules)
+    return replace(judged, **asdict(parsed))
+
+
+def _parsed(
+    call: Call, turn: int, order: int, held_from: JudgedCall | None, prompts: Prompts, rules: RulesLookup
+) -> ParsedCall:
+    reply, host = call.read_reply(), host_of(call.envelope.url)
+    model, prompt = call.dialect.model(call.request.outline(), call.envelope.url), prompts.of(call, held_from)
+    masked_with = prompt.masked_with() | placeholders.masked_with(call.reply.frame if call.reply else b"")
+    keyless = prompts.keyless.of(call, held_from) if masked_with else prompt
+    return ParsedCall(
+        call=call,
+        turn=turn,
+        order=order,
+        reply=reply,
+        usage=reply.usage if reply.usage and reply.usage.read is not None else None,
+        model=model,
+        host=host,
+        rules=rules(reply.model or model or call.dialect.usual_model, host, call.started),
+        options=call.dialect.cache_options(call.request),
+        held_from=held_from,
+        prompts=prompts,
+        head_hash=hash((model, *prompt.head())),
+        history_hash=keyless.history_hash(len(prompt.keys), ends_only=True),
+        masked_with=masked_with or _UNMASKED,
+    )
+
+
+@lru_cache(maxsize=1024)
+def host_of(url: str) -> str:
+    return url.partition("://")[2].partition("/")[0].partition("?")[0].rpartition("@")[2].lower()

@@ -1,0 +1,159 @@
+"""What the causes that lie in a prompt's blocks have in common."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+from xxhash import xxh32_intdigest
+
+from replay.analysis.cause import DetectedCause, Facts, Quoting, Words
+from replay.analysis.detection import Step
+from replay.analysis.diffing.alignment import Change
+from replay.analysis.diffing.leaves import readable
+from replay.analysis.diffing.texts import Detail, Difference, Excerpt
+from replay.analysis.edits import Edit
+from replay.analysis.stages import LinkedCall
+from replay.model.blocks import Block, Kind
+from replay.model.jsontext import dumps
+from replay.model.location import JsonPath, Location, path_text, step_text
+from replay.model.settings import Section
+from replay.wording import brief
+
+ANYWHERE = {"system_changed": "system", "tools_changed": "tools", "messages_changed": "messages", "input_changed": ""}
+"""Providers' reasons for a cause that can lie in any part of the prompt."""
+IN_HISTORY = ("messages_changed", "input_changed")
+EXCERPT_LENGTH = 140
+
+_NOUNS = {"call": "tool call", "result": "tool result", "media": "attachment", "thinking": "reasoning block"}
+_DETAILS: dict[Detail, str] = {
+    "json-keys": "the JSON inside this string has its keys in another order",
+    "json-spacing": "the JSON inside this string is equal, but spaced or escaped differently",
+    "line-ends": "only line ends differ",
+    "whitespace": "only whitespace differs",
+    "unicode-form": "only the Unicode form differs",
+    "invisible-characters": "only invisible characters differ",
+    "lines-shuffled": "the same lines are in another order",
+    "items-shuffled": "the same items are in another order",
+    "appended": "text was appended",
+    "inserted": "text was inserted",
+    "removed": "text was removed",
+    "shortened": "it was cut from {:,} to {:,} characters",
+    "field-added": "a field was added",
+    "field-removed": "a field was removed",
+    "role": "its role changed",
+}
+
+
+class Subject(Struct, frozen=True):
+    """A block, as a sentence names it."""
+
+    kind: Kind
+    role: str
+    name: str
+    in_system: bool = False
+
+    @classmethod
+    def of(cls, block: Block, section: Section = "messages") -> "Subject":
+        return cls(block.kind, block.role, block.name, section == "system")
+
+    def noun(self, quote: Quoting) -> str:
+        role = quote.label(self.role) or "content"
+        return _NOUNS.get(self.kind) or f"{role} {'text' if self.kind == 'text' else 'block'}"
+
+    def phrase(self, quote: Quoting) -> str:
+        if self.kind == "tool":
+            return f"tool {brief(quote.name(self.name))}"
+        return "the system prompt" if self.in_system else f"an earlier {self.noun(quote)}"
+
+
+class BlockEdited(Facts, frozen=True):
+    """A difference that is neither a volatile value nor the order of keys. Which cause it is depends on its section."""
+
+    subject: Subject
+    difference: Difference
+    earlier_role: str
+
+    def usual_fix(self, quote: Quoting) -> str:
+        raise NotImplementedError
+
+    def words(self, quote: Quoting) -> Words:
+        if self.difference.detail == "role":
+            fix = f"send it with the role {brief(quote.label(self.earlier_role))} on every turn"
+        elif self.difference.nature == "shuffled":
+            fix = "sort these items before they go into the prompt"
+        elif self.difference.nature == "spelling":
+            fix = "send the very same characters: normalise the text once, before it is first sent, or never"
+        else:
+            fix = self.usual_fix(quote)
+        return Words(f"{self.subject.phrase(quote)} changed{detail_of(self.difference)}", fix)
+
+    @classmethod
+    def all_in(cls, step: Step, section: Section) -> Iterator[DetectedCause]:
+        for edit in step.changes.edits:
+            difference, own = edit.difference, "tools" if edit.block.kind == "tool" else edit.section
+            if own == section and difference.nature not in ("volatile", "key-order"):
+                facts = cls(Subject.of(edit.block, section), difference, step.pair.old.blocks[edit.change.old].role)
+                variant = (
+                    0
+                    if section == "messages"
+                    else variant_of(difference.anchor, "".join(map(step_text, edit.inside)), difference.line)
+                )
+                yield replace(edit_cause(step, edit, facts), variant=variant)
+
+
+def detail_of(difference: Difference) -> str:
+    return f": {_DETAILS[difference.detail].format(*difference.lengths)}" if difference.detail else ""
+
+
+def change_cause(step: Step, change: Change, facts: Facts) -> DetectedCause:
+    """It is grouped by a name for its place that stays the same while a conversation grows and its indexes shift."""
+    old, new = step.pair.old, step.pair.new
+    block, path = change.block(old, new), change.path(old, new)
+    group: tuple[str, ...] = (path_text(path),) if change.new < new.history_start else (block.role, block.kind)
+    group = ("tool", block.name) if block.kind == "tool" else group
+    return DetectedCause(facts, Location(path), old.position(change.strikes_at), group=group)
+
+
+def edit_cause(step: Step, edit: Edit, facts: Facts) -> DetectedCause:
+    difference = edit.difference
+    return replace(
+        change_cause(step, edit.change, facts),
+        location=Location(edit.path, difference.offset, difference.line),
+        position=step.pair.old.position(edit.change.old, difference.offset or 0),
+        excerpt=difference.excerpt,
+    )
+
+
+def run_cause(step: Step, run: list[Change], facts: Facts) -> DetectedCause:
+    """For blocks that came, went or moved together. The first is quoted."""
+    first, excerpt = run[0], None
+    if first.op != "moved":
+        text = opening_of(first.block(step.pair.old, step.pair.new))
+        excerpt = Excerpt("", text, "", "") if first.op == "removed" else Excerpt("", "", text, "")
+    return replace(change_cause(step, first, facts), excerpt=excerpt)
+
+
+def runs_in(step: Step, *, head: bool) -> Iterator[list[Change]]:
+    old, new = step.pair.old, step.pair.new
+    for run in step.changes.runs:
+        if (run[0].old < old.history_start if run[0].op == "removed" else run[0].new < new.history_start) == head:
+            yield run
+
+
+def opening_of(block: Block) -> str:
+    return brief(readable(block.value), EXCERPT_LENGTH)
+
+
+def safe_place(has_markers: bool) -> str:
+    """Where text can vary without spoiling the cache."""
+    return "after the last cache marker" if has_markers else "to the end of the newest message"
+
+
+def marked_path(linked: LinkedCall, end: int) -> JsonPath:
+    """The block that a marker stands on if it covers `end` blocks."""
+    prompt = linked.prompt
+    return prompt.path(min(max(end, 1), len(prompt.keys)) - 1) if prompt.keys else ()
+
+
+def variant_of(*what: object) -> int:
+    return xxh32_intdigest(dumps(what)) or 1

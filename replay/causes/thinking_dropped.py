@@ -1,0 +1,85 @@
+from collections.abc import Iterator
+from itertools import takewhile
+
+from replay.analysis.cause import CauseKind, DetectedCause, Facts, Page, Quoting, Words
+from replay.analysis.detection import CHANGED, MISSED, Step
+from replay.causes._blocks import IN_HISTORY, change_cause
+from replay.model.blocks import Block
+from replay.model.call import Visible
+from replay.model.location import Location
+from replay.wording import counted
+
+THINKING_DROPPED = CauseKind(
+    code="thinking-dropped",
+    needs=Visible.HISTORY,
+    is_edit=True,
+    check="changed-request",
+    provider_reasons=IN_HISTORY,
+    remedy="the reasoning blocks stay",
+    page=Page(
+        title="Reasoning blocks left the history.",
+        meaning="Either the client rebuilt the history without them, or the server removed them: older Claude models, "
+        "and OpenAI models with reasoning.context set to current_turn, do so when a new user message arrives.",
+        broken='history.append({"role": "assistant", "content": [b for b in reply.content if b.type != "thinking"]})',
+        repaired='history.append({"role": "assistant", "content": reply.content})',
+    ),
+)
+
+
+class DroppedByClient(Facts, frozen=True):
+    kind = THINKING_DROPPED
+    count: int
+
+    def words(self, quote: Quoting) -> Words:
+        fix = "send assistant turns back exactly as they came, with their reasoning blocks and signatures"
+        return Words(f"{counted(self.count, 'reasoning block')} left the history", fix)
+
+
+class DroppedByServer(Facts, frozen=True):
+    kind = THINKING_DROPPED
+    obstacle = "the provider drops this reasoning itself"
+    could_not_verify: bool
+    advice: str
+
+    def words(self, quote: Quoting) -> Words:
+        which = "that it cannot verify" if self.could_not_verify else "once a new user message arrives"
+        return Words(f"the server drops earlier reasoning {which}", self.advice)
+
+
+@CHANGED.detector(order=32)
+def dropped_by_client(step: Step) -> Iterator[DetectedCause]:
+    if dropped := step.changes.reasoning:
+        yield change_cause(step, dropped[0], DroppedByClient(len(dropped)))
+
+
+@MISSED.detector(order=51)
+def dropped_by_server(step: Step) -> Iterator[DetectedCause]:
+    child, old = step.child, step.pair.old
+    if step.continues and (first := _first_dropped(step)) is not None:
+        yield DetectedCause(
+            DroppedByServer(child.reply.dropped_thinking, child.call.dialect.thinking_advice),
+            Location(old.path(first)),
+            old.position(first),
+            evidence="confirmed" if child.reply.dropped_thinking or child.rules.cache == "breakpoint" else "suspected",
+            group=("server",),
+        )
+
+
+def _first_dropped(step: Step) -> int | None:
+    """The first reasoning block that the server rendered for the parent, and no longer does."""
+    pair, child, says_so = step.pair, step.child, step.child.reply.dropped_thinking
+    keeps = child.rules.keeps_thinking if child.reply.keeps_thinking is None else child.reply.keeps_thinking
+    is_new_question = any(_is_from_user(block) for _, block in pair.new.blocks_from(pair.new_turn))
+    if not says_so and (keeps or child.options.keeps_thinking or not is_new_question):
+        return None
+    # Reasoning before the parent's last question was not rendered for the parent either.
+    rendered = takewhile(lambda entry: says_so or not _is_from_user(entry[1]), pair.old.blocks_backwards())
+    end = step.expected.end
+    return min(
+        (i for i, block in rendered if block.kind == "thinking" and i < end and block.key in pair.new_keys),
+        default=None,
+    )
+
+
+def _is_from_user(block: Block) -> bool:
+    return block.role == "user" and block.kind in ("text", "media")

@@ -1,0 +1,72 @@
+from collections.abc import Iterator
+
+from replay.analysis.blind_spots import Note
+from replay.analysis.cause import CauseKind, DetectedCause, Facts, Page, Quoting, Words
+from replay.analysis.detection import UNEXPLAINED, Puzzle
+from replay.wording import duration
+
+UNEXPLAINED_MISS = CauseKind(
+    code="unexplained",
+    category="unknown",
+    obstacle="nothing that we can see caused it",
+    page=Page(
+        title="The provider missed, and nothing that replay can see accounts for it.",
+        meaning="Automatic caches are best effort: entries are evicted, and requests land on other machines. A few "
+        "such misses are normal there. On Claude they are rare, so look for a gateway that changes requests after "
+        "they were logged.",
+        broken="client.responses.create(model=model, input=history)",
+        repaired="client.responses.create(model=model, input=history, prompt_cache_key=thread_id)",
+    ),
+)
+
+_LONG_PAUSE_S = 120  # From here on, a pause makes an eviction likely enough to mention.
+_FIRST_TURNS = 2  # An automatic cache may take this long to warm up.
+_NEXT_STEPS = {
+    "markers-dropped": "check that your gateway passes the markers on, and that this model supports caching",
+    "other-keys": "set one REPLAY_KEY on every host, so that the next such miss can be explained",
+    "lossy-log": "record the requests as they are sent, with replay.capture() or `replay run`",
+    "gateway": "look for a gateway that rewrites requests or switches accounts; else ask the provider",
+    "never-read": (
+        "check that this endpoint caches prompts of this size at all: nothing in the session has been read so far"
+    ),
+    "routing": "set a stable prompt_cache_key, so that requests with this prefix reach the same machine",
+    "eviction": "change nothing in the prompt: automatic caches evict and reroute without notice",
+}
+
+
+class NoCause(Facts, frozen=True):
+    kind = UNEXPLAINED_MISS
+    best_guess: str
+    """A key of `_NEXT_STEPS`."""
+    stopped_early: bool
+    gap_s: float
+
+    def words(self, quote: Quoting) -> Words:
+        summary, fix = "the provider missed, although nothing that we can see changed", _NEXT_STEPS[self.best_guess]
+        if self.stopped_early:
+            summary = "the provider stopped reading well before the first change that we can see"
+        elif self.best_guess == "markers-dropped":
+            summary = "the request has markers, but the provider neither read nor wrote anything"
+        is_long = self.best_guess == "eviction" and self.gap_s > _LONG_PAUSE_S
+        return Words(summary, f"{fix}, here after {duration(self.gap_s)} idle" if is_long else fix)
+
+
+@UNEXPLAINED.detector()
+def no_cause(puzzle: Puzzle) -> Iterator[DetectedCause]:
+    facts = NoCause(_best_guess(puzzle), puzzle.stopped_early, puzzle.step.pair.gap or 0)
+    yield DetectedCause(facts, evidence="suspected")
+
+
+def _best_guess(puzzle: Puzzle) -> str:
+    pair, child = puzzle.step.pair, puzzle.step.child
+    if child.breakpoints and child.usage and not child.usage.read and not child.usage.write:
+        return "markers-dropped"
+    if pair.other_keys or (child.breakpoints and pair.hides_secrets):
+        return "other-keys"
+    if Note.CUT_BY_LOGGER in puzzle.notes or (Note.SORTED_BY_LOGGER in puzzle.notes and child.breakpoints):
+        return "lossy-log"
+    if child.breakpoints:
+        return "gateway"
+    if not puzzle.session_ever_read and child.turn > _FIRST_TURNS:
+        return "never-read"
+    return "routing" if child.rules.ttl_documented and not child.options.has_routing_key else "eviction"

@@ -1,0 +1,147 @@
+"""A judged call as its report: the one place where causes and notes are put into words, and tokens into dollars."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from replay.analysis.blind_spots import Note
+from replay.analysis.cache.entries import prompt_tokens
+from replay.analysis.cache.rules import SHORTEST_LIFETIME_S, lifetime
+from replay.analysis.cause import DetectedCause, Quoting
+from replay.analysis.stages import JudgedCall
+from replay.diagnosis.results import CallReport, Cause
+from replay.diagnosis.second_opinion import agrees
+from replay.model.call import Logged
+from replay.model.lookup import CacheLookup
+from replay.model.rates import Rates
+from replay.model.usage import Usage
+from replay.providers.prices import PriceBook
+
+_OTHER_KEYS = (
+    "the two calls were masked under different keys; with one REPLAY_KEY on every host, a change of {} would show"
+)
+_NOTES = {
+    Note.SORTED_BY_LOGGER: "the logger sorted the keys, so a change in their order cannot be seen",
+    Note.CUT_BY_LOGGER: "the logger cut or masked text, so a change inside those parts cannot be seen",
+    Note.REPLACED_BY_LOGGER: "a value that also changes on hits is left out: the logger or a gateway replaces it",
+    Note.MASKED_OTHERWISE: "a value is masked in only one call, or under another key, so a change in it cannot be seen",
+    Note.DAMAGED: "part of the request was lost with a damaged line, so a change there cannot be seen",
+    Note.HISTORY_NOT_LOGGED: (
+        "the history starts on the server, in a call that was not logged, so a change in it cannot be seen"
+    ),
+    Note.NO_TIMES: "the log has no times, so expiry and concurrency cannot be seen",
+    Note.LOGGED_TWICE: "the log holds this call twice",
+    Note.READ_TOO_LITTLE: "the provider read less than the usual rules leave readable after this change",
+    Note.OTHER_KEY_HIDES_ALL: _OTHER_KEYS.format("any text, tool or API key"),
+    Note.OTHER_KEY_HIDES_VALUES: _OTHER_KEYS.format("a masked value or API key"),
+    Note.OTHER_KEY_HIDES_CREDENTIAL: _OTHER_KEYS.format("API key"),
+}
+_AS_CAPTURED = Quoting()
+
+
+def report_of_call(judged: JudgedCall, of_lookup: Sequence[DetectedCause], prices: PriceBook | None) -> CallReport:
+    """`of_lookup` are the causes of the look-up in the response cache that this call answered."""
+    judgement, reply, usage, parent = judged.judgement, judged.reply, judged.reply.usage, judged.parent
+    is_served = judgement.verdict != "error" or usage is not None
+    tokens = prompt_tokens(judged) if is_served else 0
+    rates = rates_of(judged, tokens, prices) if is_served else None
+    cost = rates.cost(reply.billed or judged.usage) if rates and judged.usage else None
+    paid = judged.usage or Usage(tokens, 0, tokens if judged.breakpoints and judgement.verdict != "uncached" else 0)
+
+    def waste(tokens: int) -> float | None:
+        return rates.waste(paid, tokens) if rates else None
+
+    causes = [
+        worded(each, waste(each.avoidable_tokens) if each.avoidable_tokens else None) for each in judgement.causes
+    ]
+    started, before = judged.call.started, parent.call.started if parent else None
+    gap = None if started is None or before is None else started - before
+    return CallReport(
+        **_logged_facts(judged.call, judged.turn),
+        parent=parent.id if parent else None,
+        relation=("continues" if judged.continues else "branches") if parent else None,
+        lane=judged.lane,
+        model=judged.model or reply.model,
+        provider=judged.host,
+        verdict=judgement.verdict,
+        evidence=judgement.evidence,
+        input_tokens=usage.input if usage else None,
+        read_tokens=usage.read if usage else None,
+        written_tokens=usage.write if usage else None,
+        output_tokens=usage.output if usage else None,
+        expected_tokens=judgement.expected_tokens if is_served else None,
+        lost_tokens=judgement.lost_tokens if is_served else None,
+        estimated=judgement.estimated,
+        cost_usd=cost,
+        lost_usd=waste(judgement.lost_tokens),
+        gap_s=gap,
+        lifetime_s=lifetime(parent) if parent and (gap or 0) > SHORTEST_LIFETIME_S else None,
+        attempts=judged.call.attempts,
+        error=judged.failure or judged.call.outcome.error or None,
+        provider_reason=reply.miss_reason or None,
+        provider_agrees=agrees(reply.miss_reason, judgement.causes) if reply.miss_reason else None,
+        causes=causes + [worded(each, cost if each.avoidable_tokens else None) for each in of_lookup],
+        notes=[_NOTES[note] for note in judgement.notes],
+    )
+
+
+def report_of_lookup(lookup: CacheLookup, turn: int, causes: Sequence[DetectedCause]) -> CallReport:
+    """For a hit of the response cache, or a miss that no recorded call answered."""
+    return CallReport(
+        **_logged_facts(lookup, turn),
+        lane="response cache",
+        model=lookup.model,
+        verdict="local" if lookup.result.hit else "cold",
+        causes=[worded(cause, None) for cause in causes],
+    )
+
+
+def worded(cause: DetectedCause, avoidable_usd: float | None, quote: Quoting = _AS_CAPTURED) -> Cause:
+    words = cause.facts.words(quote)
+    return Cause(
+        code=cause.kind.code,
+        path=quote.path(cause.location.path),
+        summary=words.summary + (f" (and {cause.more_alike} more like it)" if cause.more_alike else ""),
+        fix=words.fix,
+        offset=cause.location.offset,
+        text_line=cause.location.line,
+        excerpt=cause.excerpt or words.excerpt,
+        evidence=cause.evidence,
+        role=cause.role,
+        position=cause.position.share,
+        place=cause.place,
+        variant=cause.variant,
+        avoidable_tokens=cause.avoidable_tokens,
+        avoidable_usd=avoidable_usd,
+        volatile_kind=cause.volatile_kind,
+    )
+
+
+def rates_of(judged: JudgedCall, tokens: int, prices: PriceBook | None) -> Rates | None:
+    """Those of the model that answered, or else of the one that was asked for."""
+    reply = judged.reply
+    # A local server answers to any name, so the name that was asked for says nothing of its price.
+    models = dict.fromkeys(
+        (reply.model or judged.model, reply.model if reply.model.endswith(".gguf") else judged.model)
+    )
+    found = (
+        prices.rates(each, judged.host, reply.service_tier, judged.call.started, tokens) for each in models if prices
+    )
+    return next(filter(None, found), None)
+
+
+def _logged_facts(logged: Logged, turn: int) -> dict[str, Any]:
+    outcome, origin = logged.outcome, logged.origin
+    return {
+        "id": f"{logged.session}:{turn}",
+        "session": logged.session,
+        "turn": turn,
+        "uid": logged.uid,
+        "source": logged.source,
+        "line": logged.line,
+        "agent": logged.envelope.agent,
+        "started_unix_s": logged.started,
+        "latency_ms": outcome.duration_ms or outcome.first_byte_ms,
+        "limiter_wait_ms": outcome.waited_ms,
+        "worker": None if origin.process is None else f"{origin.host}/{origin.process}",
+        "release": origin.release or None,
+    }
