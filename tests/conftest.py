@@ -25,10 +25,12 @@ _OUTSIDE = re.compile(
 
 @pytest.fixture(scope="session", autouse=True)
 def _no_outside_credentials(tmp_path_factory):
+    """No test sees the user's keys, settings or home folder."""
     with pytest.MonkeyPatch.context() as patch:
         for name in filter(_OUTSIDE.fullmatch, list(os.environ)):
             patch.delenv(name)
         home = tmp_path_factory.mktemp("user")
+        patch.setenv("HOME", str(home))
         patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
         patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")

@@ -23,11 +23,6 @@ SHAPED = "sk-ant-api03-" + "Test0" * 8
 PLAIN = "test-0123456789abcdef"
 
 
-@pytest.fixture(autouse=True)
-def _scratch_home(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-
-
 def by_name(server):
     return server.url.replace("127.0.0.1", "localhost")
 

@@ -25,7 +25,7 @@ if __name__ == "__main__":
     ask()
 """
 CURL = f"curl -fsS -o /dev/null -d {shlex.quote(json.dumps(PRIVATE))} $ANTHROPIC_BASE_URL/v1/messages"
-PRELUDE = """
+PARENT_SETUP = """
 import multiprocessing, os, subprocess, sys
 import replay, child
 PYTHON, CHILD = sys.executable, os.path.abspath("child.py")
@@ -57,14 +57,13 @@ ONE_CALL_EACH = [
 
 
 @pytest.fixture(autouse=True)
-def _scratch_home(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+def _child_script():
     script(CHILD, "child.py")
 
 
 def parent(options, *steps):
     body = "".join(f"    {step}\n" for step in (f"capture = replay.capture({options})", *steps))
-    return python(f"{PRELUDE}\nif __name__ == '__main__':\n{body}")
+    return python(f"{PARENT_SETUP}\nif __name__ == '__main__':\n{body}")
 
 
 @pytest.mark.parametrize(

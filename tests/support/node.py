@@ -1,6 +1,7 @@
 """The real Node SDKs, installed on first use into a folder that git ignores."""
 
 import fcntl
+import os
 import shutil
 import subprocess
 from functools import cache
@@ -10,18 +11,20 @@ import pytest
 from tests.support.commands import PROJECT
 from tests.support.proxying import script
 
-_HOME = PROJECT / ".tools" / "node"
+_FOLDER = PROJECT / ".tools" / "node"
 _PACKAGES = ("@anthropic-ai/sdk", "openai")
+# Read on import, before conftest gives the tests a scratch HOME: npm finds its registry in the real ~/.npmrc.
+_REAL_HOME = os.path.expanduser("~")
 
 
 @cache
 def _problem():
     if not (shutil.which("node") and shutil.which("npm")):
         return "node and npm are not on PATH"
-    _HOME.mkdir(parents=True, exist_ok=True)
-    with open(_HOME / "lock", "w") as lock:
+    _FOLDER.mkdir(parents=True, exist_ok=True)
+    with open(_FOLDER / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (_HOME / "installed").exists():
+        if not (_FOLDER / "installed").exists():
             flags = [
                 "--no-save",
                 "--no-package-lock",
@@ -30,9 +33,10 @@ def _problem():
                 "--ignore-scripts",
                 "--fetch-retries=0",
             ]
-            if subprocess.run(["npm", "install", "--prefix", _HOME, *flags, *_PACKAGES], check=False).returncode:
+            command = ["npm", "install", "--prefix", _FOLDER, *flags, *_PACKAGES]
+            if subprocess.run(command, env=os.environ | {"HOME": _REAL_HOME}, check=False).returncode:
                 return "npm cannot install the Node SDKs"
-            (_HOME / "installed").touch()
+            (_FOLDER / "installed").touch()
     return None
 
 
@@ -42,5 +46,5 @@ def node(source):
         pytest.skip(problem)
     path = script(source, "program.mjs")
     if not (modules := path.with_name("node_modules")).exists():
-        modules.symlink_to(_HOME / "node_modules")
+        modules.symlink_to(_FOLDER / "node_modules")
     return ["node", path]
