@@ -1,4 +1,7 @@
-"""What happened above HTTP just before a call. Each is mutable, so that a task which inherits it can report back."""
+"""What LangChain did just before an HTTP call: waited for a rate limiter, or missed in its response cache.
+
+The records are mutable, since the call may be made in another task, which gets only a copy of the context.
+"""
 
 import time
 from contextvars import ContextVar
@@ -23,10 +26,14 @@ wait: ContextVar[Wait | None] = ContextVar("replay_wait", default=None)
 lookup: ContextVar[PendingLookup | None] = ContextVar("replay_lookup", default=None)
 
 
-def claim(uid: str) -> float | None:
-    """Tie a call to the look-up before it, and give how many milliseconds it waited for a rate limiter."""
+def note_call(uid: str) -> None:
+    """Tell the pending look-up, if there is one, which call answers it."""
     if pending := lookup.get():
         pending.answered_by = uid
+
+
+def take_wait_ms() -> float | None:
+    """How long the rate limiter has just made this call wait. Each wait is given out once."""
     if (waited := wait.get()) is None or time.monotonic() - waited.until > _FRESH_S:
         return None
     waited.until = float("-inf")

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Self
 from replay.errors import ReplayError
 from replay.folders import capture_folder
 from replay.model.jsontext import as_dict, as_text, parse_or_none
-from replay.record.active import recorders
-from replay.record.adapters.patching import Patcher
-from replay.record.adapters.registry import ADAPTERS
+from replay.record.adapters import aiohttp, botocore, http_client, httpx
+from replay.record.adapters.common import recorders
+from replay.record.adapters.patching import Adapter, Patcher
 from replay.record.privacy import Privacy
 from replay.record.recorder import Recorder, end_abandoned, log
 from replay.store.disk import background
@@ -24,7 +24,14 @@ if TYPE_CHECKING:
     from replay.record.prefixes import PrefixChange
     from replay.record.run.wishes import Wishes
 
-_patcher = Patcher(ADAPTERS, lambda error: log.warning("replay: cannot hook a library (%r)", error))
+_ADAPTERS: dict[str, Adapter] = {  # By the module that each one patches.
+    "aiohttp": aiohttp.adapt,
+    "botocore.httpsession": botocore.adapt,
+    "http.client": http_client.adapt,
+    "httpx": httpx.adapt,
+    "httpx2": httpx.adapt,
+}
+_patcher = Patcher(_ADAPTERS, lambda error: log.warning("replay: cannot hook a library (%r)", error))
 _lock = threading.Lock()
 _announced: set[Path] = set()
 _pinned: weakref.WeakSet[Recorder] = weakref.WeakSet()
@@ -41,7 +48,7 @@ class Capture:
             with _lock:
                 if pinned:
                     _pinned.add(recorder)
-                recorders[:] = sorted([*recorders, recorder], key=_pinned.__contains__)
+                recorders[:] = sorted([*recorders, recorder], key=_pinned.__contains__)  # The pinned ones last.
                 _patcher.install()
 
     def stop(self) -> None:

@@ -16,11 +16,12 @@ class Names(NamedTuple):
     agent: str = ""
     tenant: str = ""
 
-    def over(self, other: "Names") -> "Names":
+    def filled_from(self, other: "Names") -> "Names":
+        """These names, with those of `other` in place of the empty ones."""
         return Names(self.session or other.session, self.agent or other.agent, self.tenant or other.tenant)
 
     def set_apart(self, suffix: str) -> "Names":
-        """For a rerun. A tenant of its own keeps the analysis from comparing it with any other run."""
+        """The names for a rerun. It gets a tenant of its own, so that it is never compared with another run."""
         return Names(f"{self.session}-{suffix}", self.agent, f"{self.tenant}@{suffix}".lstrip("@"))
 
 
@@ -69,7 +70,7 @@ class session:
 def current_names() -> Names:
     names = _from_langgraph()
     for block in _open_blocks.get():
-        names = block.names.over(names)
+        names = block.names.filled_from(names)
     return names
 
 

@@ -40,21 +40,25 @@ _Result = TypeVar("_Result")
 _Owner = TypeVar("_Owner", "Recorder", "Recording")
 
 
-def _guarded(
-    method: Callable[Concatenate[_Owner, _Arguments], _Result],
+def never_raises(
+    function: Callable[Concatenate[_Owner, _Arguments], _Result],
 ) -> Callable[Concatenate[_Owner, _Arguments], _Result | None]:
-    @wraps(method)
-    def guarded(self: _Owner, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result | None:
+    """A decorator that turns an exception into a warning from the first argument, and the result into None."""
+
+    @wraps(function)
+    def guarded(owner: _Owner, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result | None:
         try:
-            return method(self, *args, **kwargs)
+            return function(owner, *args, **kwargs)
         except Exception as error:
-            self.warn(error)
+            owner.warn(error)
             return None
 
     return guarded
 
 
 class Recorder:
+    """Writes calls to one capture folder."""
+
     def __init__(
         self,
         folder: Path,
@@ -65,7 +69,7 @@ class Recorder:
         notice: Callable[[Names, str, bytes], None] | None = None,
         quotes_errors: bool = True,
     ) -> None:
-        """`notice` sees each sampled request: its names, its URL and its body.
+        """`notice` is called with the names, the URL and the body of each request that is recorded.
 
         Without `quotes_errors`, only the kind of a failure is kept, since its message may quote the prompt.
         """
@@ -77,10 +81,10 @@ class Recorder:
         self._notice = notice
         self._warned = False
         self._proxies = _proxies_of_the_run()
-        self._unnamed = (0, "")
+        self._unnamed = (0, "")  # The session of unnamed calls, after the id of the process that it was made for.
         self._unnamed_sessions = 0
 
-    @_guarded
+    @never_raises
     def begin(self, url: str, headers: Headers, body: bytes, names: Names | None = None) -> "Recording | None":
         """Write a request that is about to be sent. None if it is no call to a model, or is not sampled."""
         if dialect_at(url) is None or url.startswith(self._proxies):
@@ -93,17 +97,19 @@ class Recorder:
         body = decoded(body, _header(headers, "content-encoding"))
         if not asks_a_model(url, body):
             return None
-        envelope = Envelope(url, kept_headers(headers), names.agent, names.tenant)
-        call = OpenCall(names.session or self._process_session(), os.urandom(8).hex(), time.time(), envelope, body)
+        envelope = Envelope(url=url, headers=kept_headers(headers), agent=names.agent, tenant=names.tenant)
+        session = names.session or self._process_session()
+        call = OpenCall(session=session, uid=os.urandom(8).hex(), started=time.time(), envelope=envelope, body=body)
         try:
             self.folder.begin(call)
-        except OSError as error:  # The reply gets another try, and takes the request with it.
+        except OSError as error:  # When the reply ends, the request is tried again.
             self.warn(error)
         if not names.session and call.home and call.home.writer.size > MAX_FILE_BYTES:
-            self._unnamed = (0, "")
+            self._unnamed = (0, "")  # The next unnamed call starts a new session.
         if self._notice:
-            self._notice(names._replace(session=call.session), url, body)
-        return Recording(self, call, before_call.claim(call.uid))
+            self._notice(names._replace(session=session), url, body)
+        before_call.note_call(call.uid)
+        return Recording(self, call, before_call.take_wait_ms())
 
     def record_lookup(self, key: bytes, started: float, lookup: Lookup) -> None:
         """Raises OSError."""
@@ -124,7 +130,11 @@ class Recorder:
             )
 
     def _is_sampled(self, names: Names) -> bool:
-        return self._sample >= 1 or is_sampled(names.session or self._process_session(), self._sample)
+        """Decided by an unkeyed hash of the session's name, so that every worker on every host decides alike."""
+        if self._sample >= 1:
+            return True
+        session = names.session or self._process_session()
+        return xxh3_64_intdigest(session.encode(errors="surrogatepass")) < self._sample * 2**64
 
     def _process_session(self) -> str:
         if self._unnamed[0] != os.getpid():
@@ -149,16 +159,16 @@ class Recording:
     def warn(self, error: Exception) -> None:
         self._recorder.warn(error)
 
-    @_guarded
+    @never_raises
     def reply_began(self, status: int, headers: Headers, *, encoded: bool = True) -> None:
-        """`encoded` is whether chunks will come as they were on the wire."""
+        """`encoded` is False if the HTTP library decompresses the chunks before we get them."""
         headers = list(headers)
         self._outcome.status, self._outcome.headers = status, kept_headers(headers)
         self._outcome.first_byte_ms = self._elapsed_ms()
         self._body = Decoder(_header(headers, "content-encoding") if encoded else "")
         if encoded:
             _streaming.add(self)
-        # A program that is killed in mid-stream must leave its request behind. Other replies soon wait for both lines.
+        # A program that is killed in mid-stream must leave its request on disk. For other replies, `end` soon waits.
         if self._call and not _header(headers, "content-length"):
             self._recorder.folder.wait_for_request(self._call)
 
@@ -176,7 +186,7 @@ class Recording:
     def fail(self, error: BaseException) -> None:
         self.end(type(error).__name__ + (f": {error}" if str(error) else ""))
 
-    @_guarded
+    @never_raises
     def end(self, error: str = "") -> None:
         call, self._call = self._call, None
         if call is None or self._process != os.getpid():
@@ -195,7 +205,7 @@ class Recording:
         self._recorder.folder.finish(call, self._outcome, body or None)
 
     def abandon(self) -> None:
-        """For finalizers, which can run in the middle of a write, and so must not write."""
+        """Have the call ended later. For finalizers, which can run in the middle of a write, and so must not write."""
         if self._call is not None:
             _abandoned.append(self)
 
@@ -224,21 +234,14 @@ def _end_all() -> None:
 
 def end_abandoned() -> None:
     while _abandoned:
-        try:
+        with suppress(IndexError):  # Another thread took the last one.
             _abandoned.popleft().end(ABANDONED)
-        except IndexError:  # Another thread took the last one.
-            return
 
 
 def _proxies_of_the_run() -> tuple[str, ...]:
     """Under `replay run`, a call to one of its proxies is recorded there, and must not be recorded twice."""
     plan = as_dict(parse_or_none(os.environ.get("REPLAY_RUN", "")))
     return tuple(f"{server}/" for server in as_list(plan.get("servers")))
-
-
-def is_sampled(session: str, rate: float) -> bool:
-    """By an unkeyed hash of the name, so that every worker on every host decides alike."""
-    return xxh3_64_intdigest(session.encode(errors="surrogatepass")) < rate * 2**64
 
 
 def _header(headers: list[tuple[str, str]], name: str) -> str:

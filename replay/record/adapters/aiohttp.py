@@ -1,12 +1,11 @@
 """aiohttp, which google-genai's async client picks whenever it is installed."""
 
 from collections.abc import Awaitable
-from functools import wraps
 from types import ModuleType
 from typing import Any
 
 from replay.providers.registry import dialect_at
-from replay.record.active import current_recorder, sending
+from replay.record.adapters.common import Request, Tee, begin_recording, sending
 from replay.record.adapters.patching import Patcher
 from replay.record.recorder import CLOSED_EARLY, Recording
 
@@ -15,46 +14,39 @@ _ITERATORS = ("iter_any", "iter_chunked", "iter_chunks")
 
 
 def adapt(aiohttp: ModuleType, patcher: Patcher) -> None:
-    def wrap(original: Any) -> Any:
-        @wraps(original)
-        async def request(session: Any, method: Any, str_or_url: Any, **options: Any) -> Any:
-            if (recording := _begin(session, method, str_or_url, options)) is None:
-                return await original(session, method, str_or_url, **options)
-            with sending(recording):
-                try:
-                    response = await original(session, method, str_or_url, **options)
-                except aiohttp.ClientResponseError as refusal:  # With `raise_for_status`.
-                    recording.reply_began(refusal.status, _pairs(refusal.headers), encoded=False)
-                    raise
-            await _watch(session, response, options, recording)
-            return response
+    real_request = aiohttp.ClientSession._request  # Private, but `post` and `request` share no public method.
 
-        return request
-
-    # Private, but `post` and `request` both end here, and no public method does.
-    patcher.wrap(aiohttp.ClientSession, "_request", wrap)
+    @patcher.replaces(aiohttp.ClientSession, "_request")
+    async def request(session: Any, method: Any, str_or_url: Any, **options: Any) -> Any:
+        if (recording := begin_recording(_read_request, session, method, str_or_url, options)) is None:
+            return await real_request(session, method, str_or_url, **options)
+        with sending(recording):
+            try:
+                response = await real_request(session, method, str_or_url, **options)
+            except aiohttp.ClientResponseError as refusal:  # With `raise_for_status`.
+                recording.reply_began(refusal.status, _pairs(refusal.headers), encoded=False)
+                raise
+        await _record_reply(recording, session, response, options)
+        return response
 
 
-def _begin(session: Any, method: Any, place: Any, options: dict[str, Any]) -> Recording | None:
-    recorder = current_recorder()
-    if recorder is None or str(method).upper() != "POST":
-        return None
+def _read_request(session: Any, method: Any, str_or_url: Any, options: dict[str, Any]) -> Request | None:
     try:
-        if dialect_at(url := str(session._build_url(place))) is None:
+        if str(method).upper() != "POST" or dialect_at(url := str(session._build_url(str_or_url))) is None:
             return None
         body = options.get("data") if options.get("json") is None else session.json_serialize(options["json"])
         headers = {name.lower(): value for name, value in (*session.headers.items(), *_pairs(options.get("headers")))}
         body = body.encode() if isinstance(body, str) else body
     except Exception:  # aiohttp is about to refuse the same arguments.
         return None
-    return recorder.begin(url, headers.items(), body) if isinstance(body, bytes) else None
+    return (url, headers.items(), body) if isinstance(body, bytes) else None
 
 
 def _pairs(headers: Any) -> Any:
     return headers.items() if hasattr(headers, "items") else headers if isinstance(headers, (list, tuple)) else ()
 
 
-async def _watch(session: Any, response: Any, options: dict[str, Any], recording: Recording) -> None:
+async def _record_reply(recording: Recording, session: Any, response: Any, options: dict[str, Any]) -> None:
     try:
         decompressed = session.auto_decompress if options.get("auto_decompress") is None else options["auto_decompress"]
         recording.reply_began(response.status, response.headers.items(), encoded=not decompressed)
@@ -67,12 +59,8 @@ async def _watch(session: Any, response: Any, options: dict[str, Any], recording
         recording.warn(error)
 
 
-class _Tee:
+class _Tee(Tee):
     """Stands in for a response's `content`."""
-
-    def __init__(self, stream: Any, recording: Recording) -> None:
-        self._stream = stream
-        self._recording = recording
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -94,12 +82,9 @@ class _Tee:
         return self._copied(self._stream.read_nowait(*args, **kwargs))
 
     def set_exception(self, *args: Any, **kwargs: Any) -> None:
-        """How a response tells its content that it is being closed."""
+        """aiohttp calls this when the response is closed."""
         self._recording.end("" if self._stream.at_eof() else CLOSED_EARLY)
         self._stream.set_exception(*args, **kwargs)
-
-    def __del__(self) -> None:
-        self._recording.abandon()
 
     async def _awaited(self, reading: Awaitable[Any]) -> Any:
         try:

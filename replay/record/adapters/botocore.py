@@ -1,44 +1,35 @@
-"""boto3's Bedrock client. Its HTTP session is wrapped, which sees each attempt as it was signed."""
+"""boto3's Bedrock client. Its HTTP session is wrapped, since that sees each attempt as it was signed."""
 
 from collections.abc import Iterator
-from functools import cache, wraps
+from functools import cache
 from types import ModuleType
 from typing import Any
 
 from replay.providers.aws_events import aws_events
 from replay.providers.headers import header_pairs
 from replay.providers.registry import dialect_at
-from replay.record.active import current_recorder, sending
+from replay.record.adapters.common import Request, begin_recording, sending
 from replay.record.adapters.patching import Patcher
-from replay.record.recorder import CLOSED_EARLY, Recording
+from replay.record.recorder import CLOSED_EARLY, Recording, never_raises
 
 
 def adapt(httpsession: ModuleType, patcher: Patcher) -> None:
-    def wrap(original: Any) -> Any:
-        @wraps(original)
-        def send(session: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
-            if (recording := _begin(request)) is None:
-                return original(session, request, *args, **kwargs)
-            with sending(recording):
-                response = original(session, request, *args, **kwargs)
-            _watch(request, response, recording)
-            return response
+    real_send = httpsession.URLLib3Session.send
 
-        return send
-
-    patcher.wrap(httpsession.URLLib3Session, "send", wrap)
+    @patcher.replaces(httpsession.URLLib3Session, "send")
+    def send(session: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        if (recording := begin_recording(_read_request, request)) is None:
+            return real_send(session, request, *args, **kwargs)
+        with sending(recording):
+            response = real_send(session, request, *args, **kwargs)
+        _record_reply(recording, request, response)
+        return response
 
 
-def _begin(request: Any) -> Recording | None:
-    if (recorder := current_recorder()) is None:
+def _read_request(request: Any) -> Request | None:
+    if request.method != "POST" or dialect_at(request.url) is None:
         return None
-    try:
-        if request.method != "POST" or dialect_at(request.url) is None:
-            return None
-        return recorder.begin(request.url, header_pairs(list(request.headers.items())), _content(request.body))
-    except Exception as error:
-        recorder.warn(error)
-        return None
+    return request.url, header_pairs(list(request.headers.items())), _content(request.body)
 
 
 def _content(body: Any) -> bytes:
@@ -51,18 +42,16 @@ def _content(body: Any) -> bytes:
     return body.encode() if isinstance(body, str) else bytes(body or b"")
 
 
-def _watch(request: Any, response: Any, recording: Recording) -> None:
-    try:
-        recording.reply_began(response.status_code, response.headers.items())
-        if request.stream_output:
-            # The application gets urllib3's own object, with all its ways to read.
-            response.raw._replay_recording = recording
-            response.raw.__class__ = _recorded(response.raw.__class__)
-        else:
-            recording.chunk(response.content)
-            recording.end()
-    except Exception as error:
-        recording.warn(error)
+@never_raises
+def _record_reply(recording: Recording, request: Any, response: Any) -> None:
+    recording.reply_began(response.status_code, response.headers.items())
+    if request.stream_output:
+        # The program gets urllib3's own response, with all its ways to read. So we change its class, and use no Tee.
+        response.raw._replay_recording = recording
+        response.raw.__class__ = _recorded(response.raw.__class__)
+    else:
+        recording.chunk(response.content)
+        recording.end()
 
 
 @cache
@@ -103,12 +92,14 @@ def _read(raw: Any, read: Any, *args: Any, **kwargs: Any) -> bytes:
         raise
     finally:
         raw._replay_reading = False
-    try:
-        recording.chunk(data)
-        if raw.isclosed():
-            recording.end("the connection closed before the reply's end" if raw.length_remaining else "")
-        elif any("metadata" in event or event.get("type") == "message_stop" for event in aws_events(data)):
-            recording.end()  # Programs often stop reading at the last event.
-    except Exception as error:
-        recording.warn(error)
+    _record_chunk(recording, raw, data)
     return data
+
+
+@never_raises
+def _record_chunk(recording: Recording, raw: Any, data: bytes) -> None:
+    recording.chunk(data)
+    if raw.isclosed():
+        recording.end("the connection closed before the reply's end" if raw.length_remaining else "")
+    elif any("metadata" in event or event.get("type") == "message_stop" for event in aws_events(data)):
+        recording.end()  # Programs often stop reading at the last event.

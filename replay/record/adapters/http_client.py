@@ -2,76 +2,58 @@
 
 import io
 from contextlib import suppress
-from functools import wraps
 from types import ModuleType
 from typing import Any
 
 from replay.providers.registry import dialect_at
-from replay.record.active import current_recorder
+from replay.record.adapters.common import Request, Tee, begin_recording, current_recorder
 from replay.record.adapters.patching import Patcher
 from replay.record.recorder import Recording
 
-_SENT = "_replay_sent"
+_SENT = "_replay_sent"  # The attribute of a connection that collects the bytes of its request.
 
 
 def adapt(client: ModuleType, patcher: Patcher) -> None:
     """The bytes are copied at the socket, since each library above has its own ways to write and to read."""
+    connection = client.HTTPConnection
+    real_putrequest, real_send, real_getresponse = connection.putrequest, connection.send, connection.getresponse
 
-    def wrap_putrequest(original: Any) -> Any:
-        @wraps(original)
-        def putrequest(link: Any, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
-            setattr(link, _SENT, [] if method == "POST" and current_recorder() and dialect_at(url) else None)
-            return original(link, method, url, *args, **kwargs)
+    @patcher.replaces(connection, "putrequest")
+    def putrequest(link: Any, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
+        setattr(link, _SENT, [] if method == "POST" and current_recorder() and dialect_at(url) else None)
+        return real_putrequest(link, method, url, *args, **kwargs)
 
-        return putrequest
+    @patcher.replaces(connection, "send")
+    def send(link: Any, data: Any) -> None:
+        real_send(link, data)
+        sent = getattr(link, _SENT, None) if isinstance(data, (bytes, bytearray, memoryview)) else None
+        if sent is not None and (sent or data[:5] == b"POST "):  # A tunnel may be opened first.
+            sent.append(bytes(data))
 
-    def wrap_send(original: Any) -> Any:
-        @wraps(original)
-        def send(link: Any, data: Any) -> None:
-            original(link, data)
-            sent = getattr(link, _SENT, None) if isinstance(data, (bytes, bytearray, memoryview)) else None
-            if sent is not None and (sent or data[:5] == b"POST "):  # A tunnel may be opened first.
-                sent.append(bytes(data))
-
-        return send
-
-    def wrap_getresponse(original: Any) -> Any:
-        @wraps(original)
-        def getresponse(link: Any) -> Any:
-            if (recording := _begin(client, link)) is None:
-                return original(link)
-            try:
-                response = original(link)
-            except BaseException as error:
-                recording.fail(error)
-                raise
-            recording.reply_began(response.status, response.getheaders())
-            if response.fp is None or response.length == 0:
-                recording.end()
-            else:
-                response.fp = _Tee(response.fp, recording, _Framing(response.chunked, response.length))
-            return response
-
-        return getresponse
-
-    patcher.wrap(client.HTTPConnection, "putrequest", wrap_putrequest)
-    patcher.wrap(client.HTTPConnection, "send", wrap_send)
-    patcher.wrap(client.HTTPConnection, "getresponse", wrap_getresponse)
+    @patcher.replaces(connection, "getresponse")
+    def getresponse(link: Any) -> Any:
+        sent = vars(link).pop(_SENT, None)
+        if not sent or (recording := begin_recording(_read_request, client, link, sent)) is None:
+            return real_getresponse(link)
+        try:
+            response = real_getresponse(link)
+        except BaseException as error:
+            recording.fail(error)
+            raise
+        recording.reply_began(response.status, response.getheaders())
+        if response.fp is None or response.length == 0:
+            recording.end()
+        else:
+            response.fp = _Tee(response.fp, recording, _Framing(response.chunked, response.length))
+        return response
 
 
-def _begin(client: ModuleType, link: Any) -> Recording | None:
-    if not (sent := vars(link).pop(_SENT, None)) or (recorder := current_recorder()) is None:
-        return None
-    try:
-        wire = io.BytesIO(b"".join(sent))
-        url, headers = wire.readline().split()[1].decode("latin-1"), client.parse_headers(wire)
-        if url.startswith("/"):
-            url = f"{'https' if link.default_port == client.HTTPS_PORT else 'http'}://{headers['host']}{url}"
-        body = _Framing("transfer-encoding" in headers, None).content(wire.read())
-    except Exception as error:
-        recorder.warn(error)
-        return None
-    return recorder.begin(url, headers.items(), body)
+def _read_request(client: ModuleType, link: Any, sent: list[bytes]) -> Request:
+    wire = io.BytesIO(b"".join(sent))
+    url, headers = wire.readline().split()[1].decode("latin-1"), client.parse_headers(wire)
+    if url.startswith("/"):
+        url = f"{'https' if link.default_port == client.HTTPS_PORT else 'http'}://{headers['host']}{url}"
+    return url, headers.items(), _Framing("transfer-encoding" in headers, None).content(wire.read())
 
 
 class _Framing:
@@ -103,16 +85,15 @@ class _Framing:
         return b"".join(parts)
 
 
-class _Tee:
+class _Tee(Tee):
     """Stands in for the file from which a response reads its socket."""
 
     def __init__(self, file: Any, recording: Recording, framing: _Framing) -> None:
-        self._file = file
-        self._recording = recording
+        super().__init__(file, recording)
         self._framing = framing
 
     def __getattr__(self, name: str) -> Any:
-        found = getattr(object.__getattribute__(self, "_file"), name)
+        found = super().__getattr__(name)
         if not name.startswith("read") or name == "readable":
             return found
 
@@ -131,5 +112,5 @@ class _Tee:
         return read
 
     def close(self) -> None:
-        self._recording.abandon()  # A response also closes as garbage, which is no moment to write.
-        self._file.close()
+        self._recording.abandon()  # Not `end`: the garbage collector closes responses too.
+        self._stream.close()

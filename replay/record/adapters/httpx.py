@@ -1,84 +1,58 @@
 """httpx and httpx2. `send` is wrapped, not the transport, so that custom transports are seen too."""
 
 from collections.abc import AsyncIterator, Iterator
-from functools import wraps
 from types import ModuleType
 from typing import Any
 
-from replay.record.active import current_recorder, sending
+from replay.record.adapters.common import Request, Tee, begin_recording, sending
 from replay.record.adapters.patching import Patcher
-from replay.record.recorder import CLOSED_EARLY, Recording
+from replay.record.recorder import CLOSED_EARLY, Recording, never_raises
 
 
 def adapt(httpx: ModuleType, patcher: Patcher) -> None:
     # The library checks a stream against its own base classes.
     sync_tee = type("RecordedStream", (_SyncTee, httpx.SyncByteStream), {})
     async_tee = type("AsyncRecordedStream", (_AsyncTee, httpx.AsyncByteStream), {})
+    real_send, real_async_send = httpx.Client.send, httpx.AsyncClient.send
 
-    def wrap_sync(original: Any) -> Any:
-        @wraps(original)
-        def send(client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
-            if (recording := _begin(request)) is None:
-                return original(client, request, *args, **kwargs)
-            with sending(recording):
-                response = original(client, request, *args, **kwargs)
-            return _watched(response, recording, sync_tee)
+    @patcher.replaces(httpx.Client, "send")
+    def send(client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        if (recording := begin_recording(_read_request, request)) is None:
+            return real_send(client, request, *args, **kwargs)
+        with sending(recording):
+            response = real_send(client, request, *args, **kwargs)
+        _record_reply(recording, response, sync_tee)
+        return response
 
-        return send
-
-    def wrap_async(original: Any) -> Any:
-        @wraps(original)
-        async def send(client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
-            if (recording := _begin(request)) is None:
-                return await original(client, request, *args, **kwargs)
-            with sending(recording):
-                response = await original(client, request, *args, **kwargs)
-            return _watched(response, recording, async_tee)
-
-        return send
-
-    patcher.wrap(httpx.Client, "send", wrap_sync)
-    patcher.wrap(httpx.AsyncClient, "send", wrap_async)
+    @patcher.replaces(httpx.AsyncClient, "send")
+    async def async_send(client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        if (recording := begin_recording(_read_request, request)) is None:
+            return await real_async_send(client, request, *args, **kwargs)
+        with sending(recording):
+            response = await real_async_send(client, request, *args, **kwargs)
+        _record_reply(recording, response, async_tee)
+        return response
 
 
-def _begin(request: Any) -> Recording | None:
-    recorder = current_recorder()
-    if recorder is None or getattr(request, "method", "") != "POST":
-        return None
+def _read_request(request: Any) -> Request | None:
     try:
-        url, headers, body = str(request.url), request.headers.multi_items(), request.content
+        return (str(request.url), request.headers.multi_items(), request.content) if request.method == "POST" else None
     except Exception:  # An upload from a generator, which only the transport may read.
         return None
-    return recorder.begin(url, headers, body)
 
 
-def _watched(response: Any, recording: Recording, tee: type) -> Any:
-    try:
-        whole = response.is_stream_consumed or response.is_closed
-        recording.reply_began(response.status_code, response.headers.multi_items(), encoded=not whole)
-        if whole:
-            recording.chunk(response.content)
-            recording.end()
-        else:
-            response.stream = tee(response.stream, recording)
-    except Exception as error:
-        recording.warn(error)
-    return response
+@never_raises
+def _record_reply(recording: Recording, response: Any, tee: type) -> None:
+    is_read = response.is_stream_consumed or response.is_closed
+    recording.reply_began(response.status_code, response.headers.multi_items(), encoded=not is_read)
+    if is_read:
+        recording.chunk(response.content)
+        recording.end()
+    else:
+        response.stream = tee(response.stream, recording)
 
 
-class _Tee:
-    def __init__(self, stream: Any, recording: Recording) -> None:
-        self._stream = stream
-        self._recording = recording
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_stream"), name)
-
-    def __del__(self) -> None:
-        self._recording.abandon()
-
-
-class _SyncTee(_Tee):
+class _SyncTee(Tee):
     def __iter__(self) -> Iterator[bytes]:
         try:
             for chunk in self._stream:
@@ -96,7 +70,7 @@ class _SyncTee(_Tee):
         self._stream.close()
 
 
-class _AsyncTee(_Tee):
+class _AsyncTee(Tee):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         chunks = aiter(self._stream)
         try:

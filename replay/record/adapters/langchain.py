@@ -17,7 +17,7 @@ from replay.masking.personal import PERSONAL
 from replay.model.call import Lookup
 from replay.model.jsontext import Json, as_dict, as_list, dumps, parse_or_none
 from replay.record import before_call
-from replay.record.active import current_recorder
+from replay.record.adapters.common import current_recorder
 
 _MODEL = re.compile(r"""["']model(?:_name|_id)?["'][:,] ["']([^"']+)""")
 _TOOLS = re.compile(r"\('(?:tools|functions)', (.*?)(?=\), \('\w+', |\)\]$)", re.DOTALL)
@@ -43,6 +43,8 @@ def _require(given: object, kind: type) -> None:
 
 
 class _Wrapper:
+    """Passes everything else on to the object that it wraps."""
+
     def __init__(self, inner: Any) -> None:
         self._inner = inner
 
@@ -122,6 +124,7 @@ class _WatchedCache(_Wrapper, BaseCache):
             recorder.warn(error)
 
     def _personal_in(self, messages: list[Json]) -> list[str]:
+        # Not an LRU cache: threads would need a lock, and a fork could copy it while it is held.
         if len(self._personal) > _MESSAGES_REMEMBERED:
             self._personal = {}
         kinds: set[str] = set()

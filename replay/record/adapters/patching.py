@@ -1,7 +1,8 @@
-"""Wraps libraries' methods once they are imported, and puts them back."""
+"""Replaces methods of libraries as soon as they are imported, and puts the originals back."""
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import wraps
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
@@ -11,7 +12,7 @@ Adapter = Callable[[ModuleType, "Patcher"], None]
 
 
 class Patcher:
-    """An import hook, so that recording imports no library that the program does not."""
+    """Runs each adapter on its module. It is an import hook, so it imports no library that the program does not."""
 
     def __init__(self, adapters: dict[str, Adapter], warn: Callable[[Exception], None]) -> None:
         self._adapters = adapters
@@ -30,24 +31,28 @@ class Patcher:
         if self in sys.meta_path:
             sys.meta_path.remove(self)
         for (owner, name), (original, wrapper) in list(self._wrapped.items()):
-            # Under another tool's wrapper ours stays, and passes calls through.
+            # If another tool has wrapped our wrapper since, ours must stay. It then only passes calls through.
             if vars(owner).get(name) is wrapper:
                 setattr(owner, name, original)
                 del self._wrapped[owner, name]
 
-    def wrap(self, owner: type, name: str, make_wrapper: Callable[[Any], Any]) -> None:
-        if (owner, name) not in self._wrapped:
-            original = getattr(owner, name)
-            wrapper = make_wrapper(original)
-            self._wrapped[owner, name] = (original, wrapper)
-            setattr(owner, name, wrapper)
+    def replaces(self, owner: type, name: str) -> Callable[[Callable[..., Any]], None]:
+        """A decorator that puts a function in place of the method `owner.name`, unless we have replaced it already."""
+
+        def replace(wrapper: Callable[..., Any]) -> None:
+            if (owner, name) not in self._wrapped:
+                original = getattr(owner, name)
+                self._wrapped[owner, name] = (original, wrapper)
+                setattr(owner, name, wraps(original)(wrapper))
+
+        return replace
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if name not in self._adapters or name in self._finding:
             return None
-        self._finding.add(name)
+        self._finding.add(name)  # `find_spec` asks every finder, and so this one again.
         try:
             spec = find_spec(name)
         finally:
@@ -64,6 +69,8 @@ class Patcher:
 
 
 class _ThenAdapt:
+    """Loads a module with its real loader, and then adapts it."""
+
     def __init__(self, loader: Any, adapt: Callable[[ModuleType], None]) -> None:
         self._loader = loader
         self._adapt = adapt

@@ -49,7 +49,7 @@ class Answerer:
             place = recorder.folder.masker.text(url.partition("?")[0])
             raise RefusedError(404, f"{exchange.method} {place} was not sent: recordings hold no reply of this kind")
         names = Names(*(as_text(diverted.get(field)) for field in Names._fields))
-        names = names.over(client_names(exchange.header, body))
+        names = names.filled_from(client_names(exchange.header, body))
         session = names.session or f"{UNNAMED_PREFIX}{diverted.get('process') or os.getpid()}"
         names = names._replace(session=session)
         headers = [pair for pair in exchange.headers if pair[0] != "content-encoding"]

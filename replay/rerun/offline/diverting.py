@@ -9,7 +9,7 @@ import re
 import socket
 import sys
 from collections.abc import Mapping
-from functools import partial, wraps
+from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -84,86 +84,67 @@ def _httpx(httpx: ModuleType, patcher: Patcher) -> None:
 
     # For one plain request: nothing is kept open, and loading certificates would only be slow.
     plain = {"verify": False, "trust_env": False, "timeout": None, "limits": httpx.Limits(max_keepalive_connections=0)}
+    real_send, real_async_send = httpx.Client.send, httpx.AsyncClient.send
 
-    def wrap_sync(original: Any) -> Any:
-        @wraps(original)
-        def send(client: Any, request: Any, **options: Any) -> Any:
-            if (ours := diverted(request)) is None:
-                return original(client, request, **options)
-            response = original(httpx.Client(**plain), ours, stream=options.get("stream", False))
-            response.request = request
-            return response
+    @patcher.replaces(httpx.Client, "send")
+    def send(client: Any, request: Any, **options: Any) -> Any:
+        if (ours := diverted(request)) is None:
+            return real_send(client, request, **options)
+        response = real_send(httpx.Client(**plain), ours, stream=options.get("stream", False))
+        response.request = request
+        return response
 
-        return send
-
-    def wrap_async(original: Any) -> Any:
-        @wraps(original)
-        async def send(client: Any, request: Any, **options: Any) -> Any:
-            if (ours := diverted(request)) is None:
-                return await original(client, request, **options)
-            response = await original(httpx.AsyncClient(**plain), ours, stream=options.get("stream", False))
-            response.request = request
-            return response
-
-        return send
-
-    patcher.wrap(httpx.Client, "send", wrap_sync)
-    patcher.wrap(httpx.AsyncClient, "send", wrap_async)
+    @patcher.replaces(httpx.AsyncClient, "send")
+    async def async_send(client: Any, request: Any, **options: Any) -> Any:
+        if (ours := diverted(request)) is None:
+            return await real_async_send(client, request, **options)
+        response = await real_async_send(httpx.AsyncClient(**plain), ours, stream=options.get("stream", False))
+        response.request = request
+        return response
 
 
 def _aiohttp(aiohttp: ModuleType, patcher: Patcher) -> None:
-    def wrap(original: Any) -> Any:
-        @wraps(original)
-        async def request(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
-            url = session._build_url(str_or_url).extend_query(options.get("params") or {})
-            body = options.get("data") if options.get("json") is None else json.dumps(options["json"], default=str)
-            if not (label := _label(method, str(url), body)):
-                return await original(session, method, str_or_url, **options)
-            ours = {"headers": {**(options.get("headers") or {}), **label}, "params": None, "proxy": None}
-            return await original(session, method, f"{_diversion.server}/", **options | ours)
+    real_request = aiohttp.ClientSession._request
 
-        return request
-
-    patcher.wrap(aiohttp.ClientSession, "_request", wrap)
+    @patcher.replaces(aiohttp.ClientSession, "_request")
+    async def request(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
+        url = session._build_url(str_or_url).extend_query(options.get("params") or {})
+        body = options.get("data") if options.get("json") is None else json.dumps(options["json"], default=str)
+        if label := _label(method, str(url), body):
+            options |= {"headers": {**(options.get("headers") or {}), **label}, "params": None, "proxy": None}
+            str_or_url = f"{_diversion.server}/"
+        return await real_request(session, method, str_or_url, **options)
 
 
 def _urllib3(urllib3: ModuleType, patcher: Patcher) -> None:
     """botocore and requests."""
+    real_urlopen = urllib3.HTTPConnectionPool.urlopen
 
-    def wrap(original: Any) -> Any:
-        @wraps(original)
-        def urlopen(
-            pool: Any, method: str, url: str, body: Any = None, headers: Any = None, *args: Any, **options: Any
-        ) -> Any:
-            if label := _label(method, _absolute(pool.scheme, pool.host, pool.port, url), body):
-                headers = {**(headers or pool.headers), **label, "connection": "close"}
-                pool, url = urllib3.HTTPConnectionPool(*_address()), "/"
-            return original(pool, method, url, body, headers, *args, **options)
-
-        return urlopen
-
-    patcher.wrap(urllib3.HTTPConnectionPool, "urlopen", wrap)
+    @patcher.replaces(urllib3.HTTPConnectionPool, "urlopen")
+    def urlopen(
+        pool: Any, method: str, url: str, body: Any = None, headers: Any = None, *args: Any, **options: Any
+    ) -> Any:
+        if label := _label(method, _absolute(pool.scheme, pool.host, pool.port, url), body):
+            headers = {**(headers or pool.headers), **label, "connection": "close"}
+            pool, url = urllib3.HTTPConnectionPool(*_address()), "/"
+        return real_urlopen(pool, method, url, body, headers, *args, **options)
 
 
 def _stdlib(client: ModuleType, patcher: Patcher) -> None:
     """http.client, and so urllib."""
+    real_request = client.HTTPConnection.request
 
-    def wrap(original: Any) -> Any:
-        @wraps(original)
-        def request(
-            link: Any, method: str, url: str, body: Any = None, headers: Mapping[str, str] = {}, **options: Any
-        ) -> Any:
-            scheme = "https" if link.default_port == client.HTTPS_PORT else "http"
-            host, port = (link._tunnel_host, link._tunnel_port) if link._tunnel_host else (link.host, link.port)
-            if label := _label(method, _absolute(scheme, host, port, url), body):
-                link.close()
-                link.sock = socket.create_connection(_address())
-                url, headers = "/", {**headers, **label, "Connection": "close"}
-            return original(link, method, url, body, headers, **options)
-
-        return request
-
-    patcher.wrap(client.HTTPConnection, "request", wrap)
+    @patcher.replaces(client.HTTPConnection, "request")
+    def request(
+        link: Any, method: str, url: str, body: Any = None, headers: Mapping[str, str] = {}, **options: Any
+    ) -> Any:
+        scheme = "https" if link.default_port == client.HTTPS_PORT else "http"
+        host, port = (link._tunnel_host, link._tunnel_port) if link._tunnel_host else (link.host, link.port)
+        if label := _label(method, _absolute(scheme, host, port, url), body):
+            link.close()
+            link.sock = socket.create_connection(_address())
+            url, headers = "/", {**headers, **label, "Connection": "close"}
+        return real_request(link, method, url, body, headers, **options)
 
 
 def _absolute(scheme: str, host: str, port: int | None, target: str) -> str:
