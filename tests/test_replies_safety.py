@@ -12,7 +12,7 @@ import pytest
 
 from replay.record.proxy.upstream import outer_proxy
 from replay.rerun.offline.dummies import Dummies
-from replay.rerun.offline.placeholders import spoiled_tool_call
+from replay.rerun.offline.placeholders import tool_call_with_placeholder
 from tests.support.node import node
 from tests.support.proxying import REQUEST, python, run_program, script
 from tests.support.server import Answer, LoopbackServer, message
@@ -260,7 +260,7 @@ def test_a_secret_that_an_agent_wrote_is_not_overwritten_by_its_placeholder(serv
     ],
 )
 def test_each_call_that_the_program_would_run_counts_and_no_other(reply, tool):
-    assert (spoiled_tool_call(reply) or [None])[0] == tool
+    assert (tool_call_with_placeholder(reply) or [None])[0] == tool
 
 
 def test_a_placeholder_in_text_is_told_last(server):

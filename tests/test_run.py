@@ -93,6 +93,13 @@ def test_a_program_that_captures_is_recorded_once_and_counted(server, folder):
     assert len(list(Path().rglob("*.jsonl"))) == len(recorded(folder)) == len(follow(done)["calls"]) == 1
 
 
+@pytest.mark.parametrize("value", ["", "1", "not json", '{"other": 1}'])
+def test_a_replay_run_variable_that_is_not_ours_does_not_break_the_hook(server, value):
+    program = python(f"import replay\nreplay.capture()\n{CALL}")
+    subprocess.run(program, env=os.environ | loopback_variables(server.url) | {"REPLAY_RUN": value}, check=True)
+    assert len(recorded()) == 1
+
+
 def test_the_closing_line_covers_this_run_alone(server):
     program = python(f"import replay\nwith replay.session('-my session'):\n    exec({CALL!r})")
     done = [run_program(server.url, *program) for _ in range(2)][-1]
@@ -147,7 +154,7 @@ def test_the_users_own_proxy_still_carries_the_calls(server):
 
 def test_a_default_never_hides_the_users_older_variable(monkeypatch, server):
     monkeypatch.setenv("OPENAI_API_BASE", f"{server.url}/v1?api-version=1")
-    routes = Routes()
+    routes = Routes([])
     for listener in routes.listeners:
         listener.close()
     assert routes.swapped.keys() == {
@@ -167,7 +174,7 @@ def test_a_base_url_in_a_dotenv_file_is_not_outranked(tmp_path, server):
 
 
 def test_a_key_for_another_server_is_not_sent_to_the_provider_that_we_assumed(server):
-    routes, recorder, told = Routes({"OPENAI_BASE_URL": server.url}), Recorder(Path("captures")), []
+    routes, recorder, told = Routes([], {"OPENAI_BASE_URL": server.url}), Recorder(Path("captures")), []
     proxy = Server(lambda each: forward(each, routes.upstream_for(each), recorder), routes.listeners, told.append)
     url = f"{routes.swapped['OPENAI_BASE_URL'][1]}/chat/completions"
     with proxy.in_background():

@@ -9,7 +9,7 @@ import pytest
 
 import replay
 from replay.record.privacy import Privacy
-from replay.record.run.wishes import Wishes
+from replay.record.run.shared_privacy import SharedPrivacy
 from tests.support.commands import REPLAY
 from tests.support.hooked import on_disk
 from tests.support.node import node
@@ -69,7 +69,7 @@ def parent(options, *steps):
 @pytest.mark.parametrize(
     ("options", "rerun"), [("hashes_only=True", False), *(("mask=['ORD-.+?7']", r) for r in (0, 1))]
 )
-def test_every_descendant_inherits_the_wish(server, options, rerun):
+def test_every_descendant_inherits_the_privacy(server, options, rerun):
     script("[tool.replay]\nmask = ['CF-[0-9]+']", "pyproject.toml")
     script("[tool.replay]\nmask = []", "elsewhere/pyproject.toml")
     node(f"""
@@ -87,18 +87,18 @@ def test_every_descendant_inherits_the_wish(server, options, rerun):
     assert ("is late" in stored) == options.startswith("mask")
 
 
-def test_a_wish_holds_when_the_programs_own_capture_is_switched_off(server):
+def test_privacy_holds_when_the_programs_own_capture_is_switched_off(server):
     program = parent("hashes_only=True", "child.ask()", f"run('sh', '-c', {CURL!r})")
     run_program(server.url, *program, env={"REPLAY_CAPTURE": "0"})
     assert len(recorded()) == 2 and "is late" not in on_disk()
 
 
-def test_a_run_inside_a_run_inherits_the_wish(server):
+def test_a_run_inside_a_run_inherits_the_privacy(server):
     run_program(server.url, *parent("hashes_only=True", f"run(*{REPLAY}, 'run', 'sh', '-c', {CURL!r})"))
     assert len(recorded()) == 1 and "is late" not in on_disk()
 
 
-def test_a_wish_in_the_middle_of_a_session_is_no_change_of_its_prompt(server):
+def test_privacy_asked_in_the_middle_of_a_session_is_no_change_of_its_prompt(server):
     program = python("""
         import child, replay
         with replay.session("s"):
@@ -119,9 +119,9 @@ def test_a_bad_pattern_fails_its_own_process_alone(server):
 
 
 def test_a_process_that_outlives_its_run_is_never_less_strict():
-    wishes = Wishes.begun_at("wishes", None)
-    wishes.note(Privacy(masks=True, patterns=("ORD",)))
-    started_in_time = Wishes("wishes")
-    Path("wishes").unlink()
+    Path("privacy").touch()
+    SharedPrivacy("privacy").add(Privacy(masks=True, patterns=("ORD",)))
+    started_in_time = SharedPrivacy("privacy")
+    Path("privacy").unlink()
     assert started_in_time.strictest() == Privacy(masks=True, patterns=("ORD",))
-    assert Wishes("wishes").strictest().hashes_only
+    assert SharedPrivacy("privacy").strictest().hashes_only

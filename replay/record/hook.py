@@ -6,23 +6,22 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from replay.errors import ReplayError
 from replay.folders import capture_folder
-from replay.model.jsontext import as_dict, as_text, parse_or_none
 from replay.record.adapters import aiohttp, botocore, http_client, httpx
 from replay.record.adapters.common import recorders
 from replay.record.adapters.patching import Adapter, Patcher
 from replay.record.privacy import Privacy
 from replay.record.recorder import Recorder, end_abandoned, log
+from replay.record.run.plan import current_plan
+from replay.record.run.shared_privacy import RunRecorder, shared_privacy
 from replay.store.disk import background
 
 if TYPE_CHECKING:
     from replay.record.prefixes import PrefixChange
-    from replay.record.run.wishes import Wishes
 
 _ADAPTERS: dict[str, Adapter] = {  # By the module that each one patches.
     "aiohttp": aiohttp.adapt,
@@ -89,31 +88,22 @@ def capture(
     if not isinstance(sample, (int, float)) or not 0 <= sample <= 1:
         raise ReplayError(f"sample is {sample!r}, and must be a share from 0 to 1, such as 0.1")
     path = (capture_folder() if folder is None else Path(folder).expanduser()).absolute()
-    if wishes := wishes_of_the_run():
-        wishes.note(Privacy.asked(mask, hashes_only))
-    if os.environ.get("REPLAY_CAPTURE", "").strip().lower() in ("0", "false", "no", "off"):
+    is_off = os.environ.get("REPLAY_CAPTURE", "").strip().lower() in ("0", "false", "no", "off")
+    shared = shared_privacy(plan.privacy_file) if (plan := current_plan()) else None
+    privacy = Privacy() if is_off and not shared else Privacy.asked(mask, hashes_only)
+    if shared:
+        shared.add(privacy)
+    if is_off:
         return Capture(path, None)
-    masker, notice = Privacy.asked(mask, hashes_only).masker(), None
+    masker, notice = privacy.masker(), None
     if on_change is not None:
         from replay.record.prefixes import PrefixWatch
 
         notice = PrefixWatch(masker, on_change).notice
     _announce(path)
-    if wishes:
-        from replay.record.run.wishes import RunRecorder
-
-        return Capture(path, RunRecorder(path, wishes, release, sample=sample, notice=notice))
+    if shared:
+        return Capture(path, RunRecorder(path, shared, release, sample=sample, notice=notice))
     return Capture(path, Recorder(path, release, masker, sample=sample, notice=notice, quotes_errors=not hashes_only))
-
-
-@cache
-def wishes_of_the_run() -> "Wishes | None":
-    """None outside `replay run`. It is remembered, since a program may clear its environment."""
-    if not (path := as_text(as_dict(parse_or_none(os.environ.get("REPLAY_RUN", ""))).get("wishes"))):
-        return None
-    from replay.record.run.wishes import Wishes
-
-    return Wishes(path)
 
 
 def _announce(folder: Path) -> None:

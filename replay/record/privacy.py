@@ -15,7 +15,7 @@ class Privacy(NamedTuple):
 
     @classmethod
     def asked(cls, mask: bool | Sequence[str], hashes_only: bool = False) -> "Privacy":
-        """With the patterns of this process's settings, which one in another folder would not find."""
+        """From the arguments of `capture()`. Adds the patterns of `[tool.replay]`, which other processes may lack."""
         if mask is False and not hashes_only:
             return cls()
         from replay.config import load_config
@@ -23,7 +23,7 @@ class Privacy(NamedTuple):
 
         own = () if isinstance(mask, bool) else [mask] if isinstance(mask, str) else mask
         compiled = user_patterns([*load_config().mask, *own])  # A bad one fails here, and not in another process.
-        return cls(True, bool(hashes_only), tuple(pattern.regex.pattern for pattern in compiled))
+        return cls(masks=True, hashes_only=bool(hashes_only), patterns=tuple(each.regex.pattern for each in compiled))
 
     def joined(self, other: "Privacy") -> "Privacy":
         """As strict as both."""

@@ -19,13 +19,14 @@ from replay.masking.keys import Key
 from replay.masking.masker import Masker
 from replay.model.call import Envelope, Lookup, Origin, Outcome
 from replay.model.dialect import error_text
-from replay.model.jsontext import as_dict, as_list, parse_or_none
+from replay.model.jsontext import as_dict, parse_or_none
 from replay.providers import response_cache
 from replay.providers.headers import kept_headers
 from replay.providers.registry import asks_a_model, dialect_at
 from replay.providers.streams import assemble, is_last_event
 from replay.record import before_call
 from replay.record.naming import UNNAMED_PREFIX, Names, current_names
+from replay.record.run.plan import current_plan
 from replay.store.encodings import Decoder, decoded
 from replay.store.folder import MAX_FILE_BYTES, CaptureFolder, OpenCall
 
@@ -37,7 +38,7 @@ ABANDONED = "the program stopped reading the reply"
 Headers = Iterable[tuple[str, str]]
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-_Owner = TypeVar("_Owner", "Recorder", "Recording")
+_Owner = TypeVar("_Owner", bound="Recorder | Recording")
 
 
 def never_raises(
@@ -80,7 +81,8 @@ class Recorder:
         self._sample = sample
         self._notice = notice
         self._warned = False
-        self._proxies = _proxies_of_the_run()
+        # Under `replay run`, a call to one of its proxies is recorded there, and must not be recorded twice.
+        self._proxies = tuple(f"{server}/" for server in plan.servers) if (plan := current_plan()) else ()
         self._unnamed = (0, "")  # The session of unnamed calls, after the id of the process that it was made for.
         self._unnamed_sessions = 0
 
@@ -236,12 +238,6 @@ def end_abandoned() -> None:
     while _abandoned:
         with suppress(IndexError):  # Another thread took the last one.
             _abandoned.popleft().end(ABANDONED)
-
-
-def _proxies_of_the_run() -> tuple[str, ...]:
-    """Under `replay run`, a call to one of its proxies is recorded there, and must not be recorded twice."""
-    plan = as_dict(parse_or_none(os.environ.get("REPLAY_RUN", "")))
-    return tuple(f"{server}/" for server in as_list(plan.get("servers")))
 
 
 def _header(headers: list[tuple[str, str]], name: str) -> str:

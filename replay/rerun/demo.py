@@ -13,7 +13,7 @@ from replay.folders import session_folder
 from replay.record.hook import Capture
 from replay.record.naming import session
 from replay.record.recorder import Recorder
-from replay.rerun.standin import URL, StandIn
+from replay.rerun.simulated_provider import URL, SimulatedProvider
 
 SESSION = "demo-simulated"
 
@@ -32,7 +32,7 @@ _STEPS = (
 def record_demo(folder: Path) -> None:
     """Replaces the session of an earlier demo."""
     shutil.rmtree(session_folder(folder, SESSION), ignore_errors=True)
-    client = httpx2.Client(transport=httpx2.MockTransport(StandIn(_replies())))
+    client = httpx2.Client(transport=httpx2.MockTransport(SimulatedProvider(_replies())))
     with Capture(folder, Recorder(folder)), session(SESSION, agent="support"), client:
         _run_agent(client)
 

@@ -1,14 +1,15 @@
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 
 from replay.cli import options, terminal
+from replay.errors import ReplayError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from replay.diagnosis.results import Diagnosis
-    from replay.record.run.wishes import Wishes
+    from replay.record.run.plan import Plan
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -25,58 +26,46 @@ def command(program: tuple[str, ...], target: str | None, within: str | None) ->
 
     Exits with the program's own status, or with 2 in place of 0 if a rerun had to be stopped.
     """
-    import os
-    import tempfile
-
-    from replay.record.hook import wishes_of_the_run
-    from replay.record.run.journal import keep_journal
-    from replay.record.run.wishes import Wishes
+    from replay.record.run.recording import new_run
 
     if within and target is None:
         raise click.UsageError("--in says where to look for the session of --replies, which is missing")
-    with tempfile.TemporaryDirectory(prefix="replay-run-") as scratch:
-        journal = os.path.join(scratch, "files")
-        keep_journal(journal)
-        wishes = Wishes.begun_at(os.path.join(scratch, "wishes"), wishes_of_the_run())
-        return _record(program, journal, wishes) if target is None else _rerun(program, target, within, journal, wishes)
+    with new_run() as plan:
+        return _record(program, plan) if target is None else _rerun(program, plan, target, within)
 
 
-def _record(program: tuple[str, ...], journal: str, wishes: "Wishes") -> int:
-    from replay.folders import capture_folder
+def _record(program: tuple[str, ...], plan: "Plan") -> int:
     from replay.record.run.recording import recording
     from replay.report.run_text import NOTHING_RECORDED, verdict_line
 
-    with recording(capture_folder().absolute(), journal, wishes, _warn) as environment:
+    with recording(plan, _warn) as environment:
         status = _launch(program, environment)
-    _close(journal, verdict_line, NOTHING_RECORDED)
+    _tell_outcome(plan, verdict_line, NOTHING_RECORDED)
     return status
 
 
-def _rerun(program: tuple[str, ...], target: str, within: str | None, journal: str, wishes: "Wishes") -> int:
-    from contextlib import suppress
-
-    from replay.folders import capture_folder
+def _rerun(program: tuple[str, ...], plan: "Plan", target: str, within: str | None) -> int:
     from replay.report import run_text
-    from replay.rerun.offline.surroundings import Rerun
+    from replay.rerun.offline.rerun import OfflineRerun
 
     opened = options.open_and_warn(target, within)
-    rerun = Rerun(opened.diagnosed.sent(opened.calls), capture_folder().absolute(), wishes)
+    rerun = OfflineRerun(plan, opened.diagnosed.sent(opened.calls))
 
     def line(diagnosis: "Diagnosis") -> str:
-        # A program that stopped early has not mended the misses that it never came to.
-        used = [node.report for node in sorted(rerun.replies.used, key=lambda node: node.order)]
+        # Only the calls that were used: a program that stopped early has not mended the later misses.
+        used = [judged.report for judged in sorted(rerun.replies.used, key=lambda judged: judged.order)]
         before = opened.diagnosed.diagnosis([call for call in used if not run_text.cause_beyond_reruns(call)])
         return run_text.comparison_line(before, diagnosis, used, len(rerun.replies.paired()))
 
     terminal.tell(run_text.opening_line(rerun.keys.names()))
-    with rerun.answering(journal, _warn) as environment:
+    with rerun.answering(_warn) as environment:
         status = _launch(program, environment)
-    stopped, inexact = rerun.answerer.stopped, rerun.answerer.inexact
+    stopped, placeholders = rerun.answerer.stop_reason, rerun.answerer.placeholders_given
     if not stopped:
-        _close(journal, line, run_text.NOTHING_ANSWERED)
+        _tell_outcome(plan, line, run_text.NOTHING_ANSWERED)
     with suppress(OSError):  # The terminal may be gone.
-        if inexact:
-            terminal.complain("warning", run_text.placeholder_warning(inexact))
+        if placeholders:
+            terminal.complain("warning", run_text.placeholder_warning(placeholders))
         if stopped:
             terminal.complain("error", stopped)
     return status or (2 if stopped else 0)
@@ -96,19 +85,16 @@ def _warn(message: str) -> None:
     terminal.tell(f"replay: {message}")
 
 
-def _close(journal: str, line: "Callable[[Diagnosis], str]", nothing: str) -> None:
-    """Whatever goes wrong here, the exit status stays the program's."""
-    from contextlib import suppress
-
+def _tell_outcome(plan: "Plan", line: Callable[["Diagnosis"], str], nothing: str) -> None:
+    """Print the closing lines. Whatever goes wrong here, the exit status stays the program's."""
     from replay.cli.run_outcome import diagnose_files
-    from replay.errors import ReplayError
-    from replay.record.run.journal import files_in
+    from replay.record.run.file_list import listed_files
     from replay.store.disk import background
 
     background.flush()
     with suppress(OSError):  # The terminal may be gone.
         try:
-            found = diagnose_files(files_in(journal))
+            found = diagnose_files(listed_files(plan.file_list))
         except ReplayError as error:
             terminal.complain("warning", f"the calls are recorded, but cannot be diagnosed: {error}")
         else:

@@ -1,4 +1,4 @@
-"""The little of ASGI that our servers share."""
+"""An ASGI request and its reply, as the proxy and an offline rerun both use them."""
 
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from typing import Any
@@ -69,7 +69,7 @@ class Exchange:
         await self._send({"type": "http.response.body", "body": part, "more_body": not last})
 
     async def answer(self, status: int, body: bytes) -> None:
-        """A whole JSON reply. Ours would be the same a second time, unless the upstream was at fault."""
+        """Send a whole JSON reply. SDKs are told not to retry, unless it is a 502: only the upstream may recover."""
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
         await self.begin(status, headers if status == 502 else [*headers, (b"x-should-retry", b"false")])
         await self.write(body, last=True)

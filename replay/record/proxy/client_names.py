@@ -11,7 +11,7 @@ from replay.providers.agent_headers import names_from
 from replay.record.naming import Names
 
 
-class _Wrapped(msgspec.Struct):
+class _InnerRequest(msgspec.Struct):
     session_id: Json = None
 
 
@@ -19,7 +19,7 @@ class _Outline(msgspec.Struct):
     """Only the fields that can name a session. The decoder skips the prompt."""
 
     metadata: Json = None
-    request: _Wrapped | None = None
+    request: _InnerRequest | None = None
 
 
 _decode = msgspec.json.Decoder(_Outline).decode

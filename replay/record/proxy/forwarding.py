@@ -13,7 +13,7 @@ from replay.record.proxy.upstream import Upstream
 from replay.record.recorder import CLOSED_EARLY, Recorder, Recording
 from replay.store.limits import MAX_LINE_BYTES
 
-_ONE_HOP = frozenset(
+_HOP_BY_HOP = frozenset(
     {
         *(b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade", b"expect", b"host"),
         *(b"proxy-authenticate", b"proxy-authorization", b"proxy-connection"),
@@ -27,14 +27,14 @@ async def forward(exchange: Exchange, upstream: Upstream, recorder: Recorder) ->
 
 
 class _Relay(httpx2.AsyncByteStream):
-    """One exchange on its way. It is also the body of the upstream's request."""
+    """Passes one request on, and its reply back. Iterating it gives httpx2 the request's body as that arrives."""
 
     def __init__(self, exchange: Exchange, upstream: Upstream, recorder: Recorder) -> None:
         self._exchange = exchange
         self._upstream = upstream
         self._recorder = recorder
         self._url = upstream.url_for(exchange.target)
-        self._copy: list[bytes] | None = [] if exchange.method == "POST" and dialect_at(self._url) else None
+        self._body_copy: list[bytes] | None = [] if exchange.method == "POST" and dialect_at(self._url) else None
         self._size = 0
         self._recording: Recording | None = None
         self._uploaded = asyncio.Event()
@@ -62,16 +62,16 @@ class _Relay(httpx2.AsyncByteStream):
     async def _read(self) -> bytes:
         part = await self._exchange.read()
         self._size += len(part)
-        if self._copy is not None and self._size > MAX_LINE_BYTES:
+        if self._body_copy is not None and self._size > MAX_LINE_BYTES:
             self._recorder.warn(ValueError(f"a request is larger than {MAX_LINE_BYTES >> 20} MB"))
-            self._copy = None
-        if self._copy is not None:
-            self._copy.append(part)
+            self._body_copy = None
+        if self._body_copy is not None:
+            self._body_copy.append(part)
         return part
 
     def _begin(self) -> None:
-        if self._copy is not None:
-            body, self._copy = b"".join(self._copy), None
+        if self._body_copy is not None:
+            body, self._body_copy = b"".join(self._body_copy), None
             names = client_names(self._exchange.header, body)
             self._recording = self._recorder.begin(self._url, self._exchange.headers, body, names)
         self._uploaded.set()
@@ -86,7 +86,7 @@ class _Relay(httpx2.AsyncByteStream):
             while True:
                 await self._exchange.read()
 
-    async def _take_the_rest(self) -> None:
+    async def _read_rest_of_body(self) -> None:
         """An upstream that refuses early leaves part of the body unread, and the call is still recorded."""
         while not self._exchange.body_ended:
             await self._read()
@@ -96,12 +96,12 @@ class _Relay(httpx2.AsyncByteStream):
         try:
             response = await self._upstream.transport.handle_async_request(self._request())
         except (httpx2.TransportError, httpx2.InvalidURL, OSError) as error:
-            await self._take_the_rest()
+            await self._read_rest_of_body()
             if self._recording:
                 self._recording.fail(error)
             raise RefusedError(502, f"no reply from {self._upstream.url}: {str(error) or repr(error)}") from error
         async with aclosing(response):
-            await self._take_the_rest()
+            await self._read_rest_of_body()
             try:
                 await self._pass_on(response)
             except httpx2.TransportError as error:  # Left unfinished, the client's connection is cut too.
@@ -135,7 +135,8 @@ class _Relay(httpx2.AsyncByteStream):
 
 
 def _end_to_end(headers: RawHeaders) -> RawHeaders:
-    dropped = set(_ONE_HOP)
+    """The headers that a proxy passes on: not those that concern one connection only."""
+    dropped = set(_HOP_BY_HOP)
     for name, value in headers:
         if name.lower() == b"connection":
             dropped.update(map(bytes.strip, value.lower().split(b",")))

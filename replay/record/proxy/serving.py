@@ -34,7 +34,7 @@ def url_of(listener: socket.socket) -> str:
 
 
 class Server:
-    """`warn` hears of each new kind of refusal, since clients often hide the reason."""
+    """Serves `handler`. Each distinct refusal also goes to `warn`, since clients often hide the reason."""
 
     def __init__(self, handler: Handler, listeners: list[socket.socket], warn: Callable[[str], None]) -> None:
         self._handler = handler

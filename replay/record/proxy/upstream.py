@@ -58,7 +58,7 @@ def outer_proxy(url: SplitResult, also_exempt: str = "") -> str | None:
 
 
 def _exempts(entry: str, host: str, port: int) -> bool:
-    """In any form that a common client takes: a domain, a wildcard, a port or a range of addresses."""
+    """Whether an entry of NO_PROXY covers a host. It may be a domain, have a wildcard or a port, or be a range."""
     name = entry.rpartition("://")[2].removesuffix(f":{port}").strip("[]")
     with suppress(ValueError):
         return ip_address(host) in ip_network(name, strict=False)

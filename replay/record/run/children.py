@@ -1,4 +1,7 @@
-"""Keeps the processes that a Python program starts inside the run. It needs no package."""
+"""Keeps a Python program's child processes in the run, even if it gives them an environment of their own.
+
+An offline rerun imports this in any Python, so it uses only the standard library.
+"""
 
 import os
 import subprocess
@@ -10,7 +13,7 @@ _Environment = Mapping[Any, Any]
 
 
 class _Prepared(dict[str, str]):
-    """An environment that is ready, for when one way to start a process calls another."""
+    """Marks an environment as prepared, so that it is not done twice when `Popen` calls `os.posix_spawn`."""
 
 
 def prepare_children(environment_for: Callable[[Mapping[str, str]], dict[str, str]]) -> None:

@@ -1,7 +1,6 @@
 """What the `.env` files around the working folder would set, if the program loads them."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,12 +13,14 @@ class Assignment(NamedTuple):
     value: str
 
 
-def dotenv_assignments() -> Iterator[Assignment]:
+def dotenv_assignments() -> list[Assignment]:
     """The nearest folder's come first."""
+    assignments: list[Assignment] = []
     for file in (file for folder in (Path.cwd(), *Path.cwd().parents) for file in sorted(folder.glob(".env*"))):
         try:
             is_used = file.is_file() and file.suffix not in (".example", ".sample", ".template")
             text = file.read_text(encoding="utf-8-sig", errors="replace") if is_used else ""
         except OSError:
             continue
-        yield from (Assignment(file, name, "".join(value)) for name, *value in _ASSIGNMENT.findall(text))
+        assignments += (Assignment(file, name, "".join(value)) for name, *value in _ASSIGNMENT.findall(text))
+    return assignments

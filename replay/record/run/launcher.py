@@ -18,16 +18,16 @@ _WITNESS_WAIT_S = 0.05
 def launch(command: Sequence[str], environment: Mapping[str, str]) -> int:
     """The exit status, which is 128 + N after signal N. Raises OSError if the program cannot start."""
     # Python's handlers wait for the main thread, which a signal does not always wake. This socket hears at once.
-    received, alarm = socket.socketpair()
-    alarm.setblocking(False)
-    earlier_alarm = signal.set_wakeup_fd(alarm.fileno())
+    signals, wakeup = socket.socketpair()
+    wakeup.setblocking(False)
+    earlier_wakeup = signal.set_wakeup_fd(wakeup.fileno())
     heeded = (number for number in _RELAYED if signal.getsignal(number) != signal.SIG_IGN)
     handlers = {number: signal.signal(number, lambda *_: None) for number in heeded}
     try:
         witness = _new_witness() if handlers else None
         child = subprocess.Popen(command, env=environment, close_fds=False)
         if witness:
-            threading.Thread(target=_relay, args=(received, child, witness), daemon=True).start()
+            threading.Thread(target=_relay, args=(signals, child, witness), daemon=True).start()
         while True:
             with suppress(KeyboardInterrupt):  # On Windows, whose console tells the program itself.
                 status = child.wait()
@@ -35,17 +35,17 @@ def launch(command: Sequence[str], environment: Mapping[str, str]) -> int:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-        signal.set_wakeup_fd(earlier_alarm)
-        alarm.close()
+        signal.set_wakeup_fd(earlier_wakeup)
+        wakeup.close()
 
 
-def _relay(received: socket.socket, child: subprocess.Popen[bytes], witness: subprocess.Popen[bytes]) -> None:
+def _relay(signals: socket.socket, child: subprocess.Popen[bytes], witness: subprocess.Popen[bytes]) -> None:
     """Passes on the signals that were sent to us alone.
 
     Ctrl+C goes to the whole process group, and many programs take a second one as "quit now". A signal does not say
-    whom it was sent to, so an idle process in the group bears witness: if it died of it, the program has it too.
+    whom it was sent to, so we keep an idle process in the group, the witness: if that died of it, the program got it.
     """
-    while heard := received.recv(1):
+    while heard := signals.recv(1):
         number = heard[0]
         with suppress(subprocess.TimeoutExpired):
             witness.wait(_WITNESS_WAIT_S)
@@ -53,11 +53,11 @@ def _relay(received: socket.socket, child: subprocess.Popen[bytes], witness: sub
             child.send_signal(number)
         if witness.returncode is not None:
             witness = _new_witness()
-    received.close()
+    signals.close()
     witness.communicate()
 
 
 def _new_witness() -> subprocess.Popen[bytes]:
-    """It ends with us, when its input closes."""
+    """A `cat` that waits for input, and so ends when we do."""
     quiet, script = subprocess.DEVNULL, "ulimit -c 0; exec cat"
     return subprocess.Popen(["/bin/sh", "-c", script], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={})

@@ -1,40 +1,50 @@
-"""What `replay run` tells its program through the environment. Any Python imports this, so it needs no package."""
+"""What `replay run` tells each process of its program, as JSON in the variable REPLAY_RUN.
+
+Any Python that the program starts imports this, so it uses only the standard library.
+"""
 
 import json
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 VARIABLE = "REPLAY_RUN"
 BOOTSTRAP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bootstrap")
 
 
 class Plan(NamedTuple):
-    entry: str
-    """The module whose `start(plan)` runs when a Python process starts."""
     folder: str
-    journal: str
-    wishes: str
-    """The file in which a process notes the privacy that it asks for."""
-    swapped: dict[str, tuple[str | None, str]]
-    """Variables that a Python process sees as they were, and any other as we set them: (theirs, ours)."""
-    servers: list[str]
-    """The URLs that we listen on."""
-    forced: dict[str, str] = {}  # noqa: RUF012 (a tuple's default)
+    """The capture folder."""
+    file_list: str
+    """The file in which each process lists the capture files that it starts."""
+    privacy_file: str
+    """The file in which each process notes the privacy that it asks for."""
+    entry: str = ""
+    """The module whose `start(plan)` runs when a Python process starts."""
+    servers: tuple[str, ...] = ()
+    """The URLs of our recording proxies."""
+    swapped: Mapping[str, tuple[str | None, str]] = {}
+    """Variables that we change, with (the user's value, ours). Python sees the user's, and other programs see ours."""
+    forced: Mapping[str, str] = {}
     """Variables that every process gets, in whichever case it spells them."""
     node_option: str = ""
-
-    @classmethod
-    def inherited(cls) -> "Plan":
-        return cls(**json.loads(os.environ[VARIABLE]))
+    """What goes first in NODE_OPTIONS."""
+    diversion: Mapping[str, Any] = {}
+    dummies: Mapping[str, Any] = {}
+    """In an offline rerun, these two hold the fields of its `Diversion` and its `Dummies`."""
 
     @classmethod
     def found_in(cls, environment: Mapping[str, str]) -> "Plan | None":
-        return cls(**json.loads(environment[VARIABLE])) if environment.get(VARIABLE) else None
+        try:
+            return cls(**json.loads(environment[VARIABLE]))
+        except (KeyError, ValueError, TypeError):  # Not set, or not by us.
+            return None
 
     def applied_to(self, environment: Mapping[str, str]) -> dict[str, str]:
         """The environment for a new process."""
-        applied = {name: self.forced.get(name.upper(), value) for name, value in environment.items()} | self.forced
+        applied = {name: self.forced.get(name.upper(), value) for name, value in environment.items()}
+        applied |= self.forced
         applied |= {name: ours for name, (theirs, ours) in self.swapped.items() if environment.get(name) == theirs}
         applied[VARIABLE] = json.dumps(self._asdict())
         for name, first, separator in (("PYTHONPATH", BOOTSTRAP, os.pathsep), ("NODE_OPTIONS", self.node_option, " ")):
@@ -49,3 +59,9 @@ class Plan(NamedTuple):
                 del os.environ[name]
                 os.environ.update({} if theirs is None else {name: theirs})
                 os.putenv(name, ours)  # Inherited by children, and not seen in `os.environ`.
+
+
+@cache
+def current_plan() -> Plan | None:
+    """None outside `replay run`. It is remembered, since a program may clear its environment."""
+    return Plan.found_in(os.environ)

@@ -4,7 +4,6 @@ import os
 import time
 
 from replay.analysis.stages import JudgedCall
-from replay.model import placeholders
 from replay.model.body import Body
 from replay.model.dialect import Dialect
 from replay.model.jsontext import JsonObject, as_dict, as_text, dumps, parse_or_none
@@ -15,15 +14,14 @@ from replay.record.proxy.asgi import Exchange, RefusedError
 from replay.record.proxy.client_names import client_names
 from replay.record.proxy.upstream import Upstream
 from replay.record.recorder import Recording
-from replay.record.run.wishes import RunRecorder
-from replay.regex import compiled
+from replay.record.run.shared_privacy import RunRecorder
 from replay.rerun.offline.diverting import HEADER
-from replay.rerun.offline.placeholders import Placeholder, placeholder_in, spoiled_tool_call
+from replay.rerun.offline.placeholders import Placeholder, harm_of, placeholder_in
 from replay.rerun.offline.replies import NoReplyError, Replies
 from replay.store.encodings import Decoder
 
-# What the provider said of the old request's cache.
-_VERDICTS = (
+# What the provider said of the old request's cache, which is not true of the new one.
+_USAGE_FIELDS = (
     *("usage", "usageMetadata", "x_groq", "amazon-bedrock-invocationMetrics"),
     *("diagnostics", "prompt_cache_diagnostics", "input_transformations"),
 )
@@ -34,10 +32,10 @@ class Answerer:
         self._replies = replies
         self._upstreams = upstreams
         self._recorder = recorder
-        self._mark = f"rerun-{time.strftime('%H%M%S')}-{os.urandom(2).hex()}"
-        self.stopped = ""
+        self._suffix = f"rerun-{time.strftime('%H%M%S')}-{os.urandom(2).hex()}"
+        self.stop_reason = ""
         """Why no more calls are answered."""
-        self.inexact: dict[str, Placeholder] = {}
+        self.placeholders_given: dict[str, Placeholder] = {}
         """By recorded call, a placeholder that the program got outside any tool call."""
 
     async def __call__(self, exchange: Exchange) -> None:
@@ -50,17 +48,16 @@ class Answerer:
             raise RefusedError(404, f"{exchange.method} {place} was not sent: recordings hold no reply of this kind")
         names = Names(*(as_text(diverted.get(field)) for field in Names._fields))
         names = names.filled_from(client_names(exchange.header, body))
-        session = names.session or f"{UNNAMED_PREFIX}{diverted.get('process') or os.getpid()}"
-        names = names._replace(session=session)
+        names = names.filled_from(Names(session=f"{UNNAMED_PREFIX}{diverted.get('process') or os.getpid()}"))
         headers = [pair for pair in exchange.headers if pair[0] != "content-encoding"]
-        recording = recorder.begin(url, headers, body, names.set_apart(self._mark))
+        recording = recorder.begin(url, headers, body, names.set_apart(self._suffix))
         try:
-            node, reply = self._next_reply(names, dialect, request)
+            judged, reply = self._next_reply(names, dialect, request)
         except RefusedError as refusal:
-            _finish(recording, refusal.status, {}, refusal.body())
+            _record_reply(recording, refusal.status, {}, refusal.body())
             raise
-        status = node.call.outcome.status or 200
-        _finish(recording, status, node.call.outcome.headers, dumps(_without_usage(reply)))
+        status = judged.call.outcome.status or 200
+        _record_reply(recording, status, judged.call.outcome.headers, dumps(_without_usage(reply)))
         if status >= 300 or not wants_stream(request.outline(), url):
             await exchange.answer(status, dumps(reply))
             return
@@ -69,21 +66,21 @@ class Answerer:
         await exchange.write(b"".join(chunks), last=True)
 
     def _next_reply(self, names: Names, dialect: Dialect, request: Body) -> tuple[JudgedCall, JsonObject]:
-        if self.stopped:
-            raise RefusedError(400, self.stopped)
+        if self.stop_reason:
+            raise RefusedError(400, self.stop_reason)
         try:
-            node = self._replies.take(names, dialect, request)
-            reply = _reply_of(node)
+            judged = self._replies.take(names, dialect, request)
+            reply = _reply_of(judged)
         except NoReplyError as error:
             caller = self._recorder.in_force().folder.masker.text(names.session)
             raise RefusedError(400, f"a call of {caller} has no recorded reply: {error}") from None
         if placeholder := placeholder_in(reply):
-            if harm := _harm_of(reply):
-                self.stopped = f"the rerun stopped at {node.report.id}: {harm}. No later call is answered."
-                raise RefusedError(400, self.stopped)
-            if (node.call.outcome.status or 200) < 300:
-                self.inexact[node.report.id] = placeholder
-        return node, reply
+            if harm := harm_of(reply):
+                self.stop_reason = f"the rerun stopped at {judged.report.id}: {harm}. No later call is answered."
+                raise RefusedError(400, self.stop_reason)
+            if (judged.call.outcome.status or 200) < 300:
+                self.placeholders_given[judged.report.id] = placeholder
+        return judged, reply
 
     def _url(self, exchange: Exchange) -> str:
         upstream = self._upstreams.get(exchange.port)
@@ -100,29 +97,23 @@ async def _whole_body(exchange: Exchange) -> bytes:
         raise RefusedError(400, f"the request cannot be read: {error}") from error
 
 
-def _finish(recording: Recording | None, status: int, headers: dict[str, str], reply: bytes) -> None:
+def _record_reply(recording: Recording | None, status: int, headers: dict[str, str], reply: bytes) -> None:
     if recording:
         recording.reply_began(status, headers.items())
         recording.chunk(reply)
         recording.end()
 
 
-def _reply_of(node: JudgedCall) -> JsonObject:
-    if not (reply := as_dict(node.call.reply.value() if node.call.reply else None)):
-        raise NoReplyError(f"the nearest is {node.report.id}, which got none ({node.failure or 'it was not logged'})")
+def _reply_of(judged: JudgedCall) -> JsonObject:
+    if not (reply := as_dict(judged.call.reply.value() if judged.call.reply else None)):
+        raise NoReplyError(
+            f"the nearest is {judged.report.id}, which got none ({judged.failure or 'it was not logged'})"
+        )
     return reply
 
 
-def _harm_of(reply: JsonObject) -> str:
-    """Why the program must not get this reply, if it must not."""
-    if spoiled := spoiled_tool_call(reply):
-        return f"its reply calls the tool {spoiled[0]} with {spoiled[1]}, and the real tool would act on that"
-    is_hidden = compiled(placeholders.HIDDEN).search(dumps(reply).decode(errors="replace"))
-    return "its reply was recorded without its text" if is_hidden else ""
-
-
 def _without_usage(reply: JsonObject) -> JsonObject:
-    kept = {name: value for name, value in reply.items() if name not in _VERDICTS}
+    kept = {name: value for name, value in reply.items() if name not in _USAGE_FIELDS}
     if "timings" in kept:  # llama.cpp's counts. The field itself tells which kind of cache to predict for.
         kept["timings"] = {}
     if type(kept.get("response")) is dict:

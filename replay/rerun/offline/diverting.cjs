@@ -12,16 +12,16 @@ const { urlToHttpOptions } = require("node:url");
 
 const HEADER = "x-replay-call";
 
-function divert({ server, path, telling_url, telling_body }) {
-  const isForModel = (method, url) => /^post$/i.test(method) && new RegExp(path).test(url.split("?")[0]);
-  const isTelling = (url, body) =>
-    typeof body !== "string" || new RegExp(telling_url).test(url) || new RegExp(telling_body).test(body);
+function divert({ server, path, url_sign, body_sign }) {
+  const hasModelPath = (method, url) => /^post$/i.test(method) && new RegExp(path).test(url.split("?")[0]);
+  const hasModelSign = (url, body) =>
+    typeof body !== "string" || new RegExp(url_sign).test(url) || new RegExp(body_sign).test(body);
 
   const fetch = globalThis.fetch;
   if (fetch) {
     globalThis.fetch = function (resource, options) {
       const url = String(resource?.url ?? resource);
-      if (!isForModel(options?.method ?? resource?.method, url) || !isTelling(url, options?.body)) {
+      if (!hasModelPath(options?.method ?? resource?.method, url) || !hasModelSign(url, options?.body)) {
         return fetch.apply(this, arguments);
       }
       const { headers, body, signal } = new Request(resource, options);
@@ -38,7 +38,7 @@ function divert({ server, path, telling_url, telling_body }) {
       const port = options.port && Number(options.port) !== library.globalAgent.defaultPort ? `:${options.port}` : "";
       const target = options.path ?? "/";
       const url = target.startsWith("/") ? `${protocol}//${options.hostname ?? options.host}${port}${target}` : target;
-      if (!isForModel(options.method, url)) {
+      if (!hasModelPath(options.method, url)) {
         return request.apply(this, args);
       }
       const headers = { ...options.headers, [HEADER]: JSON.stringify({ url }) };
@@ -64,10 +64,8 @@ function keyReplacer({ known, names, shapes, words, kept_start, mark }) {
 }
 
 // As offline_environment in environment.py.
-function prepareChildren(plan) {
-  const { forced, node_option } = JSON.parse(plan);
-  const fixed = { ...forced, no_proxy: "", NO_PROXY: "", REPLAY_RUN: plan };
-  const dummies = JSON.parse(forced.REPLAY_DUMMIES);
+function prepareChildren({ forced, node_option, dummies }) {
+  const fixed = { ...forced, no_proxy: "", NO_PROXY: "", REPLAY_RUN: process.env.REPLAY_RUN };
   const withoutKeys = keyReplacer(dummies);
   const bootstrap = resolve(__dirname, "../../record/run/bootstrap");
 
@@ -98,8 +96,9 @@ function prepareChildren(plan) {
   }
 }
 
-if (process.env.REPLAY_REPLIES && process.env.REPLAY_RUN) {
-  divert(JSON.parse(process.env.REPLAY_REPLIES));
-  prepareChildren(process.env.REPLAY_RUN);
+if (process.env.REPLAY_RUN) {
+  const plan = JSON.parse(process.env.REPLAY_RUN);
+  divert(plan.diversion);
+  prepareChildren(plan);
   syncBuiltinESMExports();
 }

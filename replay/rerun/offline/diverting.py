@@ -1,7 +1,4 @@
-"""Sends a Python process's model calls to the recorded replies, whatever URL it gave them.
-
-It needs no package, so that it works in any virtual environment.
-"""
+"""Sends a Python process's model calls to the recorded replies, whatever URL it gave them."""
 
 import json
 import os
@@ -21,7 +18,7 @@ from replay.record.run.plan import Plan
 from replay.rerun.offline.environment import keep_keys_out, offline_environment
 
 HEADER = "x-replay-call"
-VARIABLE = "REPLAY_REPLIES"
+"""Holds a diverted request's own URL, its process and its names, as JSON."""
 
 
 class Diversion(NamedTuple):
@@ -30,18 +27,18 @@ class Diversion(NamedTuple):
     server: str
     path: str
     """A pattern for the paths of models. Other services use some of them too."""
-    telling_url: str
-    telling_body: str
-    """One of these two patterns must match as well."""
+    url_sign: str
+    body_sign: str
+    """So the URL or the body must also match its pattern for a model call."""
 
-    def takes(self, method: str, url: str, body: object) -> bool:
-        """A body that is a stream, or is compressed, cannot show that it is harmless."""
+    def applies_to(self, method: str, url: str, body: object) -> bool:
+        """Whether a request may be for a model. A body that we cannot read, streamed or compressed, counts as one."""
         if method.upper() != "POST" or not re.search(self.path, url.partition("?")[0]):
             return False
         text = body.decode(errors="replace") if isinstance(body, (bytes, bytearray)) else body
         if not isinstance(text, str) or "\ufffd" in text[:8]:
             return True
-        return bool(re.search(self.telling_url, url) or re.search(self.telling_body, text))
+        return bool(re.search(self.url_sign, url) or re.search(self.body_sign, text))
 
 
 _diversion: Diversion
@@ -49,7 +46,7 @@ _diversion: Diversion
 
 def start(plan: Plan) -> None:
     global _diversion
-    _diversion = Diversion(**json.loads(plan.forced[VARIABLE]))
+    _diversion = Diversion(**plan.diversion)
     Patcher(
         {"httpx": _httpx, "httpx2": _httpx, "aiohttp": _aiohttp, "urllib3": _urllib3, "http.client": _stdlib}, _give_up
     ).install()
@@ -62,9 +59,9 @@ def _give_up(error: Exception) -> None:
     sys.exit(f"replay: cannot keep this program's model calls off the network ({error!r})")
 
 
-def _label(method: str, url: str, body: object) -> dict[str, str]:
+def _diversion_header(method: str, url: str, body: object) -> dict[str, str]:
     """The header that a diverted request gets, or nothing for a request that is left alone."""
-    if not _diversion.takes(method, url, body):
+    if not _diversion.applies_to(method, url, body):
         return {}
     return {HEADER: json.dumps({"url": url, "process": os.getpid(), **current_names()._asdict()})}
 
@@ -77,9 +74,9 @@ def _httpx(httpx: ModuleType, patcher: Patcher) -> None:
             body = request.content
         except httpx.RequestNotRead:
             body = None
-        if not (label := _label(request.method, str(request.url), body)):
+        if not (header := _diversion_header(request.method, str(request.url), body)):
             return None
-        headers = [*request.headers.raw, *label.items()]
+        headers = [*request.headers.raw, *header.items()]
         return httpx.Request("POST", f"{_diversion.server}/", headers=headers, stream=request.stream)
 
     # For one plain request: nothing is kept open, and loading certificates would only be slow.
@@ -110,8 +107,8 @@ def _aiohttp(aiohttp: ModuleType, patcher: Patcher) -> None:
     async def request(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
         url = session._build_url(str_or_url).extend_query(options.get("params") or {})
         body = options.get("data") if options.get("json") is None else json.dumps(options["json"], default=str)
-        if label := _label(method, str(url), body):
-            options |= {"headers": {**(options.get("headers") or {}), **label}, "params": None, "proxy": None}
+        if header := _diversion_header(method, str(url), body):
+            options |= {"headers": {**(options.get("headers") or {}), **header}, "params": None, "proxy": None}
             str_or_url = f"{_diversion.server}/"
         return await real_request(session, method, str_or_url, **options)
 
@@ -124,8 +121,8 @@ def _urllib3(urllib3: ModuleType, patcher: Patcher) -> None:
     def urlopen(
         pool: Any, method: str, url: str, body: Any = None, headers: Any = None, *args: Any, **options: Any
     ) -> Any:
-        if label := _label(method, _absolute(pool.scheme, pool.host, pool.port, url), body):
-            headers = {**(headers or pool.headers), **label, "connection": "close"}
+        if header := _diversion_header(method, _absolute(pool.scheme, pool.host, pool.port, url), body):
+            headers = {**(headers or pool.headers), **header, "connection": "close"}
             pool, url = urllib3.HTTPConnectionPool(*_address()), "/"
         return real_urlopen(pool, method, url, body, headers, *args, **options)
 
@@ -140,10 +137,10 @@ def _stdlib(client: ModuleType, patcher: Patcher) -> None:
     ) -> Any:
         scheme = "https" if link.default_port == client.HTTPS_PORT else "http"
         host, port = (link._tunnel_host, link._tunnel_port) if link._tunnel_host else (link.host, link.port)
-        if label := _label(method, _absolute(scheme, host, port, url), body):
+        if header := _diversion_header(method, _absolute(scheme, host, port, url), body):
             link.close()
             link.sock = socket.create_connection(_address())
-            url, headers = "/", {**headers, **label, "Connection": "close"}
+            url, headers = "/", {**headers, **header, "Connection": "close"}
         return real_request(link, method, url, body, headers, **options)
 
 

@@ -1,10 +1,9 @@
-"""Dummies in place of model providers' keys, so that a call which escapes a rerun is refused. It needs no package."""
+"""Dummies in place of model providers' keys, so that a call which escapes a rerun is refused."""
 
 import re
 from hashlib import sha256
 from typing import NamedTuple
 
-VARIABLE = "REPLAY_DUMMIES"
 MARK = "replay-dummy-"
 
 _PROVIDERS = (
@@ -31,12 +30,12 @@ KEPT_START = r"^(sk-ant-[a-z]+\d\d-|sk-(proj-|or-v1-)?|gsk_|xai-|AIza)?"
 
 
 class Dummies(NamedTuple):
-    """diverting.cjs reads the same fields."""
+    """How to recognise a key, and what to put in its place. diverting.cjs reads the same fields."""
 
     known: list[str]
     """The `fingerprint` of each key that neither its name nor its shape gives away."""
     in_files: dict[str, str] = {}  # noqa: RUF012 (a tuple's default)
-    """Dummies for the keys in `.env` files, which are set ahead of time since such a file does not override them."""
+    """Dummies for the keys in `.env` files, set from the start, since loading such a file overrides nothing."""
     names: str = NAMES
     shapes: str = SHAPES
     words: str = WORDS

@@ -1,4 +1,4 @@
-"""The environment of each process of a rerun. It needs no package."""
+"""The environment of each process of a rerun."""
 
 import json
 import os
@@ -7,27 +7,29 @@ from functools import wraps
 from typing import Any
 
 from replay.record.run.plan import Plan
-from replay.rerun.offline.dummies import VARIABLE, Dummies
+from replay.rerun.offline.dummies import Dummies
 
-_AHEAD_OF_TIME = "REPLAY_AHEAD"
+_PRESET = "REPLAY_PRESET"
+"""Tells a child which dummies for `.env` keys were set in advance, and by which process."""
 
 
 def offline_environment(plan: Plan, environment: Mapping[str, str]) -> dict[str, str]:
-    """No key of a provider, and no host that is exempt from the gate, which itself goes straight to those that were.
+    """The environment for a new process: providers' keys are dummies, and NO_PROXY is empty.
 
-    Python still sees its own exemptions, since its model calls are diverted before they meet a proxy.
+    So all its requests meet the filtering proxy, which applies the user's NO_PROXY itself. Python still sees the user's
+    value, since its model calls are diverted before they meet any proxy.
     """
     spellings = {"no_proxy", "NO_PROXY", *(name for name in environment if name.lower() == "no_proxy")}
-    plan = plan._replace(swapped=plan.swapped | {name: (environment.get(name), "") for name in spellings})
-    dummies = _dummies_of(plan)
+    plan = plan._replace(swapped={**plan.swapped, **{name: (environment.get(name), "") for name in spellings}})
+    dummies = Dummies(**plan.dummies)
     applied = {name: dummies.without_keys(name, value) for name, value in plan.applied_to(environment).items()}
-    ahead = {name: dummy for name, dummy in dummies.in_files.items() if name not in environment}
-    return applied | ahead | {_AHEAD_OF_TIME: json.dumps([os.getpid(), ahead])}
+    preset = {name: dummy for name, dummy in dummies.in_files.items() if name not in environment}
+    return applied | preset | {_PRESET: json.dumps([os.getpid(), preset])}
 
 
 def keep_keys_out(plan: Plan) -> None:
-    """Also those that this process loads later, from whichever file."""
-    dummies, original = _dummies_of(plan), type(os.environ).__setitem__
+    """Replace providers' keys in this process's `os.environ`: now, and whenever one is put there later."""
+    dummies, original = Dummies(**plan.dummies), type(os.environ).__setitem__
 
     @wraps(original)
     def assign(environment: Any, name: Any, value: Any) -> None:
@@ -35,14 +37,10 @@ def keep_keys_out(plan: Plan) -> None:
         original(environment, name, dummies.without_keys(name, value) if is_text else value)
 
     type(os.environ).__setitem__ = assign  # type: ignore[method-assign]
-    # So Python needs no dummy ahead of time, which could make it choose another provider. But a program between our
-    # starter and us, such as `uv run --env-file`, may have meant us to have it.
-    starter, ahead = json.loads(os.environ.pop(_AHEAD_OF_TIME, "[null, {}]"))
-    if starter in (os.getpid(), os.getppid()):
-        for name, _ in ahead.items() & os.environ.items():
+    # Python now needs no dummy in advance, and one could make it choose another provider. So drop those, unless a
+    # program between their setter and us, such as `uv run --env-file`, may have meant us to have the key.
+    setter, preset = json.loads(os.environ.pop(_PRESET, "[null, {}]"))
+    if setter in (os.getpid(), os.getppid()):
+        for name, _ in preset.items() & os.environ.items():
             del os.environ[name]
     os.environ.update({name: value for name, value in os.environ.items() if dummies.without_keys(name, value) != value})
-
-
-def _dummies_of(plan: Plan) -> Dummies:
-    return Dummies(**json.loads(plan.forced[VARIABLE]))

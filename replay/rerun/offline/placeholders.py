@@ -37,7 +37,16 @@ def placeholder_in(value: Json) -> Placeholder | None:
     return next((Placeholder(match[0], cause) for match, cause in found if match), None)
 
 
-def spoiled_tool_call(reply: JsonObject) -> tuple[str, Placeholder] | None:
+def harm_of(reply: JsonObject) -> str:
+    """Why the program must not get this reply, if it must not."""
+    if found := tool_call_with_placeholder(reply):
+        tool, placeholder = found
+        return f"its reply calls the tool {tool} with {placeholder}, and the real tool would act on that"
+    is_hidden = compiled(placeholders.HIDDEN).search(dumps(reply).decode(errors="replace"))
+    return "its reply was recorded without its text" if is_hidden else ""
+
+
+def tool_call_with_placeholder(reply: JsonObject) -> tuple[str, Placeholder] | None:
     """The tool's name and what it would get. Every choice and candidate counts, whatever the wire format."""
     for call in _tool_calls(reply):
         if placeholder := placeholder_in(call):
@@ -46,14 +55,14 @@ def spoiled_tool_call(reply: JsonObject) -> tuple[str, Placeholder] | None:
     return None
 
 
-def _tool_calls(node: Json, field: str = "") -> Iterator[JsonObject]:
-    if type(node) is list:
-        for item in node:
+def _tool_calls(value: Json, field: str = "") -> Iterator[JsonObject]:
+    if type(value) is list:
+        for item in value:
             yield from _tool_calls(item, field)
-    elif type(node) is dict:
-        kind = as_text(node.get("type"))
+    elif type(value) is dict:
+        kind = as_text(value.get("type"))
         if field not in _CALL_FIELDS and not kind.endswith(_CALL_TYPES):
-            for name, value in node.items():
-                yield from _tool_calls(value, name)
+            for name, member in value.items():
+                yield from _tool_calls(member, name)
         elif not _HOSTED.fullmatch(kind):
-            yield node
+            yield value

@@ -8,7 +8,7 @@ from replay.masking.keys import Key
 from replay.model import placeholders
 from replay.model.call import Call
 from replay.providers.headers import CREDENTIAL_HEADERS, credential
-from replay.record.run.dotenv import dotenv_assignments
+from replay.record.run.dotenv import Assignment
 from replay.regex import compiled
 from replay.rerun.offline.dummies import WORDS, Dummies, fingerprint
 
@@ -17,22 +17,22 @@ _GOOGLE_SEARCH_ENGINES = {"GOOGLE_CSE_ID", "GOOGLE_CX", "GOOGLE_SEARCH_ENGINE_ID
 
 
 class ProviderKeys:
-    def __init__(self, recorded: Sequence[Call]) -> None:
-        in_files = list(dotenv_assignments())
-        variables = [*os.environ.items(), *((each.name, each.value) for each in in_files)]
+    def __init__(self, recorded: Sequence[Call], dotenv: list[Assignment]) -> None:
+        variables = [*os.environ.items(), *((each.name, each.value) for each in dotenv)]
         used = _used_by(recorded, [value for _, value in variables])
         # An AWS key that signed a call to Bedrock is the tools' key to S3 as well.
         used -= {value for name, value in variables if "ACCESS_KEY_ID" in name.upper()}
         # Gemini and Google's search read the same variable.
         searches = any(name in _GOOGLE_SEARCH_ENGINES for name, _ in variables)
         gemini = {value for name, value in variables if name == "GOOGLE_API_KEY" and value and not searches}
-        self.dummies = Dummies(sorted(map(fingerprint, used | gemini)), {})
-        for file, name, value in in_files:
+        self.dummies = Dummies(known=sorted(map(fingerprint, used | gemini)), in_files={})
+        for file, name, value in dotenv:
             dummy = self.dummies.without_keys(name, value)
             if dummy != value and (file.name in _USUALLY_LOADED or value in used):
                 self.dummies.in_files.setdefault(name, dummy)
 
     def names(self) -> list[str]:
+        """The variables that get a dummy."""
         replaced = (name for name, value in os.environ.items() if self.dummies.without_keys(name, value) != value)
         return sorted({*replaced, *self.dummies.in_files})
 

@@ -16,7 +16,7 @@ def _join_the_run() -> None:
         return
     try:
         _load_replay()
-        plan = import_module("replay.record.run.plan").Plan.inherited()
+        plan = import_module("replay.record.run.plan").current_plan()
         import_module(plan.entry).start(plan)
     except ImportError:
         for name in [name for name in sys.modules if name.partition(".")[0] == "replay"]:
@@ -24,7 +24,7 @@ def _join_the_run() -> None:
 
 
 def _load_replay() -> None:
-    """The copy that started the run. Another version in the program's environment might not keep its promises."""
+    """Import the copy that started the run, since another version might not follow its plan or its privacy."""
     program = sys.argv[0]
     first_on_path = os.curdir if program in ("", "-", "-c", "-m") else os.path.dirname(os.path.realpath(program))
     specs = (PathFinder.find_spec("replay", [first_on_path]), find_spec("replay"))
@@ -37,7 +37,7 @@ def _load_replay() -> None:
         spec.loader.exec_module(sys.modules["replay"])
 
 
-def _run_their_own() -> None:
+def _run_users_sitecustomize() -> None:
     spec = PathFinder.find_spec("sitecustomize")
     if spec:
         sys.modules["sitecustomize"] = module_from_spec(spec)
@@ -50,4 +50,4 @@ if __name__ == "sitecustomize":
     try:
         _join_the_run()
     finally:
-        _run_their_own()
+        _run_users_sitecustomize()

@@ -1,4 +1,4 @@
-"""How the gate reaches a tool's server: directly, or through the user's own proxy."""
+"""How the filtering proxy reaches a tool's server: directly, or through the user's own proxy."""
 
 import asyncio
 from urllib.parse import SplitResult, unquote
@@ -33,14 +33,14 @@ async def _ask_socks(link: Link, socks: SplitResult, server: SplitResult) -> Non
     reader, writer = link
     writer.write(b"\5\2\0\2" if socks.username else b"\5\1\0")
     if await reader.readexactly(2) == b"\5\2":
-        writer.write(b"\1" + _counted(unquote(socks.username or "")) + _counted(unquote(socks.password or "")))
+        writer.write(b"\1" + _with_length(unquote(socks.username or "")) + _with_length(unquote(socks.password or "")))
         await reader.readexactly(2)
-    writer.write(b"\5\1\0\3" + _counted(server.hostname or "") + port_of(server).to_bytes(2))
+    writer.write(b"\5\1\0\3" + _with_length(server.hostname or "") + port_of(server).to_bytes(2))
     _, failure, _, kind, first = await reader.readexactly(5)
     if failure:
         raise OSError(f"the SOCKS proxy refused, with code {failure}")
     await reader.readexactly({1: 3, 4: 15}.get(kind, first) + 2)  # The rest of its own address.
 
 
-def _counted(text: str) -> bytes:
+def _with_length(text: str) -> bytes:
     return bytes([len(text.encode())]) + text.encode()

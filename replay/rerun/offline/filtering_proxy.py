@@ -10,9 +10,9 @@ from urllib.parse import SplitResult, urlsplit
 
 from replay.record.proxy.asgi import RefusedError
 from replay.record.proxy.upstream import is_loopback, outer_proxy, port_of
-from replay.record.run.dotenv import dotenv_assignments
+from replay.record.run.dotenv import Assignment
+from replay.rerun.offline.connecting import Link, connect
 from replay.rerun.offline.diverting import Diversion
-from replay.rerun.offline.onward import Link, connect
 
 _PROVIDERS = (
     r"api\.(anthropic|openai|deepseek|groq|mistral|x|together|fireworks)\.(com|ai|xyz)|openrouter\.ai|chatgpt\.com"
@@ -22,21 +22,26 @@ _PROVIDERS = (
 _TUNNEL_OPEN = b"HTTP/1.1 200 OK\r\n\r\n"
 
 
-class Gate:
-    """`models` are URLs at which a model is known to be. `ours` are the base URLs that we gave out."""
+class FilteringProxy:
+    """`model_urls` are known to lead to a model. `our_urls` are the base URLs that we gave out, which answer anyway."""
 
     def __init__(
-        self, diversion: Diversion, models: Iterable[str], ours: set[str], warn: Callable[[str], None]
+        self,
+        diversion: Diversion,
+        model_urls: Iterable[str],
+        our_urls: set[str],
+        dotenv: list[Assignment],
+        warn: Callable[[str], None],
     ) -> None:
         self._diversion = diversion
-        self._ours = ours
+        self._our_urls = our_urls
         self._warn = warn
-        self._schemes: dict[tuple[str, int], str] = {}
-        for url in set(models):
+        self._model_schemes: dict[tuple[str, int], str] = {}
+        for url in set(model_urls):
             with suppress(ValueError):
-                self._schemes[_server(urlsplit(url))] = urlsplit(url).scheme
-        # Our empty NO_PROXY keeps the program from loading these.
-        self._exempt = ",".join(each.value for each in dotenv_assignments() if each.name.lower() == "no_proxy")
+                self._model_schemes[_host_and_port(urlsplit(url))] = urlsplit(url).scheme
+        # The program cannot load NO_PROXY from a .env file, since we have set it. So we apply that one for it.
+        self._exempt = ",".join(each.value for each in dotenv if each.name.lower() == "no_proxy")
 
     @contextmanager
     def in_background(self, listener: socket.socket) -> Iterator[None]:
@@ -62,14 +67,14 @@ class Gate:
         ):
             try:
                 head = await self._request_head(reader, writer)
-                body = await self._telling_body(head, reader)
-                (their_reader, their_writer), onward = await self._route(head, body)
+                body = await self._body_if_needed(head, reader)
+                (their_reader, their_writer), their_head = await self._route(head, body)
             except RefusedError as refusal:
                 writer.write(b"HTTP/1.1 %d Refused\r\nconnection: close\r\n\r\n%b" % (refusal.status, refusal.body()))
                 return
             with closing(their_writer):
-                their_writer.write(onward.encode("latin-1") + (body or b""))
-                if not onward:
+                their_writer.write(their_head.encode("latin-1") + (body or b""))
+                if not their_head:
                     writer.write(_TUNNEL_OPEN)
                 upload = asyncio.create_task(_pipe(reader, their_writer))
                 try:
@@ -80,61 +85,62 @@ class Gate:
                     upload.cancel()
 
     async def _request_head(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> str:
-        """Some clients tunnel plain HTTP too. If that leads to a model, it is the request inside that counts."""
+        """Refuses a tunnel to a model, unless it carries plain HTTP: then gives the head of the request inside."""
         head = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1")
         method, target, _ = head.split(" ", 2)
         if method != "CONNECT":
             return head
-        server = _server(urlsplit(f"https://{target}"))
-        if self._schemes.get(server) == "http":
+        server = _host_and_port(urlsplit(f"https://{target}"))
+        if self._model_schemes.get(server) == "http":
             writer.write(_TUNNEL_OPEN)
             return (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").replace(" /", f" http://{target}/", 1)
-        if server in self._schemes or re.fullmatch(_PROVIDERS, server[0]):
+        if server in self._model_schemes or re.fullmatch(_PROVIDERS, server[0]):
             message = f"a connection to {target} was refused. Let the program take its base URL from the environment."
             self._warn(message)
             raise RefusedError(403, message)
         return head
 
-    async def _telling_body(self, head: str, reader: asyncio.StreamReader) -> bytes | None:
-        """The body, where the path alone does not tell whether this is for a model."""
+    async def _body_if_needed(self, head: str, reader: asyncio.StreamReader) -> bytes | None:
+        """Reads the body if the path is a model's, since other services use some of those paths too."""
         method, target, _ = head.split(" ", 2)
         length = re.search(r"(?im)^content-length: *(\d{1,6})\r$", head)
-        if length and self._diversion.takes(method, target, None) and not re.search(r"(?im)^expect:", head):
+        if length and self._diversion.applies_to(method, target, None) and not re.search(r"(?im)^expect:", head):
             return await reader.readexactly(int(length[1]))
         return None
 
     async def _route(self, head: str, body: bytes | None) -> tuple[Link, str]:
-        """The connection onward, and the head to send there. A tunnel of our own has none."""
+        """The next connection, and the head to send on it. That is empty where we open a tunnel ourselves."""
         method, target, rest = head.split(" ", 2)
         tunnel = method == "CONNECT"
         url = urlsplit(f"https://{target}" if tunnel else target)
-        head = head if tunnel else _closing(head)
-        if f"{url.scheme}://{url.netloc}" not in self._ours and self._diversion.takes(method, target, body):
+        head = head if tunnel else _with_close(head)
+        if f"{url.scheme}://{url.netloc}" not in self._our_urls and self._diversion.applies_to(method, target, body):
             return await connect(urlsplit(self._diversion.server), secure=False), head
         outer = urlsplit(found) if (found := outer_proxy(url, self._exempt)) else None
         if outer and not outer.scheme.startswith("socks"):
             return await connect(outer, secure=outer.scheme == "https"), head
         link = await connect(url, secure=url.scheme == "https" and not tunnel, socks=outer)
         path = "/" + target.partition("://")[2].partition("/")[2]
-        return link, "" if tunnel else re.sub(r"(?im)^proxy-.*\n", "", _closing(f"{method} {path} {rest}"))
+        return link, "" if tunnel else re.sub(r"(?im)^proxy-.*\n", "", _with_close(f"{method} {path} {rest}"))
 
 
-def _server(url: SplitResult) -> tuple[str, int]:
+def _host_and_port(url: SplitResult) -> tuple[str, int]:
     host = (url.hostname or "").rstrip(".")
     return "localhost" if is_loopback(host) else host, port_of(url)
 
 
-def _closing(head: str) -> str:
-    """One request a connection, since the next may be for another host, or for a model."""
+def _with_close(head: str) -> str:
+    """Adds `connection: close`. We check only a connection's first request, and a second might be for a model."""
     if re.search(r"(?im)^upgrade: *websocket", head):
         return head
     return re.sub(r"(?im)^(proxy-)?connection:.*\n", "", head).removesuffix("\r\n") + "connection: close\r\n\r\n"
 
 
 async def _reply_head(source: asyncio.StreamReader, client: asyncio.StreamWriter) -> bytes:
+    """The final head. Interim ones, such as 100 Continue, go straight to the client."""
     while re.match(rb"\S+ 10[023]", head := await source.readuntil(b"\r\n\r\n")):
         client.write(head)
-    return _closing(head.decode("latin-1")).encode("latin-1")
+    return _with_close(head.decode("latin-1")).encode("latin-1")
 
 
 async def _pipe(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:

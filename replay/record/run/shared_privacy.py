@@ -1,4 +1,4 @@
-"""The privacy that any process of a run has asked for, which from then on binds every recorder of that run."""
+"""Once one process of a run asks for `mask` or `hashes_only`, every recorder of that run must follow."""
 
 import json
 import os
@@ -10,14 +10,14 @@ from pathlib import Path
 from replay.model.call import Lookup
 from replay.record.naming import Names
 from replay.record.privacy import Privacy
-from replay.record.recorder import Headers, Recorder, Recording
+from replay.record.recorder import Headers, Recorder, Recording, never_raises
 
 
-class Wishes:
-    """A file that only grows, with a line for each wish."""
+class SharedPrivacy:
+    """What the processes of a run have asked for: a file that only grows, with one `Privacy` on each line."""
 
     def __init__(self, path: str) -> None:
-        self.path = path
+        self._path = path
         self._size = 0
         self._known: set[Privacy] = set()  # It only grows too, so threads need no lock.
         try:
@@ -25,39 +25,34 @@ class Wishes:
         except OSError:  # As after the run's end. What was asked cannot be known, so it may have been anything.
             self._known.add(Privacy(masks=True, hashes_only=True))
 
-    @classmethod
-    def begun_at(cls, path: str, outer: "Wishes | None") -> "Wishes":
-        """`outer` are those of a run that this one is a part of."""
-        Path(path).touch()
-        wishes = cls(path)
-        if outer:
-            wishes.note(outer.strictest())
-        return wishes
-
-    def note(self, wish: Privacy) -> None:
-        if wish.masks and wish not in self._known:
-            self._known.add(wish)
-            with suppress(OSError), open(os.open(self.path, os.O_WRONLY | os.O_APPEND), "wb", buffering=0) as file:
-                file.write(json.dumps(wish).encode() + b"\n")
+    def add(self, privacy: Privacy) -> None:
+        if privacy.masks and privacy not in self._known:
+            self._known.add(privacy)
+            with suppress(OSError), open(os.open(self._path, os.O_WRONLY | os.O_APPEND), "wb", buffering=0) as file:
+                file.write(json.dumps(privacy).encode() + b"\n")
 
     def strictest(self) -> Privacy:
-        try:
-            if os.stat(self.path).st_size != self._size:
+        with suppress(OSError):  # The run has ended, and what it asked for still holds.
+            if os.stat(self._path).st_size != self._size:
                 self._read()
-        except OSError:  # The run has ended, and what it asked for still holds.
-            pass
         return _all_of(frozenset(self._known))
 
     def _read(self) -> None:
-        data = Path(self.path).read_bytes()
+        data = Path(self._path).read_bytes()
         for masks, hashes_only, patterns in map(json.loads, data.split(b"\n")[:-1]):
-            self._known.add(Privacy(masks, hashes_only, tuple(patterns)))
+            self._known.add(Privacy(masks=masks, hashes_only=hashes_only, patterns=tuple(patterns)))
         self._size = len(data)
 
 
 @cache
-def _all_of(wishes: frozenset[Privacy]) -> Privacy:
-    return reduce(Privacy.joined, sorted(wishes), Privacy())
+def shared_privacy(path: str) -> SharedPrivacy:
+    """One for each process, so that a capture which starts after the run's end still knows what was asked."""
+    return SharedPrivacy(path)
+
+
+@cache
+def _all_of(asked: frozenset[Privacy]) -> Privacy:
+    return reduce(Privacy.joined, sorted(asked), Privacy())
 
 
 class RunRecorder(Recorder):
@@ -66,34 +61,31 @@ class RunRecorder(Recorder):
     def __init__(
         self,
         folder: Path,
-        wishes: Wishes,
+        shared: SharedPrivacy,
         release: str | None = None,
         *,
         sample: float = 1,
         notice: Callable[[Names, str, bytes], None] | None = None,
     ) -> None:
-        privacy = wishes.strictest()
+        privacy = shared.strictest()
         super().__init__(
             folder, release, privacy.masker(), sample=sample, notice=notice, quotes_errors=not privacy.hashes_only
         )
-        self._wishes = wishes
+        self._shared = shared
         self._successor = partial(Recorder, folder, release, sample=sample, notice=notice)
         self._in_force: tuple[Privacy, Recorder] = (privacy, self)
 
     def in_force(self) -> Recorder:
+        """The recorder for the privacy that holds now."""
         privacy, recorder = self._in_force
-        if (asked := self._wishes.strictest()) != privacy:
+        if (asked := self._shared.strictest()) != privacy:
             recorder = self._successor(asked.masker(), quotes_errors=not asked.hashes_only)
             self._in_force = (asked, recorder)
         return recorder
 
+    @never_raises
     def begin(self, url: str, headers: Headers, body: bytes, names: Names | None = None) -> Recording | None:
-        try:
-            recorder = self.in_force()
-        except Exception as error:
-            self.warn(error)
-            return None
-        return Recorder.begin(recorder, url, headers, body, names)
+        return Recorder.begin(self.in_force(), url, headers, body, names)
 
     def record_lookup(self, key: bytes, started: float, lookup: Lookup) -> None:
         Recorder.record_lookup(self.in_force(), key, started, lookup)

@@ -14,8 +14,8 @@ _MINIMUM_TOKENS = 1024
 _LOOKBACK = 20
 
 
-class StandIn:
-    """Counts usage from the requests that it is sent, and shares no code with the diagnosis that it is meant to try."""
+class SimulatedProvider:
+    """Gives scripted replies, with usage counted from the requests. It shares no code with the diagnosis."""
 
     def __init__(self, script: Iterator[list[dict[str, Any]]]) -> None:
         self._script = script
