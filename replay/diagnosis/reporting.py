@@ -140,7 +140,7 @@ def _logged_facts(logged: Logged, turn: int) -> dict[str, Any]:
         "line": logged.line,
         "agent": logged.envelope.agent,
         "started_unix_s": logged.started,
-        "latency_ms": outcome.duration_ms or outcome.first_byte_ms,
+        "latency_ms": outcome.latency_ms,
         "limiter_wait_ms": outcome.waited_ms,
         "worker": None if origin.process is None else f"{origin.host}/{origin.process}",
         "release": origin.release or None,

@@ -101,6 +101,10 @@ class Outcome(Struct, frozen=True, omit_defaults=True, gc=False):
     """Set on a look-up in the response cache, which is no request to a provider."""
     reported: Reported | None = None
 
+    @property
+    def latency_ms(self) -> float | None:
+        return self.duration_ms or self.first_byte_ms
+
 
 class Logged(Struct, frozen=True, kw_only=True, gc=False):
     """An entry of a log: a `Call`, or a `CacheLookup`."""
