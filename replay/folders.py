@@ -29,7 +29,7 @@ def is_rerun(session: str) -> bool:
 
 
 def session_folder(folder: Path, session: str) -> Path:
-    """One safe path segment, whatever the name. A file's header has the true name."""
+    """Any name becomes one safe path segment, as `a/b` becomes `a%2Fb`. A file's header has the true name."""
     name = quote(session, safe="", errors="backslashreplace") or "%"
     if name[0] in ".-~" or name.lower() == SAMPLES:
         name = f"%{ord(name[0]):02X}{name[1:]}"

@@ -44,7 +44,7 @@ def refused_log(folder):
 
 def with_tool_use():
     reply = RECORDS[0]["response"]
-    return RECORDS[0] | {"response": reply | {"content": [*reply["content"], TOOL_USE]}}
+    return RECORDS[0] | {"response": reply | {"content": [reply["content"][0], TOOL_USE]}}
 
 
 def test_a_reply_stays_as_logged_and_reads_as_the_one_that_was_sent(tmp_path):

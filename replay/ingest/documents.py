@@ -50,6 +50,7 @@ def _in_a_row(text: str) -> Iterator[Json]:
 
 
 def describe(document: Json) -> str:
+    """What JSON that no reader knows looks like, for the error that refuses it."""
     keys = [str(key)[:30] for key in as_dict(document[0] if type(document) is list and document else document)]
     if not {"messages", "contents", "input"}.isdisjoint(keys):
         return 'it holds bare request bodies, and a plain log has {"request": BODY} on each line'

@@ -29,7 +29,7 @@ class CaptureFiles:
         self._unchecked_bytes = _BYTES_BETWEEN_DISK_CHECKS
 
     def new_file(self, session: str) -> File:
-        """It is made with its first line."""
+        """Nothing is on disk until its first line is written."""
         path, size = session_folder(self._folder, session) / f"{os.urandom(8).hex()}.jsonl", 0
 
         def write(data: bytes) -> None:

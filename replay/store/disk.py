@@ -26,7 +26,7 @@ _LINE_OVERHEAD_BYTES = 2048
 
 
 class Line:
-    """On its way to a file."""
+    """One line on its way to a file. `pending` is locked until it has been written, or has failed."""
 
     __slots__ = ("data", "error", "naps", "on_lost", "pending")
 
@@ -68,6 +68,8 @@ class Disk:
 
 
 class BackgroundDisk(Disk):
+    """Writes on a pool of threads. After a slow write, callers stop waiting until the disk has caught up."""
+
     def __init__(self) -> None:
         self.reset()
 
@@ -77,9 +79,9 @@ class BackgroundDisk(Disk):
         self._ready: SimpleQueue[File] = SimpleQueue()
         self._unwritten: set[File] = set()
         self._backlog = self._threads = self._idle_threads = 0
-        self._moved = self._caught_up = 0.0
+        self._progressed_at = self._caught_up_at = 0.0
         self._slow_since: float | None = None
-        self._loop_naps = _NAPS_PER_LOOP
+        self._loop_naps_left = _NAPS_PER_LOOP
         self._finisher: threading.Thread | None = None
 
     def require_room(self) -> None:
@@ -90,7 +92,7 @@ class BackgroundDisk(Disk):
         line = Line(data)
         with self._lock:
             if not self._unwritten:
-                self._moved = time.monotonic()
+                self._progressed_at = time.monotonic()
             if file not in self._unwritten:
                 if self._idle_threads <= 0 and self._threads < _MOST_THREADS and not self._add_thread():
                     return super().append(file, data)
@@ -112,7 +114,7 @@ class BackgroundDisk(Disk):
 
     def flush(self) -> None:
         """Wait until all is written, or until the disk has done nothing for a while."""
-        while self._unwritten and time.monotonic() - self._moved < _HUNG_S:
+        while self._unwritten and time.monotonic() - self._progressed_at < _HUNG_S:
             time.sleep(0.005)
 
     def close(self) -> None:
@@ -124,8 +126,8 @@ class BackgroundDisk(Disk):
     def _is_worth_waiting(self) -> bool:
         if (since := self._slow_since) is None:
             return True
-        if self._caught_up > since and time.monotonic() - since > _TRY_WAITING_AGAIN_S:
-            self._slow_since, self._loop_naps = None, _NAPS_PER_LOOP
+        if self._caught_up_at > since and time.monotonic() - since > _TRY_WAITING_AGAIN_S:
+            self._slow_since, self._loop_naps_left = None, _NAPS_PER_LOOP
         return self._slow_since is None
 
     def _nap_until_written(self, line: Line) -> bool:
@@ -133,8 +135,8 @@ class BackgroundDisk(Disk):
             line.naps += 1
             # One task's wait holds up all the others, so an event loop's tasks share one allowance.
             in_loop = _in_event_loop()
-            self._loop_naps -= in_loop
-            if line.naps >= NAPS_PER_CALL or (in_loop and self._loop_naps <= 0):
+            self._loop_naps_left -= in_loop
+            if line.naps >= NAPS_PER_CALL or (in_loop and self._loop_naps_left <= 0):
                 self._slow_since = time.monotonic()
                 return False
         return True
@@ -148,7 +150,10 @@ class BackgroundDisk(Disk):
         return True
 
     def _keep_process_alive(self) -> None:
-        """A worker of `multiprocessing` skips `atexit`, but waits for its threads. Ours may hang, so this stands in."""
+        """A worker of `multiprocessing` skips `atexit`, but waits for its threads.
+
+        The writers are daemons, since they may hang, so this starts a thread that waits for them for a while.
+        """
         if self._finisher is None or not self._finisher.is_alive():
             self._finisher = threading.Thread(target=self.flush, name="replay-flush", daemon=False)
             with suppress(RuntimeError):
@@ -178,9 +183,9 @@ class BackgroundDisk(Disk):
         began = time.monotonic()
         _write(file, lines)
         with self._lock:
-            self._moved = time.monotonic()
-            if self._moved - began < NAP_S:
-                self._slow_since, self._loop_naps = None, min(self._loop_naps + 1, _NAPS_PER_LOOP)
+            self._progressed_at = time.monotonic()
+            if self._progressed_at - began < NAP_S:
+                self._slow_since, self._loop_naps_left = None, min(self._loop_naps_left + 1, _NAPS_PER_LOOP)
             del file.lines[: len(lines)]
             if file.lines:
                 self._ready.put(file)
@@ -188,7 +193,7 @@ class BackgroundDisk(Disk):
                 self._unwritten.remove(file)
                 self._idle_threads += 1
             if not self._unwritten:
-                self._caught_up = self._moved
+                self._caught_up_at = self._progressed_at
             for line in lines:
                 self._backlog -= len(line.data) + _LINE_OVERHEAD_BYTES
                 line.pending.release()

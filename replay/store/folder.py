@@ -22,6 +22,8 @@ _TRIES = 64  # A pruner in a tight loop can win several races running.
 
 
 class SessionFile(Struct):
+    """A file, and the writer that knows which pieces it already holds."""
+
     writer: LineWriter
     file: File
 
@@ -40,6 +42,7 @@ class OpenCall(Struct):
     body: bytes
     visible: Visible = Visible.ALL
     home: SessionFile | None = None
+    """The file that has its request."""
     request_line: Line | None = None
 
 

@@ -21,6 +21,8 @@ class Listing(Struct, omit_defaults=True, gc=False):
 
 
 class Layout(Struct, omit_defaults=True, gc=False):
+    """A body: the number of its frame, and for each hole an earlier list's number or a new list."""
+
     frame: int
     holes: dict[str, int | Listing] = {}
     checksum: str | None = None

@@ -10,7 +10,7 @@ _MAX_LOST = 100_000  # A damaged number must not ask for unbounded memory.
 
 
 class Pool:
-    """The pieces and lists of one file."""
+    """The pieces and lists of one file. LOST stands in for a piece whose line was damaged."""
 
     def __init__(self, interned: dict[bytes, bytes]) -> None:
         self._interned = interned
@@ -37,6 +37,7 @@ class Pool:
         return Body(frame, holes, layout.checksum, damaged)
 
     def _items(self, entry: int | Listing) -> Items:
+        """A list that starts with the first `keep` pieces of its base shares them, and only its tail is new."""
         if isinstance(entry, int):
             return self._base([entry], 1)
         separator = entry.separator.encode()

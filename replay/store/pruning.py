@@ -83,7 +83,7 @@ def _session_in(folder: Path) -> StoredSession | None:
     if name is None:
         return None
     size, written = sum(stat.st_size for stat in stats.values()), max(stat.st_mtime for stat in stats.values())
-    return StoredSession(name, folder, frozenset(stats), size, written)
+    return StoredSession(name=name, folder=folder, files=frozenset(stats), size=size, written=written)
 
 
 def _owner(path: Path) -> str | None:

@@ -1,6 +1,7 @@
 """Cuts request bodies into pieces, and recognises the pieces that it has seen by their hashes alone.
 
-Only new text is parsed. A history that repeats is matched by hashing the bytes where it should be.
+In `{"model": "m", "messages": [A, B]}`, A and B are pieces, and so is the frame: the rest, with a hole for the list.
+Only new text is parsed. If the next body has `[A, B, C]`, hashing the bytes where `A, B` should be finds them.
 """
 
 import json
@@ -25,8 +26,8 @@ _SPACE = re.compile(r"[ \t\r\n]*").match
 _scan = json.JSONDecoder().raw_decode
 
 
-class _Known(Struct, gc=False):
-    """A recent list. Its first `steady` pieces had all been seen before, so they are likely to come again."""
+class _RecentList(Struct, gc=False):
+    """A list of an earlier body. Its first `steady` pieces were not new then, so they are likely to come again."""
 
     number: int
     base: list[int]
@@ -37,15 +38,16 @@ class _Known(Struct, gc=False):
     steady_hash: int
 
 
-class _Found(Struct, gc=False):
-    """A list in the body being split."""
+class _Hole(Struct, gc=False):
+    """A list, or one long value, in the body being split. Positions are byte offsets."""
 
     path: str
     start: int
     end: int
     pieces: list[int]
     separator: str
-    matched: _Known | None
+    matched: _RecentList | None
+    """The recent list whose steady pieces it starts with."""
     steady: int
     steady_end: int
 
@@ -59,11 +61,11 @@ class Split(Struct, gc=False):
 
 class Splitter:
     def __init__(self) -> None:
-        self._numbers: dict[int, int] = {}
+        self._numbers: dict[int, int] = {}  # By a piece's hash. The next three are by its number.
         self._hashes: list[int] = []
         self._sizes: list[int] = []
-        self._follows: dict[int, int] = {}
-        self._recent: dict[str, list[_Known]] = {}
+        self._follows: dict[int, int] = {}  # The piece that came next last time, which is the first guess.
+        self._recent: dict[str, list[_RecentList]] = {}  # By path, the latest first.
         self._lists_made = 0
         self._new: list[bytes] = []
         self._text = ""
@@ -97,7 +99,7 @@ class Splitter:
         # In Latin-1 a character is a byte, so the standard library's scanner gives byte offsets.
         self._text, self._view = data.decode("latin-1"), memoryview(data)
         try:
-            found: dict[str, _Found] = {}
+            found: dict[str, _Hole] = {}
             end = self._walk(self._skip_space(start), "", found, reply)
             end = len(data) if to_end else end
             gaps, holes = [], {}
@@ -109,7 +111,8 @@ class Splitter:
         finally:
             self._text, self._view = "", memoryview(b"")
 
-    def _walk(self, at: int, prefix: str, found: dict[str, _Found], reply: bool) -> int:
+    def _walk(self, at: int, prefix: str, found: dict[str, _Hole], reply: bool) -> int:
+        """Like `_value` and `_list`, adds the holes of what starts `at` to `found`, and returns where it ends."""
         text = self._text
         if text[at : at + 1] != "{":
             raise ValueError("not an object")
@@ -136,7 +139,7 @@ class Splitter:
             raise ValueError("expected a key")
         return at + 1
 
-    def _value(self, path: str, at: int, found: dict[str, _Found]) -> int:
+    def _value(self, path: str, at: int, found: dict[str, _Hole]) -> int:
         recent = self._recent.get(path)
         if recent and self._is_at(number := recent[0].pieces[0], at):
             end = at + self._sizes[number]
@@ -144,10 +147,10 @@ class Splitter:
             number = self.number(self._view[at:end])
         else:
             return end
-        found[path] = _Found(path, at, end, [number], ",", None, 0, at)
+        found[path] = _Hole(path, at, end, pieces=[number], separator=",", matched=None, steady=0, steady_end=at)
         return end
 
-    def _list(self, path: str, opening: int, found: dict[str, _Found]) -> int:
+    def _list(self, path: str, opening: int, found: dict[str, _Hole]) -> int:
         text, first_new = self._text, len(self._hashes)
         start = self._skip_space(opening + 1)
         if text[start : start + 1] == "]":
@@ -171,7 +174,10 @@ class Splitter:
             pieces.append(number)
         if not after or after[1] != "]":
             raise ValueError("expected a comma or a bracket")
-        found[path] = _Found(path, start, end, pieces, separator or ",", matched, steady, steady_end)
+        separator = separator or ","
+        found[path] = _Hole(
+            path, start, end, pieces=pieces, separator=separator, matched=matched, steady=steady, steady_end=steady_end
+        )
         return after.end(1)
 
     def _item(self, guess: int | None, at: int) -> tuple[int, int]:
@@ -181,10 +187,11 @@ class Splitter:
         return self.number(self._view[at:end]), end
 
     def _is_at(self, number: int, at: int) -> bool:
+        """Whether that piece starts here. It must end in a closing mark, or 12 would be found in 123."""
         end = at + self._sizes[number]
         return self._text[end - 1 : end] in '"]}' and xxh3_64_intdigest(self._view[at:end]) == self._hashes[number]
 
-    def _longest_match(self, recent: list[_Known], start: int) -> _Known | None:
+    def _longest_match(self, recent: list[_RecentList], start: int) -> _RecentList | None:
         for known in sorted(recent, key=attrgetter("steady_size"), reverse=True):
             if not known.steady:
                 break
@@ -196,7 +203,7 @@ class Splitter:
                 return known
         return None
 
-    def _remember(self, hole: _Found) -> int | Listing:
+    def _remember(self, hole: _Hole) -> int | Listing:
         """Note a list for next time, and describe it by the recent list that it is most like."""
         recent, pieces = self._recent.setdefault(hole.path, []), hole.pieces
         base = _closest(hole, recent)
@@ -216,7 +223,10 @@ class Splitter:
             reused = sum(item[1] - item[0] for item in items if type(item) is tuple)
             replaces = base is not None and reused * 2 > len(base.pieces)
         kept = [known for known in recent[: _LISTS_REMEMBERED - 1] if not (replaces and known is base)]
-        self._recent[hole.path] = [_Known(number, bases, pieces, hole.separator, hole.steady, size, digest), *kept]
+        latest = _RecentList(
+            number, bases, pieces, hole.separator, steady=hole.steady, steady_size=size, steady_hash=digest
+        )
+        self._recent[hole.path] = [latest, *kept]
         return described
 
     def _skip_space(self, at: int) -> int:
@@ -224,7 +234,7 @@ class Splitter:
         return space.end() if space else at
 
 
-def _closest(hole: _Found, recent: list[_Known]) -> _Known | None:
+def _closest(hole: _Hole, recent: list[_RecentList]) -> _RecentList | None:
     if hole.matched and hole.matched.steady * 2 > len(hole.pieces):
         return hole.matched
     for anchor in (hole.pieces[max(hole.steady - 1, len(hole.pieces) // 2)], hole.pieces[max(hole.steady - 1, 0)]):
