@@ -9,7 +9,7 @@ from msgspec.structs import astuple, replace
 from replay.model import placeholders
 from replay.model.body import Body
 from replay.model.dialect import Dialect, Reply
-from replay.model.jsontext import JsonObject, as_count, dumps, loads
+from replay.model.jsontext import JsonObject, dumps, loads
 from replay.model.usage import Usage
 
 
@@ -72,7 +72,8 @@ class Reported(Struct, frozen=True, omit_defaults=True, gc=False):
     """The name of the dialect in which the reply was logged, if that is not the request's."""
 
     def __post_init__(self) -> None:
-        if self.usage and (not self.usage.input or any(as_count(count) != count for count in astuple(self.usage))):
+        """The counts may come from a capture or a bundle that was damaged."""
+        if self.usage and not (self.usage.input and all(0 < n < 2**55 for n in astuple(self.usage) if n)):
             raise ValueError("its token counts are out of range")
 
     def masked(self, mask_body: Callable[[bytes], bytes]) -> "Reported":

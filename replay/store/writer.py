@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import msgspec
-from cachetools import FIFOCache
 from xxhash import xxh3_64_intdigest
 
 from replay.masking.masker import Masker
@@ -34,7 +33,7 @@ class LineWriter:
         self._header = dumps(Header(FORMAT, session, origin)) + b"\n"
         self._splitter = Splitter()
         self._stored_hashes: list[int] = []
-        self._unmarked: FIFOCache[int, Derived] = FIFOCache(_MARKED_REMEMBERED)
+        self._unmarked: dict[int, Derived] = {}
         """How to derive each recent marked piece's twin without the marker, by the twin's hash."""
 
     def request(self, uid: str, started: float | None, envelope: Envelope, body: bytes, visible: Visible) -> bytes:
@@ -78,6 +77,8 @@ class LineWriter:
         # The marker moves on next turn, and this piece comes back without it.
         if cuts := _marker_cuts(piece):
             self._unmarked[xxh3_64_intdigest(without(piece, cuts))] = Derived(number, cuts)
+            if len(self._unmarked) > _MARKED_REMEMBERED:
+                del self._unmarked[next(iter(self._unmarked))]
         try:
             return piece.decode()
         except UnicodeDecodeError:

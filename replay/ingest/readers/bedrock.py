@@ -134,11 +134,12 @@ def _reply(file: FileIntake, record: JsonObject) -> JsonObject:
 
 def _usage(record: JsonObject) -> Usage | None:
     """A record has its own counts, even without a reply's body. They mean what Converse's do."""
+    sent = as_dict(record.get("input"))
     return converse_usage(
         {
-            "inputTokens": dig(record, "input.inputTokenCount"),
-            "cacheReadInputTokens": dig(record, "input.cacheReadInputTokenCount"),
-            "cacheWriteInputTokens": dig(record, "input.cacheWriteInputTokenCount"),
+            "inputTokens": sent.get("inputTokenCount"),
+            "cacheReadInputTokens": sent.get("cacheReadInputTokenCount"),
+            "cacheWriteInputTokens": sent.get("cacheWriteInputTokenCount"),
             "outputTokens": dig(record, "output.outputTokenCount"),
         }
     )
