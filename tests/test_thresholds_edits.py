@@ -1,0 +1,213 @@
+"""Each rule that tells an edited history from another conversation's, with a case on either side of it."""
+
+import pytest
+
+from tests.support.conversations import Claude
+from tests.support.customers import QUESTIONS
+from tests.support.links import (
+    BRANCHES,
+    CONTINUES,
+    NO_PARENT,
+    REMINDER,
+    SYSTEM,
+    Desk,
+    codes,
+    hashed,
+    last_link,
+    link,
+    partly,
+    rewrite,
+    text,
+)
+
+QUESTION, ANSWER = text(300, "question"), text(300, "answer")
+
+
+def talk(customer, turns, size=300):
+    """Turns that no other conversation has."""
+    for _ in range(turns):
+        seed = f"{customer.name}{len(customer.records)}"
+        customer.says(text(300, f"q{seed}"), text(size, f"a{seed}"))
+    return customer
+
+
+# What shared text proves.
+
+
+@pytest.mark.parametrize(("size", "relation"), [(200, CONTINUES), (170, BRANCHES)])
+def test_an_answer_ties_two_calls_if_it_is_longer_than_a_stock_phrase(size, relation):
+    (ann := Desk().customer()).says(QUESTION, text(size, "answer"))
+    rewrite(ann, 0, "Something else entirely")
+    ann.says("thanks", "Bye")
+    assert link(ann) == (1, relation)
+
+
+def test_a_tool_calls_id_ties_two_calls_however_short_it_is():
+    chat = Claude()
+    del chat.turn()["response"]["content"][0], chat.messages[1]["content"][0]
+    chat.messages[0] = chat.user("Something else entirely")
+    assert link(chat.turns(1)) == (1, CONTINUES)
+
+
+@pytest.mark.parametrize(("share", "relation"), [(0.55, CONTINUES), (0.45, BRANCHES)])
+def test_a_short_answer_ties_two_calls_if_the_rest_is_at_least_half_alike(share, relation):
+    (ann := Desk().customer()).says(QUESTION, "It left on Monday.")
+    rewrite(ann, 0, partly(QUESTION, share))
+    ann.says("thanks", "Bye")
+    assert link(ann) == (1, relation)
+
+
+def after_a_stock_answer(before, after):
+    """The answer proves nothing, so all rests on whether `after` is a version of `before`."""
+    desk = Desk()
+    desk.customer().says("Cancel it all", "OK")
+    (bob := desk.customer()).says(before, "OK")
+    rewrite(bob, 0, after)
+    bob.says("thanks", "Bye")
+    return link(bob)[1]
+
+
+@pytest.mark.parametrize(("words", "relation"), [("Order 42", CONTINUES), ("Thanks!", BRANCHES)])
+def test_a_text_inside_another_is_a_version_of_it_from_eight_characters(words, relation):
+    assert after_a_stock_answer(words + REMINDER, words) == relation
+
+
+@pytest.mark.parametrize(
+    ("stamp", "relation"), [("2026-11-02T09:00:10.123456Z", CONTINUES), ("Parcel number twelve", BRANCHES)]
+)
+def test_a_text_with_another_time_is_a_version_of_it_even_with_microseconds_added(stamp, relation):
+    assert after_a_stock_answer(f"2026-11-02T09:00:00Z {QUESTION}", f"{stamp} {QUESTION}") == relation
+
+
+def test_a_call_with_its_parents_reply_needs_to_share_nothing_else():
+    (ann := Desk().customer("Help.")).says(QUESTION, "It left on Monday.")
+    rewrite(ann, 0, partly(QUESTION, 0.55))
+    ann.says(text(5000, "document"), "OK")
+    assert link(ann) == (1, CONTINUES)
+
+
+def test_an_edited_history_is_not_followed_into_another_tenant():
+    ann = talk(Desk().customer(tenant="shop"), 2)
+    ann.chat.fields["tenant"] = "bank"
+    del ann.chat.messages[:2]
+    assert link(talk(ann, 1)) == NO_PARENT
+
+
+def test_a_conversation_that_gets_one_answer_twice_has_not_made_it_stock():
+    ann = Desk().customer()
+    for question in ("Where is my parcel?", "And the tent?"):
+        ann.says(question, ANSWER)
+    rewrite(ann, 0, "Something else entirely")
+    ann.says("thanks", "Bye")
+    assert link(ann) == (2, CONTINUES)
+
+
+@pytest.mark.parametrize(("logged_twice", "relation"), [(True, CONTINUES), (False, BRANCHES)])
+def test_an_answer_that_two_customers_got_is_stock_but_not_one_that_was_logged_twice(logged_twice, relation):
+    desk = Desk()
+    record = (ann := desk.customer()).says(QUESTIONS[3], ANSWER)
+    if logged_twice:
+        desk.records.append(record)
+    else:
+        desk.customer().says(QUESTIONS[3], ANSWER)
+    rewrite(ann, 0, "Something else entirely")
+    ann.says("thanks", "Bye")
+    assert link(ann)[1] == relation
+
+
+# The child lacks the parent's reply, so the parent's newest turn has to show the link.
+
+
+@pytest.mark.parametrize(("question", "parent"), [("And the tent?", 3), ("Cancel it all", 2)])
+def test_an_edited_history_continues_a_call_whose_question_it_asks_again(question, parent):
+    ann = talk(Desk().customer(), 2)
+    ann.says("And the tent?", "OK")
+    del ann.chat.messages[-2:]
+    rewrite(ann, 0, "Something else entirely")
+    ann.says(question, "Fine")
+    assert link(ann) == (parent, CONTINUES)
+
+
+def test_an_edited_history_continues_a_call_whose_question_it_has_answered():
+    ann = talk(Desk().customer(), 2)
+    del ann.records[-1]["response"]
+    rewrite(ann, 0, "Something else entirely")
+    assert link(talk(ann, 1)) == (2, CONTINUES)
+
+
+# Where the parent's messages end in the child, and its new turn starts.
+
+
+@pytest.mark.parametrize(("size", "moved"), [(36, True), (28, False)])
+def test_an_old_answer_behind_the_newest_has_moved_unless_it_is_short_enough_to_be_said_again(size, moved):
+    ann = talk(Desk().customer(), 1, size)
+    talk(ann, 1)
+    ann.chat.messages = [*ann.chat.messages[2:], *ann.chat.messages[:2]]
+    assert ("history-reordered" in codes(talk(ann, 1))) == moved
+
+
+# Hosts that store hashes under keys of their own, so that only sizes can be compared.
+
+
+@pytest.mark.parametrize(("kept", "relation"), [(3, CONTINUES), (2, BRANCHES)])
+def test_three_equal_sizes_tie_two_calls(kept, relation):
+    """One or two agree by chance too often."""
+    desk = Desk()
+    ann = desk.customer()
+    ann.says(text(300, "first"), text(400, "second"))
+    ann.says(text(500, "third"), text(600, "fourth"))
+    del ann.chat.messages[:-kept]
+    ann.says("thanks", "Bye")
+    assert last_link(hashed(desk, "aab"))[1] == relation
+
+
+def test_equal_sizes_tie_two_calls_only_if_they_outnumber_the_others():
+    desk = Desk()
+    ann, bob = desk.customer(), desk.customer()
+    for turn in range(4):
+        ann.says(text(300 + turn, "question"), text(400 + turn, "answer"))
+        bob.chat.messages.append(bob.chat.user(text(500 + turn, "other question")))
+        bob.hears(text(400 + turn, "other answer"))
+    bob.says("thanks", "Bye")
+    assert last_link(hashed(desk, "aaaab"))[1] == BRANCHES
+
+
+def test_two_openings_of_one_size_are_not_one_request():
+    desk = Desk()
+    for name in ("ann", "bob"):
+        desk.customer().says(text(300, name), "OK")
+    assert last_link(hashed(desk, "ab")) == (1, BRANCHES)
+
+
+@pytest.mark.parametrize(("size", "relation"), [(400, CONTINUES), (450, BRANCHES)])
+def test_a_history_of_the_same_sizes_continues_a_call_only_with_a_reply_of_the_same_size(size, relation):
+    desk = Desk()
+    (ann := desk.customer()).says(QUESTION, text(400, "answer"))
+    rewrite(ann, 1, text(size, "answer"))
+    ann.says("thanks", "Bye")
+    assert last_link(hashed(desk, "ab")) == (1, relation)
+
+
+def test_its_own_session_wins_over_another_whose_sizes_match():
+    desk = Desk()
+    desk.customer(session="ann").says(text(300, "ann"), text(400, "for ann"))
+    (bob := desk.customer(session="bob")).says(QUESTION + REMINDER, text(400, "for bob"))
+    rewrite(bob, 0, QUESTION)
+    bob.says("thanks", "Bye")
+    assert last_link(hashed(desk, "abb")) == (2, CONTINUES)
+
+
+def test_a_turn_of_the_same_sizes_is_no_second_try():
+    desk = Desk()
+    ann, bob = desk.customer(), desk.customer()
+    for customer in (ann, bob, ann, bob):
+        turn = f"{customer.name}{len(customer.records)}"
+        customer.says(text(300, f"q{turn}"), text(400, f"a{turn}"))
+    assert last_link(hashed(desk, "abab")) == (2, CONTINUES)
+
+
+def test_a_hashed_text_with_another_time_is_still_alike():
+    desk = Desk()
+    for second, name in enumerate(("ann", "bob")):
+        desk.customer(f"It is 09:00:0{second}.\n{SYSTEM}").says(text(50, name), "OK")
+    assert last_link(hashed(desk, "aa")) == (1, BRANCHES)

@@ -1,0 +1,47 @@
+"""Each rule that keeps a what-if from copying one conversation's text into another's request."""
+
+import pytest
+
+from replay.loading import open_target
+from replay.rerun.whatif import what_if
+from tests.support.conversations import Claude
+from tests.support.links import Desk, text
+
+
+def added_tokens(chat, code):
+    """How much a fix for this code would add to the last call."""
+    opened = open_target(chat.save())
+    call = what_if(opened.diagnosed, opened.calls, {code}).calls[-1]
+    return call.whatif_input_tokens - call.input_tokens
+
+
+def after_a_tool_call():
+    ann = Desk().customer()
+    ann.chat.messages = [ann.chat.user("Where is my parcel?")]
+    ann.chat.turn()
+    return ann
+
+
+@pytest.mark.parametrize(("size", "restored"), [(1050, True), (900, False)])
+def test_tool_calls_are_restored_only_if_more_is_shared_than_a_long_stock_answer(size, restored):
+    """Another customer's words can be crossed out of a text, but an id cannot."""
+    ann = after_a_tool_call()
+    ann.says("yes", text(size, "answer"))
+    del ann.chat.messages[:-2]
+    ann.says("thanks", "Bye")
+    assert (added_tokens(ann.chat, "history-dropped") > 0) == restored
+
+
+def test_an_id_that_only_these_calls_have_removes_all_doubt():
+    chat = Claude().turns(2)
+    del chat.messages[:3]
+    assert added_tokens(chat.turns(1), "history-dropped") > 0
+
+
+def test_a_text_that_one_conversation_sent_twice_is_still_its_own():
+    ann = after_a_tool_call()
+    for answer in ("I cannot read that.", "Now I can read it."):
+        ann.says(text(1050, "invoice"), answer)
+    del ann.chat.messages[:-2]
+    ann.says("thanks", "Bye")
+    assert added_tokens(ann.chat, "history-dropped") > 0
