@@ -58,8 +58,8 @@ def test_a_developer_message_stands_for_the_system_message_in_its_place():
 # Whether the history was summarised.
 
 
-def talked(turns, last_answer="It left on Monday."):
-    ann = Desk().customer()
+def talked(turns, last_answer="It left on Monday.", desk=None):
+    ann = (desk or Desk()).customer()
     for turn in range(turns):
         ann.says(text(2000, f"question {turn}"), last_answer if turn == turns - 1 else text(300, f"answer {turn}"))
     return ann
@@ -85,9 +85,9 @@ def test_a_summary_may_keep_only_a_part_of_the_summarisers_reply(part):
 
 
 def test_quoting_a_stock_answer_makes_no_summary():
-    ann = talked(3, SUMMARY)
-    (bob := ann.chat.provider.customer()).says("What is your return policy?", SUMMARY)
-    bob.chat.messages = ann.chat.messages
+    desk = Desk()
+    desk.customer().says("What is your return policy?", SUMMARY)
+    ann = talked(3, SUMMARY, desk)
     assert not is_compacted(ann, f"Your site says: {SUMMARY}")
 
 
@@ -149,11 +149,9 @@ def test_a_reply_in_the_system_prompt_is_a_summary_unless_the_reply_quoted_it(wa
     assert is_compacted(ann, kept=2) != was_there
 
 
-def test_a_providers_compaction_block_counts_only_when_it_is_new():
-    chat = Claude()
-    item = {"role": "assistant", "content": [{"type": "compaction", "content": SUMMARY}]}
-    chat.turns(2).messages = [item, chat.user("Go on.")]
-    assert "compaction" in codes(chat.turns(1))
-    rewrite_first_result = chat.turns(1).messages[3]["content"][0]
-    rewrite_first_result["content"] = "[cleared]"
-    assert codes(chat.turns(1)) == ["history-edited"]
+def test_where_no_answer_stays_a_new_text_must_read_as_a_summary():
+    ann = talked(3)
+    ann.chat.messages = ann.chat.messages[2:3]
+    ann.hears("Let me look.")
+    ann.says("Go on.", "OK")
+    assert "compaction" not in codes(ann)

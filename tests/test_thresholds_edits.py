@@ -11,6 +11,7 @@ from tests.support.links import (
     REMINDER,
     SYSTEM,
     Desk,
+    calls,
     codes,
     hashed,
     last_link,
@@ -115,6 +116,91 @@ def test_an_answer_that_two_customers_got_is_stock_but_not_one_that_was_logged_t
     assert link(ann)[1] == relation
 
 
+def test_worked_examples_do_not_tie_two_calls_of_a_judge():
+    """No call was seen to write the assistant's words, and the user's may be a template."""
+    desk = Desk()
+    for case in ("first case", "second case"):
+        judge = desk.customer()
+        judge.chat.messages = [judge.chat.user(text(1000, "rubric")), judge.chat.user(text(300, case))]
+        judge.hears(ANSWER)
+        judge.says("Grade it.", "Pass")
+    assert link(judge) == (1, BRANCHES)
+
+
+def test_an_answer_from_before_the_log_ties_two_calls_once_it_is_seen_written():
+    ann = Desk().customer()
+    ann.chat.messages = [ann.chat.user("hi")]
+    ann.hears(ANSWER)
+    ann.says("Say that again", ANSWER)
+    rewrite(ann, 0, "Something else entirely")
+    ann.says("thanks", "Bye")
+    assert link(ann) == (1, CONTINUES)
+
+
+@pytest.mark.parametrize("common", ["Where is my parcel?", "Where is my parcel? It is late."])
+def test_a_text_inside_another_proves_nothing_if_others_have_said_either(common):
+    desk = Desk()
+    for greeting in ("hi", "hello"):
+        (other := desk.customer()).says(greeting, "OK")
+        other.says(common, "Fine")
+    desk.customer().says("Where is my parcel?", "OK")
+    (bob := desk.customer()).says("Where is my parcel? It is late.", "OK")
+    desk.records.pop()  # The log lacks his first call.
+    bob.says("thanks", "Bye")
+    assert link(bob)[1] == BRANCHES
+
+
+# Which of several calls an edited history came from.
+
+
+@pytest.mark.parametrize("stock_answer", [False, True])
+def test_a_call_is_found_by_its_answer_behind_somebody_who_said_the_newest_words(stock_answer):
+    desk = Desk()
+    desk.customer().says("Cancel it all", ANSWER if stock_answer else "OK")
+    (ann := desk.customer()).says(QUESTION + REMINDER, ANSWER)
+    desk.customer().says("thanks", "Bye")
+    desk.unrelated_calls(4)
+    rewrite(ann, 0, QUESTION)
+    ann.says("thanks", "Bye")
+    assert link(ann) == (2, CONTINUES)
+
+
+def test_a_second_fork_finds_the_call_that_wrote_the_answer_and_not_the_first_fork():
+    desk = Desk()
+    ann = talk(desk.customer(), 2)
+    desk.unrelated_calls(4)
+    del ann.chat.messages[-2:]
+    rewrite(ann, 0, "Something else entirely")
+    ann.says("thanks", "Bye")
+    assert link(ann) == (1, CONTINUES)
+
+
+def test_the_reply_outweighs_another_run_that_has_the_very_question():
+    desk = Desk()
+    desk.customer().says(text(3000, "task"), "It left on Monday.")
+    (bob := desk.customer()).says(text(3000, "task") + REMINDER, "It is on its way.")
+    rewrite(bob, 0, text(3000, "task"))
+    bob.says(text(3000, "task"), "OK")
+    assert link(bob) == (2, CONTINUES)
+
+
+@pytest.mark.parametrize("shared", ["newest turn", "stock answer"])
+def test_a_long_text_that_anybody_may_have_does_not_outweigh_a_conversations_own(shared):
+    desk, policy = Desk(), text(3000, "policy")
+    for _ in range(1 if shared == "newest turn" else 2):
+        other = talk(desk.customer(), 1)
+        other.says(*((policy, "OK") if shared == "newest turn" else (text(50, other.name), policy)))
+        talk(other, 1)
+    ann = talk(desk.customer(), 1)
+    ann.says("And the tent?", policy if shared == "stock answer" else "Fine")
+    for record in desk.records:  # With replies in the log, they would settle it.
+        del record["response"]
+    own_call = len(desk.records)
+    rewrite(ann, 0, "Something else entirely")
+    ann.says(policy if shared == "newest turn" else "thanks", "Bye")
+    assert link(ann) == (own_call, CONTINUES)
+
+
 # The child lacks the parent's reply, so the parent's newest turn has to show the link.
 
 
@@ -144,6 +230,50 @@ def test_an_old_answer_behind_the_newest_has_moved_unless_it_is_short_enough_to_
     talk(ann, 1)
     ann.chat.messages = [*ann.chat.messages[2:], *ann.chat.messages[:2]]
     assert ("history-reordered" in codes(talk(ann, 1))) == moved
+
+
+def test_an_earlier_ok_is_not_taken_for_the_parents_reply():
+    (ann := Desk().customer()).says(QUESTION, "OK")
+    ann.says(text(300, "tent"), "OK")
+    rewrite(ann, 0, partly(QUESTION, 0.9))
+    rewrite(ann, 3, "Done.")  # The program words the reply in its own way.
+    ann.says("thanks", "Bye")
+    assert codes(ann) == ["history-edited"]
+
+
+def test_a_repeated_answer_is_the_parents_if_it_follows_a_version_of_the_parents_question():
+    ann = Desk().customer()
+    for question in ("Where is my parcel?", "And the tent?", "thanks"):
+        ann.says(question + REMINDER, ANSWER)
+        rewrite(ann, -2, question)
+    assert link(ann) == (2, CONTINUES)
+
+
+def test_a_history_with_no_new_answer_has_no_new_turn():
+    ann = talk(Desk().customer(), 1, size=20)
+    ann.says(QUESTION, "OK")
+    del ann.chat.messages[-2:]
+    rewrite(ann, 0, partly(ann.chat.messages[0]["content"][0]["text"], 0.9))
+    ann.says(QUESTION, "OK")
+    assert codes(ann) == ["history-edited"]
+
+
+def test_all_the_blocks_of_a_reply_belong_to_the_new_turn():
+    chat = Claude()
+    for _ in range(2):
+        chat.messages[-1]["content"].append({"type": "text", "text": REMINDER})
+        chat.turn()
+        chat.messages[-3]["content"].pop()
+    assert codes(chat) == ["history-edited"]
+
+
+def test_an_old_answer_right_before_the_reply_is_not_part_of_it():
+    (ann := Desk().customer()).says(QUESTION, "OK")
+    ann.says("Go on.", ANSWER)
+    del ann.chat.messages[2]
+    rewrite(ann, 0, partly(QUESTION, 0.9))
+    ann.says("thanks", "Bye")
+    assert calls(ann)[-1].causes[-1].summary == "1 message was dropped from the history"
 
 
 # Hosts that store hashes under keys of their own, so that only sizes can be compared.
@@ -208,6 +338,33 @@ def test_a_turn_of_the_same_sizes_is_no_second_try():
 
 def test_a_hashed_text_with_another_time_is_still_alike():
     desk = Desk()
-    for second, name in enumerate(("ann", "bob")):
-        desk.customer(f"It is 09:00:0{second}.\n{SYSTEM}").says(text(50, name), "OK")
+    for time, name in (("09:00:00", "ann"), ("09:00:01.250", "bob")):
+        desk.customer(f"It is {time}.\n{SYSTEM}").says(text(50, name), "OK")
     assert last_link(hashed(desk, "aa")) == (1, BRANCHES)
+
+
+def test_two_hashed_texts_are_not_alike_for_looking_alike():
+    desk = Desk()
+    for name in ("ann", "bob"):
+        desk.customer(text(5000, f"agent of {name}")).says(text(50, name), "OK")
+    assert last_link(hashed(desk, "aa")) == NO_PARENT
+
+
+def test_two_prompts_with_worked_examples_of_the_same_sizes_are_not_one_request():
+    desk = Desk()
+    for name, system in (("ann", SYSTEM), ("bob", f"{SYSTEM} Be brief.")):
+        judge = desk.customer(system)
+        for example in range(2):
+            judge.chat.messages.append(judge.chat.user(text(2000 + example, name)))
+            judge.hears(text(300 + example, name))
+        judge.says(text(300, name), "Pass")
+    assert last_link(hashed(desk, "ab")) == (1, BRANCHES)
+
+
+def test_heads_of_nearly_one_size_are_taken_for_one_agents_across_sessions():
+    desk = Desk()
+    for name in ("ann", "robert"):
+        customer = desk.customer(session=name)
+        customer.chat.tools = [customer.chat.tool("search") | {"name": f"search_as_{name}"}]
+        customer.says(text(50, name), "OK")
+    assert last_link(hashed(desk, "ab")) == (1, BRANCHES)

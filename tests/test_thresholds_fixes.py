@@ -45,3 +45,30 @@ def test_a_text_that_one_conversation_sent_twice_is_still_its_own():
     del ann.chat.messages[:-2]
     ann.says("thanks", "Bye")
     assert added_tokens(ann.chat, "history-dropped") > 0
+
+
+@pytest.mark.parametrize(("words", "restored"), [("I am Bob", True), ("hi", False)])
+def test_tools_are_not_taken_from_a_call_that_shares_only_what_others_have_said(words, restored):
+    desk = Desk()
+    desk.customer(session="ann").says("hi", "OK")
+    bob = desk.customer()
+    bob.chat.tools = [bob.chat.tool("account")]
+    bob.says(words, "OK")
+    bob.chat.tools = [bob.chat.tool("cart") | {"description": "Shows the cart."}]
+    bob.says("thanks", "Bye")
+    assert (added_tokens(bob.chat, "tools-changed") > 0) == restored
+
+
+def test_a_call_that_names_its_parent_is_no_stranger_whatever_was_said():
+    desk, tool = Desk(), {"type": "function", "name": "account", "description": text(9000, "tool")}
+
+    def log(name, **request):
+        output = [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "OK"}]}]
+        usage = {"input_tokens": 2500, "input_tokens_details": {"cached_tokens": 0}}
+        request |= {"model": "gpt-5", "instructions": text(5000, "system"), "input": "hi"}
+        desk.records.append({"request": request, "response": {"id": name, "output": output, "usage": usage}})
+
+    log("ann")
+    log("bob", tools=[tool])
+    log("bob again", previous_response_id="bob")
+    assert added_tokens(desk.customer().chat, "tools-changed") > 0

@@ -43,13 +43,12 @@ def test_the_call_to_the_same_model_wins_over_a_later_one():
     assert link(ann) == (1, CONTINUES)
 
 
-def test_its_own_session_wins_over_an_equal_clock_in_a_conversation_that_has_gone_on():
+def test_its_own_session_wins_over_an_equal_clock_in_a_conversation_that_has_gone_quiet():
     desk = Desk()
-    (ann := desk.customer(f"It is 09:00.\n{SYSTEM}", session="ann")).says("hi", "OK")
-    (bob := desk.customer(f"It is 09:01.\n{SYSTEM}", session="bob")).says("hi", "OK")
-    bob.says("yes", "Fine")
+    (ann := desk.customer(f"Today is 2026-11-02T09:00Z.\n{SYSTEM}", session="ann")).says("hi", "OK")
+    (bob := desk.customer(f"Today is 2026-11-02T09:01Z.\n{SYSTEM}", session="bob")).says("hi", "OK")
     ann.chat.system = bob.chat.system
-    ann.says("thanks", "Bye")
+    ann.says("thanks", "Bye", pause=250)
     assert link(ann) == (1, CONTINUES)
 
 
@@ -103,10 +102,42 @@ def test_a_changed_head_is_an_edit_only_if_it_is_clear_whose_it_was(heading, ses
     assert link(ann)[1] == relation
 
 
+def test_a_call_that_names_its_parent_is_believed_over_a_later_twin():
+    desk = Desk()
+    first = (ann := desk.customer()).says("hi", "OK")
+    desk.customer().says("hi", "OK")
+    record = ann.says("thanks", "Bye")
+    thread = {"type": "continue", "previous_message_id": first["response"]["id"]}
+    record["request"] = {"model": ann.chat.model, "thread": thread, "messages": record["request"]["messages"][-1:]}
+    assert link(ann) == (1, CONTINUES)
+
+
+def test_a_stock_answer_still_tells_equal_histories_apart():
+    desk = Desk()
+    _, bob, _ = people = [desk.customer() for _ in range(3)]
+    for customer, answer in zip(people, ("OK", "OK", "Hello!"), strict=True):
+        customer.says("hi", answer)
+    bob.says("thanks", "Bye")
+    assert link(bob) == (2, CONTINUES)
+
+
+@pytest.mark.parametrize("words", ["yes", "thanks"])
+def test_under_a_clock_another_customers_equal_turn_is_no_first_try(words):
+    """It has another head, so there is nothing more to read from it."""
+    desk = Desk()
+    ann, bob = desk.customer(), desk.customer()
+    for second, (customer, said) in enumerate(((ann, "hi"), (bob, "hi"), (bob, words), (ann, "thanks"))):
+        customer.chat.system = f"It is 09:00:0{second}.\n{SYSTEM}"
+        customer.says(said, "OK")
+    assert link(ann) == (1, CONTINUES)
+
+
 # The history matches, and that may be a coincidence.
 
 
-@pytest.mark.parametrize(("system", "continues"), [(SYSTEM, True), (f"You are helping Bob.\n{SYSTEM}", False)], ids=["same", "other"])
+@pytest.mark.parametrize(
+    ("system", "continues"), [(SYSTEM, True), (f"You are helping Bob.\n{SYSTEM}", False)], ids=["same", "other"]
+)
 def test_another_reply_is_taken_for_a_trimmed_one_only_under_the_same_head(system, continues):
     desk = Desk()
     (ann := desk.customer(session="monday")).says("hi", "Hello!\n")
@@ -143,6 +174,25 @@ def test_an_edited_call_of_its_own_session_wins_over_a_stranger_who_has_gone_on(
     rewrite(bob, 0, QUESTION)
     bob.says("thanks", "Bye")
     assert link(bob) == (3, CONTINUES)
+
+
+def test_a_trimmed_reply_under_a_clock_continues_a_call_of_stock_phrases():
+    desk = Desk()
+    for second in range(2):
+        (customer := desk.customer(f"It is 09:00:0{second}.\n{SYSTEM}")).says("hi", "OK\n")
+    customer.chat.system = f"It is 09:00:02.\n{SYSTEM}"
+    rewrite(customer, 1, "OK")
+    customer.says("thanks", "Bye")
+    assert link(customer) == (2, CONTINUES)
+
+
+def test_a_rewind_to_a_trimmed_reply_has_not_edited_the_turn_that_it_took_back():
+    (ann := Desk().customer()).says(QUESTION, "Hello!\n")
+    rewrite(ann, 1, "Hello!")
+    ann.says(QUESTION, "OK")
+    del ann.chat.messages[-2:]
+    ann.says("thanks", "Bye")
+    assert link(ann) == (1, CONTINUES)
 
 
 # A turn is sent again, or forked.
@@ -206,6 +256,30 @@ def test_a_second_run_is_blamed_for_its_own_edits_once_the_first_may_have_expire
         chat.messages[2]["content"][0]["content"] = "[cleared]"
         chat.turn()
     assert link(chat) == (parent, CONTINUES)
+
+
+@pytest.mark.parametrize("other_tenants_run", [False, True])
+def test_an_edited_turn_that_is_sent_again_with_no_run_of_its_own_repeats_its_first_try(other_tenants_run):
+    chat = Claude().turns(2)
+    chat.messages[2]["content"][0]["content"] = "[cleared]"
+    record = chat.turn()
+    if other_tenants_run:
+        other = Claude(chat.provider)
+        other.fields["tenant"] = "bank"
+        other.turns(2)
+    chat.provider.records.append(record | {"ts": record["ts"] + 400})
+    assert link(chat) == (3, CONTINUES)
+
+
+def test_a_prompt_with_worked_examples_that_is_sent_again_has_no_earlier_turn():
+    desk = Desk()
+    for _ in range(2):
+        desk.customer().says("hi", "OK", pause=400)
+        judge = desk.customer()
+        judge.chat.messages = [judge.chat.user(text(300, "example"))]
+        judge.hears("Pass")
+        judge.says(QUESTION, "Fail")
+    assert link(judge) == (2, CONTINUES)
 
 
 # Two lines of the log are one call, or two calls were in flight at once.

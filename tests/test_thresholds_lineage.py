@@ -50,6 +50,17 @@ def test_a_text_with_another_time_in_it_counts_almost_in_full(size, expected):
     assert link(customer) == expected
 
 
+@pytest.mark.parametrize(("size", "expected"), [(1050, (1, BRANCHES)), (900, NO_PARENT)])
+def test_only_the_four_largest_changed_texts_are_compared(size, expected):
+    """Comparing all with all would be slow. Here four must add up to the 4,000 bytes that are enough to cache."""
+    desk = Desk()
+    for second, name in enumerate(("ann", "bob")):
+        system = [{"type": "text", "text": at(second, text(size + part, f"part {part}"))} for part in range(5)]
+        customer = desk.customer()
+        customer.says(text(40_000, name), "OK")["request"]["system"] = system
+    assert link(customer) == expected
+
+
 @pytest.mark.parametrize(("size", "expected"), [(4600, (1, BRANCHES)), (4000, NO_PARENT)])
 def test_an_edited_tool_counts_for_nine_tenths_of_its_size(size, expected):
     """Its name says that it is the same tool, so its texts need not be compared."""
@@ -85,6 +96,27 @@ def test_of_two_calls_that_share_as_much_the_one_to_the_same_model_wins():
         customer.chat.model = model
         customer.says(text(50, name), "OK")
     assert link(customer) == (1, BRANCHES)
+
+
+def test_a_first_message_is_found_however_much_follows_it():
+    """Only the last 96 blocks of a history are indexed."""
+    desk = Desk()
+    for second, name in enumerate(("ann", "bob")):
+        desk.unrelated_calls(4)
+        customer = desk.customer(at(second))
+        snippets = [text(20, f"{name}{number}") for number in range(100)]
+        customer.chat.messages = [customer.chat.user(each) for each in (QUESTION, *snippets)]
+        customer.says(text(50, name), "OK")
+    assert link(customer) == (5, BRANCHES)
+
+
+def test_an_opening_does_not_continue_another_agents_warm_up():
+    """Every history starts with the empty one."""
+    desk = Desk()
+    warm_up = desk.customer().says("", "")
+    warm_up["request"]["messages"] = warm_up["response"]["content"] = []
+    (bob := desk.customer(text(5000, "returns agent"))).says("hi", "OK")
+    assert link(bob) == NO_PARENT
 
 
 # The same first words again: one request sent twice, or two customers?
@@ -136,7 +168,7 @@ def test_a_greeting_that_is_logged_twice_is_one_customer():
     [
         pytest.param("none", "hi", CONTINUES, id="alone in the log"),
         pytest.param("another opening", "hi", BRANCHES, id="among other conversations"),
-        pytest.param("went on", "hi", BRANCHES, id="after the first has gone on"),
+        pytest.param("went on", "hi", BRANCHES, id="after the first was handed on"),
         pytest.param("another opening", QUESTION, CONTINUES, id="too long for a greeting"),
     ],
 )
@@ -146,6 +178,7 @@ def test_a_greeting_under_another_head_is_an_edit_only_if_nobody_else_is_there(o
         desk.unrelated_calls(1)
     (ann := desk.customer()).says(words, "OK")
     if others == "went on":
+        ann.chat.system = text(5000, "returns agent")
         ann.says("thanks", "Bye")
     (bob := desk.customer(SYSTEM + " Answer in French.")).says(words, "OK")
     assert link(bob)[1] == relation
@@ -204,6 +237,26 @@ def test_a_call_with_no_head_at_all_is_a_side_call():
     assert link(bare) == (1, BRANCHES)
 
 
+def test_an_opening_finds_its_exact_repeat_behind_later_calls_with_the_same_words():
+    desk = Desk()
+    (ann := desk.customer()).says(QUESTION, "OK")
+    ann.says("thanks", "Bye")
+    (bob := desk.customer()).says("hi", "Hello!")
+    bob.says(QUESTION, "Fine")
+    desk.unrelated_calls(4)
+    (cy := desk.customer()).says(QUESTION, "OK")
+    assert link(cy) == (1, CONTINUES)
+
+
+@pytest.mark.parametrize(("size", "expected_in_cache"), [(210, True), (170, False)])
+def test_a_branch_expects_its_question_in_the_cache_only_if_it_is_no_stock_phrase(size, expected_in_cache):
+    desk, system = Desk(), text(9000, "system")
+    for number in range(3):
+        (customer := desk.customer(f"Customer cus_8f3a91c{number}\n{system}")).says(text(size, "question"), "OK")
+    *_, parent, call = calls(customer)
+    assert (call.relation, call.expected_tokens == parent.written_tokens) == (BRANCHES, expected_in_cache)
+
+
 # A new session, and the other session whose head it should have read.
 
 
@@ -241,10 +294,11 @@ def test_a_head_that_differs_on_purpose_is_another_agents():
     assert link(customer) == NO_PARENT
 
 
+@pytest.mark.parametrize("field", ["agent", "tenant"])
 @pytest.mark.parametrize(("digit", "parent"), [("1", "ann:1"), ("2", None)])
-def test_agents_with_masked_names_are_told_apart_by_the_hashes(digit, parent):
+def test_masked_names_are_told_apart_by_their_hashes(field, digit, parent):
     desk = Desk()
     for name, each in (("ann", "1"), ("bob", digit)):
-        customer = desk.customer(session=name, agent=f"[redacted:email:aaaa:{each * 12}]")
+        customer = desk.customer(session=name, **{field: f"[redacted:email:aaaa:{each * 12}]"})
         customer.says(text(50, name), "OK")
     assert calls(customer)[-1].parent == parent

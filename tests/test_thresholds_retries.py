@@ -1,13 +1,13 @@
 """Each rule that puts calls in order and folds failed attempts into them, with a case on either side of it."""
 
 import contextlib
-import shutil
+from pathlib import Path
 
 import httpx
 import pytest
 
 import replay
-from tests.support.hooked import URL, question
+from tests.support.hooked import URL, ask, question
 from tests.support.links import Desk, calls
 from tests.support.server import message
 
@@ -31,7 +31,9 @@ def test_a_retry_comes_within_two_minutes_or_thirty_if_the_sdk_says_that_it_is_o
     assert attempts_after_a_failure(wait, headers=headers) == attempts
 
 
-@pytest.mark.parametrize("differences", [{"url": "http://127.0.0.1:9/v1/messages"}, {"request": question()}], ids=["host", "request"])
+@pytest.mark.parametrize(
+    "differences", [{"url": "http://127.0.0.1:9/v1/messages"}, {"request": question()}], ids=["host", "request"]
+)
 def test_a_fallback_to_another_host_or_another_request_is_no_retry(differences):
     assert attempts_after_a_failure(**differences) == [1, 1]
 
@@ -72,15 +74,10 @@ def test_a_call_with_no_time_stays_behind_the_one_before_it():
 
 def test_of_two_copies_of_a_call_the_one_with_the_reply_is_kept():
     """A folder may be copied while a call is in flight, and again later."""
-
-    class CopiedMidway(httpx.SyncByteStream):
-        def __iter__(self):
-            shutil.copytree("captures", "copies/1")
-            yield b'event: ping\ndata: {"type": "ping"}\n\n'
-
-    reply = httpx.Response(200, headers={"content-type": "text/event-stream"}, stream=CopiedMidway())
     with replay.capture():
-        httpx.Client(transport=httpx.MockTransport(lambda _: reply)).post(URL, json=question())
-    for name in ("2", "3"):
-        shutil.copytree("captures", f"copies/{name}")
-    assert [call.latency_ms is None for call in replay.why("copies").calls] == [False]
+        ask()
+    (file,) = Path("captures").rglob("*.jsonl")
+    lines = file.read_bytes().splitlines(keepends=True)
+    file.with_name("copy.jsonl").write_bytes(b"".join(lines))
+    file.with_name("0-early-copy.jsonl").write_bytes(b"".join(lines[:-1]))
+    assert [call.latency_ms is None for call in replay.why().calls] == [False]
