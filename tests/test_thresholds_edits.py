@@ -58,6 +58,15 @@ def test_a_short_answer_ties_two_calls_if_the_rest_is_at_least_half_alike(share,
     assert link(ann) == (1, relation)
 
 
+def test_a_greeting_in_the_first_call_does_not_show_that_the_log_lacks_calls():
+    """If it did, a short answer would no longer be enough."""
+    (ann := Desk().customer()).hears("Welcome to the shop!")
+    ann.says(QUESTION, "It left on Monday.")
+    rewrite(ann, 1, partly(QUESTION, 0.55))
+    ann.says("thanks", "Bye")
+    assert link(ann) == (1, CONTINUES)
+
+
 def after_a_stock_answer(before, after):
     """The answer proves nothing, so all rests on whether `after` is a version of `before`."""
     desk = Desk()

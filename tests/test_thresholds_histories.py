@@ -176,6 +176,16 @@ def test_an_edited_call_of_its_own_session_wins_over_a_stranger_who_has_gone_on(
     assert link(bob) == (3, CONTINUES)
 
 
+def test_its_own_trimmed_reply_wins_over_the_exact_one_of_a_stranger_who_has_gone_on():
+    desk = Desk()
+    (ann := desk.customer(session="ann")).says("hi", "OK\n")
+    (bob := desk.customer(session="bob")).says("hi", "OK")
+    bob.says("yes", "Fine")
+    rewrite(ann, 1, "OK")
+    ann.says("thanks", "Bye")
+    assert link(ann) == (1, CONTINUES)
+
+
 def test_a_trimmed_reply_under_a_clock_continues_a_call_of_stock_phrases():
     desk = Desk()
     for second in range(2):

@@ -50,9 +50,9 @@ def test_a_text_with_another_time_in_it_counts_almost_in_full(size, expected):
     assert link(customer) == expected
 
 
-@pytest.mark.parametrize(("size", "expected"), [(1050, (1, BRANCHES)), (900, NO_PARENT)])
+@pytest.mark.parametrize(("size", "expected"), [(1400, (1, BRANCHES)), (1200, NO_PARENT)])
 def test_only_the_four_largest_changed_texts_are_compared(size, expected):
-    """Comparing all with all would be slow. Here four must add up to the 4,000 bytes that are enough to cache."""
+    """Comparing all with all would be slow. One is the document, so three must add up to 4,000 bytes."""
     desk = Desk()
     for second, name in enumerate(("ann", "bob")):
         system = [{"type": "text", "text": at(second, text(size + part, f"part {part}"))} for part in range(5)]
