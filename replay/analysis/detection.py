@@ -139,5 +139,5 @@ class Detectors:
 
     def run(self, occasion: Occasion[Shown], shown: Shown) -> list[DetectedCause]:
         """What cannot be seen is not guessed: a cause is left out if the log lacks a part that it needs."""
-        found = (cause for detector in self._by_occasion.get(occasion, ()) for cause in detector.detect(shown))
-        return [cause for cause in found if cause.kind.needs in shown.visible]
+        found = [cause for detector in self._by_occasion.get(occasion, ()) for cause in detector.detect(shown)]
+        return found and [cause for cause in found if cause.kind.needs in shown.visible]

@@ -45,7 +45,7 @@ def is_sorted(prompt: Prompt) -> bool:
     """No SDK sorts a whole request, so sorted keys at every level are a logger's work."""
     outline = prompt.body.outline()
     samples = [parse_or_none(piece) for items in prompt.body.holes.values() for piece in items.pieces()[:3]]
-    return len(outline) > 2 and all(map(_keys_sorted, (outline, *samples)))
+    return all(map(_keys_sorted, (outline, *samples)))
 
 
 def _keys_sorted(value: Json, depth: int = 0) -> bool:

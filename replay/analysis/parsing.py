@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from cachetools import FIFOCache
 from msgspec.structs import asdict, replace
 
 from replay.analysis.stages import JudgedCall, ParsedCall
@@ -24,21 +23,21 @@ class Prompts:
 
     def __init__(self, *, keyless: bool = False) -> None:
         self._builder = KeylessBuilder() if keyless else PromptBuilder()
-        # A prompt holds on to its request, so no other request can take that one's id.
-        self._kept = FIFOCache[tuple[int, JudgedCall | None], Prompt](_PROMPTS_KEPT)
+        # A plain dict, as it is asked many times for each call. A prompt holds its request, so the id stays taken.
+        self._kept: dict[tuple[int, JudgedCall | None], Prompt] = {}
         self.keyless: Prompts = self if keyless else Prompts(keyless=True)
 
     def of(self, call: Call, held_from: JudgedCall | None) -> Prompt:
-        try:
-            return self._kept[id(call.request), held_from]
-        except KeyError:
-            pass
+        if (prompt := self._kept.get((id(call.request), held_from))) is not None:
+            return prompt
         chain = [(call, held_from)]  # Not by recursion: a server can hold thousands of turns.
         while (earlier := chain[-1][1]) and (id(earlier.call.request), earlier.held_from) not in self._kept:
             chain.append((earlier.call, earlier.held_from))
         for call, held_from in reversed(chain):
-            prompt = self._kept[id(call.request), held_from] = self._build(call, held_from)
-        return prompt
+            self._kept[id(call.request), held_from] = self._build(call, held_from)
+            if len(self._kept) > _PROMPTS_KEPT:
+                del self._kept[next(iter(self._kept))]
+        return self._kept[id(call.request), held_from]
 
     def _build(self, call: Call, held_from: JudgedCall | None) -> Prompt:
         if held_from is None:

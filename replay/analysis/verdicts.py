@@ -240,7 +240,7 @@ def _distinct(notes: Iterable[Note]) -> tuple[Note, ...]:
 
 def _cannot_be_cached(child: LinkedCall, expected: Expectation) -> bool:
     usage = child.usage
-    if child.options.names_stored_cache or (usage and (usage.read or usage.write or child.reply.self_hosted)):
+    if child.options.names_stored_cache or (usage and (usage.read or usage.write)):
         return False
     if child.breakpoints and usage and usage.write is not None:
         return True

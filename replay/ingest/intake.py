@@ -153,7 +153,8 @@ class FileIntake:
             line=line,
             visible=visible.given_start(started),
         )
-        insort(self.intake.calls, entry, key=_import_order)
+        calls = self.intake.calls  # Most logs hold no imported call, and then no search is needed.
+        insort(calls, entry, lo=0 if calls and import_number(calls[-1].uid) else len(calls), key=_import_order)
 
 
 def import_number(uid: str) -> int:

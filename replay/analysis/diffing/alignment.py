@@ -117,7 +117,7 @@ def _counterparts(old: Prompt, new: Prompt, left: list[int], right: list[int]) -
 
 def is_version(old: Block, new: Block) -> bool:
     """Whether one text is the other with something put around it, such as a reminder, or with another time in it."""
-    if type(old.value) is not str or type(new.value) is not str or old.role != new.role:
+    if type(old.value) is not str or type(new.value) is not str:
         return False
     short, long = sorted((old.value, new.value), key=len)
     if short in long:

@@ -82,7 +82,7 @@ class TextOrigins:
 
     def has_particular_reply(self, pair: Pair) -> bool:
         """Whether the child carries a reply of the parent's that is too long, or too odd, to be stock."""
-        if pair.reply_at is None or pair.is_opaque:
+        if pair.reply_at is None:
             return False
         carried = _hashes(block for _, block in pair.new.blocks_from(pair.reply_at))
         particular = {each for each in carried & _hashes(pair.reply) if self._is_particular(each)}

@@ -84,7 +84,7 @@ class SessionParents:
             # An earlier turn, or another run of the same task, can share as much as the call that this one answers.
             continues, next_turn = self._continues(pair), self._descendants.next_turn(pair.parent)
             rivals = (other for other in others if not continues or other.parent is next_turn)
-            answered = (other for other in rivals if other.reply_at is not None and not other.same_history)
+            answered = (other for other in rivals if other.reply_at is not None)
             match = next(map(Match, filter(self._continues, answered)), Match(pair, continues))
         carries_reply = match.continues and match.pair.reply_at is not None
         if not carries_reply and self._shared(match.pair) < min(child.prompt.offsets[-1] * _ENOUGH_SHARE, _ENOUGH_SIZE):
@@ -125,7 +125,7 @@ class SessionParents:
     def _continues(self, pair: Pair) -> bool:
         if pair.intact:
             return not (pair.is_opaque and (pair.new.is_opening or pair.lacks_reply))
-        if pair.new.is_opening or not self._origins.ties(pair):
+        if not self._origins.ties(pair):
             return False
         if pair.reply_at is not None or pair.same_history:
             return True

@@ -18,7 +18,7 @@ _SAYS_SO = f"(?i){placeholders.SUMMARY_HEADING}"
 def compaction_item(pair: Pair) -> int | None:
     """A provider's own compaction block that the parent did not send."""
     come = pair.fresh_blocks()
-    return next((i for i, block in come if block.kind == "compaction" and block.key not in pair.old_keys), None)
+    return next((i for i, block in come if block.kind == "compaction"), None)
 
 
 def find_summary(pair: Pair, replies: Iterable[Block], are_tied: Callable[[], bool]) -> int | None:
@@ -35,7 +35,7 @@ def find_summary(pair: Pair, replies: Iterable[Block], are_tied: Callable[[], bo
     gone = [
         block for block in old.blocks[old.history_start :] if block.ident not in idents and block.kind != "thinking"
     ]
-    if len(gone) < 2 or all(block.role != "assistant" for block in gone):
+    if all(block.role != "assistant" for block in gone):
         return None
     spoken = {block.ident for block in (*old.blocks, *pair.reply) if block.role == "assistant"}
     survivor = next((i for i, block in new.blocks_from(pair.common) if block.ident in spoken), None)
