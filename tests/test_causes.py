@@ -1,11 +1,14 @@
 """One case for each way of losing the cache, written from the providers' rules and from public bug reports."""
 
 import json
+import subprocess
+import sys
 import unicodedata
 
 import pytest
 
 import replay
+from replay.analysis.diffing.leaves import leaves
 from replay.causes.catalog import KINDS
 from tests.support.conversations import MARKER, Claude, Gpt, prose
 
@@ -534,3 +537,28 @@ def test_a_token_count_in_a_log_without_urls_is_no_call():
     chat = Claude().turns(2)
     chat.provider.records.append({"request": chat.request(), "response": {"input_tokens": 4800}})
     assert len(replay.why(chat.save()).calls) == 2
+
+
+def test_several_differences_in_one_block_are_all_found_with_their_places():
+    before = {"enum": ["a", "b"], "gone": 1, "order": {"x": 1, "y": 2}, "same": {"k": [1]}, "text": "one\ntwo"}
+    after = {"come": 1, "enum": ["b", "a"], "order": {"y": 2, "x": 1}, "same": {"k": [1]}, "text": "one\nthree"}
+    assert [(leaf.path, leaf.kind) for leaf in leaves(before, after, ("schema",))] == [
+        (("schema", "come"), "added"),
+        (("schema", "enum"), "shuffled"),
+        (("schema", "gone"), "removed"),
+        (("schema", "order"), "key-order"),
+        (("schema", "text"), "value"),
+    ]
+
+
+@pytest.mark.parametrize("mistake", ["old-result", "key-order"])
+def test_one_edited_text_or_reordered_keys_do_not_load_deepdiff(mistake):
+    chat = Claude().turns(3)
+    if mistake == "old-result":
+        chat.messages[2]["content"][0]["content"] = "[cleared]"
+    else:
+        chat.tools = json.loads(json.dumps(chat.tools, sort_keys=True))
+    code = (
+        f"import replay, sys; print(replay.why({str(chat.turns(1).save())!r}).totals.misses, 'deepdiff' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["1", "False"]

@@ -9,7 +9,7 @@ from xxhash import xxh32_intdigest
 from replay.analysis.cause import DetectedCause, Facts, Quoting, Words
 from replay.analysis.detection import Step
 from replay.analysis.diffing.alignment import Change
-from replay.analysis.diffing.leaves import readable
+from replay.analysis.diffing.readable import readable
 from replay.analysis.diffing.texts import Detail, Difference, Excerpt
 from replay.analysis.edits import Edit
 from replay.analysis.stages import LinkedCall

@@ -167,7 +167,7 @@ class LookupAudit:
         if lookup.result.hit or earlier is None:
             return None
         for path, before, after in lookup.differing_parts(earlier):
-            leaf = next(leaves(before, after, path), None)
+            leaf = next(iter(leaves(before, after, path)), None)
             if leaf is None or (difference := leaf.differences()[0]).hidden_by:
                 continue
             in_settings = len(path) == 1

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from replay.analysis.cache.rules import markers
 from replay.analysis.diffing.alignment import Change, align_history
-from replay.analysis.diffing.leaves import leaves, readable
+from replay.analysis.diffing.leaves import leaves
+from replay.analysis.diffing.readable import readable
 from replay.analysis.diffing.settings import setting_changes
 from replay.analysis.pair import Pair
 from replay.analysis.stages import JudgedCall

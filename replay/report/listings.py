@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from replay.analysis.diffing.leaves import readable
+from replay.analysis.diffing.readable import readable
 from replay.analysis.stages import JudgedCall
 from replay.diagnosis.comparison import title_of
 from replay.diagnosis.results import CallReport, SessionSummary

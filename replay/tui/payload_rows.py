@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from replay.analysis.diffing.leaves import readable
+from replay.analysis.diffing.readable import readable
 from replay.model.jsontext import Json, dig, dumps
 from replay.model.location import step_text
 from replay.report.lines import Line, Span, clipped, split_at, visible

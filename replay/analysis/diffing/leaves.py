@@ -3,31 +3,22 @@
 import re
 from collections.abc import Iterator
 from functools import cache
+from operator import ne
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
-from xxhash import xxh3_64_hexdigest
+from msgspec.structs import replace
 
+from replay.analysis.diffing.readable import has_blob, readable
 from replay.analysis.diffing.texts import Detail, Difference, excerpt_of, text_differences
 from replay.model.blocks import is_ciphertext
 from replay.model.jsontext import Json, dumps
-from replay.model.location import JsonPath, step_text
-from replay.regex import compiled
+from replay.model.location import JsonPath
 
 if TYPE_CHECKING:
     from deepdiff.operator import BaseOperatorPlus
 
-_MAX_DEPTH = 40
 _DETAILS: dict[str, Detail] = {"shuffled": "items-shuffled", "added": "field-added", "removed": "field-removed"}
-_BLOB = r"(?:data:(?P<type>[\w.+/-]+)(?:;[\w=-]+)*;base64,)?(?P<data>[A-Za-z0-9+/_-]{200,}+={0,2})"
-_BASE64_TO_ZEROS = bytes(0 if chr(byte).isalnum() or chr(byte) in "+/_-" else 32 for byte in range(256))
-_MAGIC = {
-    "iVBOR": "image/png",
-    "/9j/": "image/jpeg",
-    "R0lGOD": "image/gif",
-    "UklGR": "image/webp",
-    "JVBER": "application/pdf",
-}
 
 
 class Leaf(Struct, frozen=True, gc=False):
@@ -48,7 +39,7 @@ class Leaf(Struct, frozen=True, gc=False):
 
     def differences(self) -> list[Difference]:
         before, after = self.before, self.after
-        if self.kind == "value" and type(before) is str and type(after) is str and not _has_blob(before, after):
+        if self.kind == "value" and type(before) is str and type(after) is str and not has_blob(before, after):
             return text_differences(before, after)
         old, new = (re.sub(r"\n *", " ", text) for text in self.texts())
         excerpt = excerpt_of(old, new)
@@ -64,87 +55,49 @@ class Leaf(Struct, frozen=True, gc=False):
         return [Difference("edit", _DETAILS.get(self.kind, ""), excerpt=excerpt)]
 
 
-def leaves(before: Json, after: Json, path: JsonPath = (), depth: int = 0) -> Iterator[Leaf]:
-    """Walks what has the same shape on both sides, and gives deepdiff only what does not."""
-    kind = type(before)
-    if kind is not type(after) or kind not in (dict, list) or depth > _MAX_DEPTH:
-        if kind is not type(after) or before != after or (kind in (dict, list) and dumps(before) != dumps(after)):
-            yield Leaf(path, "value", before, after)
-    elif kind is dict and before.keys() == after.keys():
-        if list(before) != list(after):
-            yield Leaf(path, "key-order", list(before), list(after))
-        for key, value in after.items():
-            yield from leaves(before[key], value, (*path, key), depth + 1)
-    elif kind is list and len(before) == len(after):
-        if before != after and sorted(map(dumps, before)) == sorted(map(dumps, after)):
-            yield Leaf(path, "shuffled", before, after)
-        else:
-            for index, pair in enumerate(zip(before, after, strict=True)):
-                yield from leaves(*pair, (*path, index), depth + 1)
-    else:
-        yield from _reshaped(before, after, path)
+def leaves(before: Json, after: Json, path: JsonPath = ()) -> list[Leaf]:
+    """Sorted by path. Where nothing but the order of keys differs, only the first place is given."""
+    before, after, path = _narrowed(before, after, path)
+    if type(before) is not type(after) or type(before) not in (dict, list):
+        return [] if type(before) is type(after) and before == after else [Leaf(path, "value", before, after)]
+    if before == after:
+        return [] if list(before) == list(after) else [Leaf(path, "key-order", list(before), list(after))]
+    try:
+        found = sorted(_deepdiff(before, after), key=lambda leaf: [(type(step) is str, step) for step in leaf.path])
+    except RecursionError:
+        found = []
+    return [replace(leaf, path=path + leaf.path) for leaf in found] or [Leaf(path, "value", before, after)]
 
 
-def readable(value: Json, *, as_json: bool = False) -> str:
-    """A value as text, with base64 replaced by its type, size and hash."""
-    if type(value) is not str or as_json:
-        import json
-
-        try:
-            value = json.dumps(value, indent=2, ensure_ascii=False)
-        except RecursionError:
-            value = dumps(value).decode()
-    return compiled(f"(?<![A-Za-z0-9+/_-]){_BLOB}").sub(_describe_blob, value) if _may_hold_blob(value) else value
+def _narrowed(before: Json, after: Json, path: JsonPath) -> tuple[Json, Json, JsonPath]:
+    """The smallest part that holds all differences. Most edits are of one text, and never wait for deepdiff to load."""
+    while type(before) is type(after) and (steps := _steps(after)) and steps == _steps(before):
+        differing = [step for step in steps if dumps(before[step]) != dumps(after[step])]
+        if not differing or (len(differing) > 1 and before != after):
+            break
+        before, after, path = before[differing[0]], after[differing[0]], (*path, differing[0])
+    return before, after, path
 
 
-def _may_hold_blob(text: str) -> bool:
-    """Some fifty times faster than the search itself."""
-    return len(text) >= 200 and b"\0" * 200 in text.encode("ascii", "ignore").translate(_BASE64_TO_ZEROS)
+def _steps(value: Json) -> list[str | int]:
+    return list(value) if type(value) is dict else list(range(len(value))) if type(value) is list else []
 
 
-def _has_blob(*texts: str) -> bool:
-    return any(len(text) >= 200 and (found := compiled(_BLOB).match(text)) and _is_blob(found) for text in texts)
-
-
-def _is_blob(found: re.Match[str]) -> bool:
-    return bool(found["type"]) or len(set(found["data"][:400])) > 8 or found["data"].startswith(tuple(_MAGIC))
-
-
-def _describe_blob(found: re.Match[str]) -> str:
-    if not _is_blob(found):
-        return found[0]
-    data = found["data"]
-    kind = found["type"] or next((name for magic, name in _MAGIC.items() if data.startswith(magic)), "base64")
-    return f"‹{kind}, {len(data.rstrip('=')) * 3 // 4:,} bytes, hash {xxh3_64_hexdigest(data.encode())[:8]}›"
-
-
-def _reshaped(before: Json, after: Json, path: JsonPath) -> list[Leaf]:
+def _deepdiff(before: Json, after: Json) -> Iterator[Leaf]:
     from deepdiff import DeepDiff
 
-    try:
-        tree = DeepDiff(
-            before,
-            after,
-            view="tree",
-            custom_operators=[_key_order_operator()],
-            threshold_to_diff_deeper=0,
-            ignore_private_variables=False,
-        )
-    except RecursionError:
-        return [Leaf(path, "value", before, after)]
-    found = []
-    for report, levels in tree.items():
+    options: dict[str, Any] = {"view": "tree", "threshold_to_diff_deeper": 0, "ignore_private_variables": False}
+    for report, levels in DeepDiff(before, after, custom_operators=[_as_a_cache_sees_it()], **options).items():
         for level in levels:
-            place = (*path, *level.path(output_format="list"))
-            if report == "key_order":
-                found.append(Leaf(place, "key-order", *_shared_keys(level.t1, level.t2)))
+            path = tuple(level.path(output_format="list"))
+            if report == "key-order":
+                yield Leaf(path, "key-order", *_shared_keys(level.t1, level.t2))
             elif report.endswith("_added"):
-                found.append(Leaf(place, "added", None, level.t2))
+                yield Leaf(path, "added", None, level.t2)
             elif report.endswith("_removed"):
-                found.append(Leaf(place, "removed", level.t1, None))
+                yield Leaf(path, "removed", level.t1, None)
             else:
-                found.append(Leaf(place, "value", level.t1, level.t2))
-    return sorted(found, key=lambda leaf: "".join(map(step_text, leaf.path))) or [Leaf(path, "value", before, after)]
+                yield Leaf(path, "shuffled" if report == "shuffled" else "value", level.t1, level.t2)
 
 
 def _shared_keys(before: Json, after: Json) -> tuple[list[str], list[str]]:
@@ -152,22 +105,31 @@ def _shared_keys(before: Json, after: Json) -> tuple[list[str], list[str]]:
 
 
 @cache
-def _key_order_operator() -> "BaseOperatorPlus":
+def _as_a_cache_sees_it() -> "BaseOperatorPlus":
     from deepdiff.operator import BaseOperatorPlus
 
-    class KeyOrder(BaseOperatorPlus):
-        """deepdiff ignores the order of keys, and a cache does not."""
+    class Operator(BaseOperatorPlus):
+        """Tells of the order of keys, which deepdiff ignores, and spares it equal parts and the insides of texts."""
 
         def match(self, level: Any) -> bool:
-            return type(level.t1) is dict and type(level.t2) is dict
+            return type(level.t1) is type(level.t2)
 
         def give_up_diffing(self, level: Any, diff_instance: Any) -> bool:
-            old, new = _shared_keys(level.t1, level.t2)
-            if old != new:
-                diff_instance.custom_report_result("key_order", level)
-            return False
+            before, after = level.t1, level.t2
+            if dumps(before) == dumps(after):
+                return True
+            if (
+                type(before) is list
+                and len(before) == len(after)
+                and sorted(map(dumps, before)) == sorted(map(dumps, after))
+            ):
+                diff_instance.custom_report_result("shuffled", level)
+                return True
+            if type(before) is str or (type(before) is dict and ne(*_shared_keys(before, after))):
+                diff_instance.custom_report_result("text" if type(before) is str else "key-order", level)
+            return type(before) is str
 
         def normalize_value_for_hashing(self, parent: Any, obj: Any) -> Any:
             return obj
 
-    return KeyOrder()
+    return Operator()
