@@ -2,8 +2,9 @@
 
 import re
 from functools import cache
+from typing import TYPE_CHECKING
 
-
-@cache
-def compiled(source: str) -> re.Pattern[str]:
-    return re.compile(source)
+if TYPE_CHECKING:  # `cache` would erase the link between the source's type, text or bytes, and the pattern's.
+    compiled = re.compile
+else:
+    compiled = cache(re.compile)

@@ -1,11 +1,12 @@
-"""Quick tests on bytes that spare most texts the patterns' own, far slower, search."""
+"""Rules out most patterns by their hints, which is far quicker than running them."""
 
 import re
 import string
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 
-from replay.masking.pattern import LONG_WORD, Pattern
+from replay.masking.pattern import LONG_WORD, Pattern, Span
+from replay.regex import compiled
 
 _WORDS_TO_ZEROS = bytes(0 if chr(byte) in string.ascii_letters + string.digits + "_-" else 32 for byte in range(256))
 _LONG_RUN = bytes(18)
@@ -15,13 +16,12 @@ _PLAIN_NAME = re.compile(
     rb"[a-z]{0,15}+(?:[A-Z][a-z]{1,15}+|[_-]++(?:[a-z]{1,15}+|[A-Z]{2,15}+(?![a-z])|)|[A-Z]{2,15}+_)*+"
 )
 _CONTEXT = 60
-_SIEVES_REMEMBERED = 256
 
 
 class Sieve:
-    def __init__(self, patterns: Sequence[Pattern], *, is_first: bool = True) -> None:
+    def __init__(self, patterns: Sequence[Pattern], *, is_first_pass: bool = True) -> None:
         self.patterns = patterns
-        self._always = {each for each in patterns if not each.hints or (each.checks_hints and not is_first)}
+        self._always = {each for each in patterns if not each.hints or (each.checks_hints and not is_first_pass)}
         self._in_long_words = [each for each in patterns if LONG_WORD in each.hints]
         groups: dict[int | None, dict[bytes, set[Pattern]]] = {}
         for each in patterns:
@@ -29,7 +29,6 @@ class Sieve:
                 groups.setdefault(_first_byte(hint), {}).setdefault(hint, set()).add(each)
         self._gates = [(first, b"|".join(sorted(group)), group) for first, group in groups.items()]
         """Hints that start with the same byte are looked for in one pass."""
-        self._finer: dict[tuple[Pattern, ...], Sieve] = {}
 
     def likely(self, data: bytes) -> tuple[Pattern, ...]:
         """The patterns that may match, in their order."""
@@ -44,18 +43,19 @@ class Sieve:
             found.update(each for each in self._in_long_words if each.regex.search(words))
         return tuple(filter(found.__contains__, self.patterns)) if found else ()
 
-    def of(self, patterns: tuple[Pattern, ...]) -> "Sieve":
-        """A sieve for the parts of a text that let only these through."""
-        if (finer := self._finer.get(patterns)) is None:
-            if len(self._finer) >= _SIEVES_REMEMBERED:
-                self._finer = {}
-            finer = self._finer[patterns] = Sieve(patterns, is_first=False)
-        return finer
+    def spans(self, text: str, field: str = "") -> list[Span]:
+        """What the patterns find in a text, which may be the value of a JSON field."""
+        found: list[Span] = []
+        for pattern in self.likely(text.encode(errors="replace")):
+            if not (field and pattern.spares and pattern.spares(field, text)):
+                found += pattern.spans(text)
+        return found
 
 
-@cache
-def compiled(hint: bytes) -> re.Pattern[bytes]:
-    return re.compile(hint)
+@lru_cache(maxsize=256)
+def second_pass(patterns: tuple[Pattern, ...]) -> Sieve:
+    """A sieve for each string of a body, when the body as a whole has let only these patterns through."""
+    return Sieve(patterns, is_first_pass=False)
 
 
 def _first_byte(hint: bytes) -> int | None:
@@ -64,7 +64,7 @@ def _first_byte(hint: bytes) -> int | None:
 
 
 def _long_words(data: bytes) -> str:
-    """With what stands just before each. Plain names, of which source code has many, and calls' ids are left out."""
+    """The words that may be tokens, each with what leads up to it. Names like `getUserById` and call ids are not."""
     shape, end, words = data.translate(_WORDS_TO_ZEROS), 0, []
     while (run := shape.find(_LONG_RUN, end)) >= 0:
         near, end = max(end, run - _CONTEXT), shape.find(b" ", run)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from replay.masking import hints
 from replay.masking.fields import Place
 from replay.masking.header_values import secret_part
 from replay.masking.labels import LINK, NEXT_ITEM, Label, label_of
@@ -21,11 +20,8 @@ _PHRASE = r"[a-z]{2,20}+(?: [a-z]{2,20}+){3,11}+(?![\w ])"  # A passphrase, or a
 _SYNTAX = r"[,;(){}\[\]<>]|\?[?.]|\|\||&&|[=:](?=[^=])"
 
 
-class LabelledSecrets(Pattern):
+class _LabelledSecrets(Pattern):
     checks_hints = True
-
-    def __init__(self) -> None:
-        super().__init__("key", LINK, STEMS)
 
     def spans(self, text: str) -> Iterator[Span]:
         done, masked = 0, range(0)
@@ -59,7 +55,7 @@ class LabelledSecrets(Pattern):
 
 def _stems(text: str) -> list[int]:
     lowered = text.encode("ascii", "replace").lower()  # One byte for each character.
-    return [found.start() for each in STEMS for found in hints.compiled(each).finditer(lowered)]
+    return [found.start() for each in STEMS for found in compiled(each).finditer(lowered)]
 
 
 def _under(name: str, value: str, form: Form) -> Span | None:
@@ -145,3 +141,6 @@ def _is_a_verb(label: Label, value: str) -> bool:
         compiled(r"(?=.*\d(?:.*\d|\W*$))[A-Za-z0-9!@#$%^&*]{6,40}").fullmatch(value[:41]) is None
         or label.name.isupper()
     )
+
+
+LABELLED = _LabelledSecrets("key", LINK, STEMS)

@@ -4,10 +4,11 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from urllib.parse import unquote
 
 from replay.masking import fields
-from replay.masking.hints import Sieve
+from replay.masking.hints import Sieve, second_pass
 from replay.masking.keys import Key
 from replay.masking.names import role_of
 from replay.masking.pattern import Pattern, Span
@@ -40,9 +41,9 @@ class Masker:
         self.patterns = patterns
         self.masked: Counter[str] = Counter()
         """How many values of each kind were replaced."""
-        self._sieve = Sieve(patterns)
-        self._harmless: set[str] = set()
-        """Short texts, such as fields' names, in which no pattern finds anything."""
+        self._sieve = sieve = Sieve(patterns)
+        # Short texts, such as fields' names, come again and again.
+        self._is_harmless = lru_cache(_SHORT_TEXTS_REMEMBERED)(lambda text: not sieve.spans(text))
 
     def placeholder(self, kind: str, value: str) -> str:
         self.masked[kind] += 1
@@ -50,9 +51,8 @@ class Masker:
 
     def text(self, text: str, known: Sequence[str] = ()) -> str:
         """`known` are secrets to mask whatever they look like."""
-        if self._is_harmless(text, known):
-            return text
-        return _replaced(text, self._edits(text, _spans(text, self._sieve, known)))
+        spans = self._spans(text, self._sieve, known)
+        return _replaced(text, self._edits(text, spans)) if spans else text
 
     def url(self, url: str) -> str:
         found = ((match, match.lastgroup or "") for match in _URL_SECRET.finditer(url))
@@ -80,13 +80,13 @@ class Masker:
         return b"".join(kept)
 
     def _strings(self, data: bytes, known: Sequence[str]) -> bytes:
-        if _ESCAPED_ASCII.search(data):  # Hints cannot see through these.
+        if _ESCAPED_ASCII.search(data):  # A hint would miss `\/` or `\u0041`, so each string is decoded first.
             sieve = self._sieve
         else:
             known = [secret for secret in known if secret.encode(errors="replace") in data]
             if not (patterns := self._sieve.likely(data)) and not known:
                 return data
-            sieve = self._sieve.of(patterns)
+            sieve = second_pass(patterns)
         whole, edits = data.decode(errors="surrogateescape"), []
         for start, stop, text, place in fields.values(whole):
             if not (spans := self._value_spans(text, place, sieve, known)):
@@ -106,30 +106,22 @@ class Masker:
         if len(text) < 3:
             return []
         placed = [] if place is fields.NOWHERE else [s for each in sieve.patterns for s in each.spans_at(place, text)]
-        if self._is_harmless(text, known):
-            return placed
-        spans = _spans(text, sieve, known, place.field)
-        # A tool may have a field named `signature` too. Ciphertext can hold anything by chance, but not start with it.
+        spans = self._spans(text, sieve, known, place.field)
+        # Ciphertext may hold a token's shape by chance. If it starts with one, it is a tool's field of the same name.
         if spans and place.field in OPAQUE_FIELDS and _BASE64.fullmatch(text) and min(spans)[0] > 0:
             return []
         return spans + placed
 
-    def _is_harmless(self, text: str, known: Sequence[str]) -> bool:
-        """A quick answer for short texts, which come again and again. A no decides nothing."""
-        if len(text) >= _SHORT or (known and any(secret in text for secret in known)):
-            return False
-        if text in self._harmless:
-            return True
-        if _spans(text, self._sieve, ()):
-            return False
-        if len(self._harmless) >= _SHORT_TEXTS_REMEMBERED:
-            self._harmless = set()
-        self._harmless.add(text)
-        return True
+    def _spans(self, text: str, sieve: Sieve, known: Sequence[str], field: str = "") -> list[Span]:
+        found: list[Span] = []
+        for secret in known:
+            if secret in text:
+                found += [(*match.span(), "key") for match in re.finditer(re.escape(secret), text)]
+        return found if len(text) < _SHORT and self._is_harmless(text) else found + sieve.spans(text, field)
 
     def _edits(self, text: str, spans: list[Span]) -> list[_Edit]:
         edits = []
-        for start, stop, kind in _merged(text, spans) if spans else ():
+        for start, stop, kind in _merged(text, spans):
             new = self.placeholder(kind, text[start:stop])
             # A number in JSON inside the text has to become a string.
             is_number = text[start:stop].isdigit() and text[stop : stop + 1] in (",", "}", " ", "\n", "\\")
@@ -139,17 +131,9 @@ class Masker:
         return edits
 
 
-def _spans(text: str, sieve: Sieve, known: Sequence[str], field: str = "") -> list[Span]:
-    found = [(*m.span(), "key") for secret in known if secret in text for m in re.finditer(re.escape(secret), text)]
-    for pattern in sieve.likely(text.encode(errors="replace")):
-        if not (field and pattern.spares and pattern.spares(field, text)):
-            found += pattern.spans(text)
-    return found
-
-
 def _merged(text: str, spans: list[Span]) -> list[Span]:
-    """In order and apart, without those that lie inside base64 or a placeholder."""
-    # A match may start where base64 does, as a long token does. It may not where a placeholder does.
+    """Sorts the spans, joins those that overlap, and drops those that lie inside base64 or a placeholder."""
+    # A span that starts at a fence's start is kept, as a long token must be. So a placeholder's fence starts early.
     masked = (m for source in (placeholders.REDACTED, placeholders.HIDDEN) for m in compiled(source).finditer(text))
     blobs = compiled(_INLINE_BLOB).finditer(text)
     fences = sorted([*(m.span() for m in blobs), *((m.start() - 1, m.end()) for m in masked)])
@@ -166,7 +150,7 @@ def _merged(text: str, spans: list[Span]) -> list[Span]:
 
 
 def _around_blobs(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Pairs of JSON text and the base64 string that follows it, which is skipped at the speed of memchr."""
+    """Splits JSON into pairs of text to search and a base64 string to skip, so that a large image costs little."""
     done = at = 0
     while len(data) > 1024 and (found := _BLOB_START.search(data, at)):
         start, at = found.start(), data.find(b'"', found.end()) + 1

@@ -5,41 +5,45 @@ import re
 from collections.abc import Iterable
 
 from replay.errors import ReplayError
-from replay.masking.identity_numbers import IDENTITY_NUMBERS
-from replay.masking.pattern import SIX_DIGITS, WORD_START, Pattern
+from replay.masking.pattern import WORD_START, Pattern
+from replay.masking.personal_numbers import PERSONAL_NUMBERS
+from replay.regex import compiled
 
+# In JSON inside a string, a word may start right after `\n` or an escaped quote's backslash.
 _AFTER_BACKSLASH = r"(?<=\\[nrt])|(?<=\\)(?![nrt\\]|u[0-9a-f]{4})"
+_EMAIL = (
+    rf"(?:(?<![\w.+%\\-])|{_AFTER_BACKSLASH})(?:[A-Za-z]')?(?:[\w.+-]|%(?!40)|\\u(?!0040)[0-9a-f]{{4}})++"
+    r"(?:@|%40|\\u0040|&#64;)(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}"
+)
+
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
-_GAP = "[ .\u00a0\u202f\u2010-\u2013-]"
-_PRIVATE_ENDINGS = (
-    "internal",
-    "local",
-    "localdomain",
-    "lan",
-    "corp",
-    "intranet",
-    "intra",
-    "svc",
-    "home.arpa",
-    "ts.net",
+_IPV4 = rf"(?=\d){WORD_START}(?<!\d\.)(?:{_OCTET}\.){{3}}{_OCTET}(?![A-Za-z0-9]|\.\d)"
+_IPV6 = rf"(?=[0-9a-fA-F]{{0,4}}+:){WORD_START}(?:[0-9a-fA-F]{{0,4}}+:){{2,7}}[0-9a-fA-F]{{0,4}}+(?!\w)"
+
+_DOTTED_NAME = (
+    rf"(?:(?<![A-Za-z0-9\\-])(?<![A-Za-z0-9-]\.)|{_AFTER_BACKSLASH})"
+    r"(?:[A-Za-z0-9-]++\.(?=[A-Za-z0-9]))++[A-Za-z0-9-]++(?![_(])"
 )
-_NETWORK_SCHEMES = r"https?|wss?|rediss?|postgres(?:ql)?|mysql|mongodb|amqps?|grpcs?|ssh|s?ftp|ldaps?|smtp|nats|tcp"
+_PRIVATE_ENDING = r"\.(?:internal|local|localdomain|lan|corp|intranet|intra|svc|home\.arpa|ts\.net)"
+_PRIVATE_HINTS = (_PRIVATE_ENDING.encode(), rb"internal\.", rb"corp\.", b"intra")
 _NOT_HOSTS = frozenset({"threading.local", "env.local", "self.local", "this.local", "self.internal", "this.internal"})
-_PHONE = (
-    rf"(?=[+(\d]){WORD_START}(?<![\d+][.-])(?:\+[1-9](?:{_GAP}?\(?\d\)?){{7,14}}"
-    rf"|(?:1{_GAP})?(?:\([2-9]\d\d\){_GAP}?|[2-9]\d\d{_GAP})\d{{3}}{_GAP}\d{{4}}"
-    rf"|\(?0[1-9]\d{{0,3}}\)?[ /-](?:\d{{3,4}}[ -]?\d{{3,4}}|\d\d(?: \d\d){{3}}))(?![A-Za-z0-9]|[.:-]\d)"
+_NETWORK_SCHEMES = r"https?|wss?|rediss?|postgres(?:ql)?|mysql|mongodb|amqps?|grpcs?|ssh|s?ftp|ldaps?|smtp|nats|tcp"
+# A name without a dot, as in `http://gateway:8000`, resolves only inside its own network.
+_DOTLESS_HOST = rf"(?:{_NETWORK_SCHEMES})://(?!localhost\b)(?P<value>[A-Za-z][\w-]{{0,62}}+)(?![.@]|:[^\d])"
+_SHELL_PROMPT = rf"{WORD_START}(?P<value>[\w.-]{{1,32}}+@[\w-]{{1,63}}+):[~/]"
+
+_FULL_NAME = r"\w[\w.-]{0,40}+(?: [\w.-]{1,40}+){1,2}"
+_HOME = (
+    r"(?:/(?:home|Users)\\{0,4}/|\\(?i:users)\\{1,8}+)(?!Shared\b|Public\b)"
+    rf"(?P<value>{_FULL_NAME}(?=\\\\|\\[A-Z])|\w(?:[\w.@-]*\w)?)"
 )
-_CARD = rf"[2-6]\d{{3}}(?:\d{{9,15}}|(?:{_GAP}\d{{4}}){{3}}|{_GAP}\d{{6}}{_GAP}\d{{4,5}})"
+_WINDOWS_HOME = rf"(?i::\\{{1,8}}+users\\{{1,8}}+)(?P<value>{_FULL_NAME})\\"
+_HOME_IN_URL = r"(?i:[a-z]:/users/|%2F(?:home|users)%2F)(?P<value>\w[\w.-]{0,40}+)"
+_HOME_WITH_DASHES = r"/-(?:home|Users)-(?P<value>\w+)"  # Coding agents name a project's folder after its path.
 
 
-def _is_address(found: re.Match[str]) -> bool:
+def _is_email(found: re.Match[str]) -> bool:
     return not found[0].endswith((".png", ".jpg", ".jpeg", ".webp", ".svg"))  # `logo@2x.png`
-
-
-def _passes_luhn(found: re.Match[str]) -> bool:
-    digits = [int(character) for character in reversed(found[0]) if character.isdigit()]
-    return (sum(digits[::2]) + sum(sum(divmod(digit * 2, 10)) for digit in digits[1::2])) % 10 == 0
 
 
 def _names_a_machine(found: re.Match[str]) -> bool:
@@ -51,92 +55,29 @@ def _names_a_machine(found: re.Match[str]) -> bool:
     return not (is_slice or address.is_loopback or address.is_unspecified) and any(map(str.isdigit, found[0]))
 
 
-def _is_private(found: re.Match[str]) -> bool:
+def _is_private_host(found: re.Match[str]) -> bool:
+    """`db.shop.internal` or `wiki.corp.example.com`, but not the package `com.shop.internal` or `corp.models.py`."""
     name = found[0].lower()
-    if name.endswith(tuple(f".{ending}" for ending in _PRIVATE_ENDINGS)):
+    if compiled(f"{_PRIVATE_ENDING}$").search(name):
         return name not in _NOT_HOSTS and not name.startswith(("com.", "org.", "java."))
     *labels, top = name.split(".")
-    inside = not {"internal", "corp", "intranet", "intra"}.isdisjoint(labels[:-1])
-    return inside and (
-        top in ("com", "net", "org", "dev", "cloud") or (len(top) == 2 and top not in ("py", "js", "ts"))
-    )
+    is_domain = top in ("com", "net", "org", "dev", "cloud") or (len(top) == 2 and top not in ("py", "js", "ts"))
+    return is_domain and not {"internal", "corp", "intranet", "intra"}.isdisjoint(labels[:-1])
 
 
+# In an expression that is compiled here, `\w` takes letters of any script. In one given as text, only ASCII.
 PERSONAL = (
-    *IDENTITY_NUMBERS,
-    Pattern(
-        "email",
-        re.compile(
-            rf"(?:(?<![\w.+%\\-])|{_AFTER_BACKSLASH})(?:[A-Za-z]')?(?:[\w.+-]|%(?!40)|\\u(?!0040)[0-9a-f]{{4}})++"
-            r"(?:@|%40|\\u0040|&#64;)(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}"
-        ),
-        (b"@", b"%40", b"u0040", b"&#64;"),
-        _is_address,
-    ),
-    Pattern(
-        "card",
-        re.compile(rf"(?=[2-6]){WORD_START}(?<!\d\.){_CARD}(?![A-Za-z0-9])", re.ASCII),
-        (SIX_DIGITS,),
-        _passes_luhn,
-    ),
-    Pattern("phone", _PHONE, (SIX_DIGITS,), field=re.compile(r"(?i)(?:phone|mobile|^tel|^fax)(?:_?number)?$")),
-    Pattern(
-        "phone",
-        re.compile(
-            r"""(?i:phone|mobile|\btel|\bfax)(?i:[ _]?(?:number|no))?(?: is)?[\\"' :=.#]{1,8}"""
-            r"(?P<value>\+?\(?\d(?:[ ()./-]{0,2}\d){6,14})"
-        ),
-        (b"phone", b"mobile", b"tel", b"fax"),
-    ),
-    Pattern(
-        "ip",
-        re.compile(rf"(?=\d){WORD_START}(?<!\d\.)(?:{_OCTET}\.){{3}}{_OCTET}(?![A-Za-z0-9]|\.\d)", re.ASCII),
-        (rb"\.\d",),
-        _names_a_machine,
-    ),
-    Pattern(
-        "ip",
-        re.compile(rf"(?=[0-9a-fA-F]{{0,4}}+:){WORD_START}(?:[0-9a-fA-F]{{0,4}}+:){{2,7}}[0-9a-fA-F]{{0,4}}+(?!\w)"),
-        (rb":[0-9a-f]{0,4}+:",),
-        _names_a_machine,
-    ),
-    Pattern(
-        "host",
-        re.compile(
-            rf"(?:(?<![A-Za-z0-9\\-])(?<![A-Za-z0-9-]\.)|{_AFTER_BACKSLASH})"
-            r"(?:[A-Za-z0-9-]++\.(?=[A-Za-z0-9]))++[A-Za-z0-9-]++(?![_(])"
-        ),
-        (rf"\.(?:{'|'.join(_PRIVATE_ENDINGS)})".encode(), rb"internal\.", rb"corp\.", b"intra"),
-        _is_private,
-    ),
-    # A name without a dot resolves only inside its own network.
-    Pattern(
-        "host",
-        re.compile(
-            rf"(?:{_NETWORK_SCHEMES})://(?!localhost\b)(?P<value>[A-Za-z][\w-]{{0,62}}+)(?![.@]|:[^\d])", re.ASCII
-        ),
-        (b"://",),
-    ),
-    Pattern(
-        "user",
-        re.compile(
-            r"(?:/(?:home|Users)\\{0,4}/|\\(?i:users)\\{1,8}+)(?!Shared\b|Public\b)"
-            r"(?P<value>\w[\w.-]{0,40}+(?: [\w.-]{1,40}+){1,2}(?=\\\\|\\[A-Z])|\w(?:[\w.@-]*\w)?)"
-        ),
-        (b"/home", b"users"),
-    ),
-    Pattern(
-        "user",
-        re.compile(r"(?i::\\{1,8}+users\\{1,8}+)(?P<value>\w[\w.-]{0,40}+(?: [\w.-]{1,40}+){1,2})\\"),
-        (b"users",),
-    ),
-    Pattern(
-        "user", re.compile(r"(?i:[a-z]:/users/|%2F(?:home|users)%2F)(?P<value>\w[\w.-]{0,40}+)"), (b":/users/", b"%2f")
-    ),
-    # A shell's prompt.
-    Pattern("host", re.compile(rf"{WORD_START}(?P<value>[\w.-]{{1,32}}+@[\w-]{{1,63}}+):[~/]"), (b":~", b":/")),
-    # Coding agents name a project's folder after its path.
-    Pattern("user", re.compile(r"/-(?:home|Users)-(?P<value>\w+)"), (b"/-home-", b"/-users-")),
+    *PERSONAL_NUMBERS,
+    Pattern("email", re.compile(_EMAIL), (b"@", b"%40", b"u0040", b"&#64;"), _is_email),
+    Pattern("ip", _IPV4, (rb"\.\d",), _names_a_machine),
+    Pattern("ip", re.compile(_IPV6), (rb":[0-9a-f]{0,4}+:",), _names_a_machine),
+    Pattern("host", _DOTTED_NAME, _PRIVATE_HINTS, _is_private_host),
+    Pattern("host", _DOTLESS_HOST, (b"://",)),
+    Pattern("user", re.compile(_HOME), (b"/home", b"users")),
+    Pattern("user", re.compile(_WINDOWS_HOME), (b"users",)),
+    Pattern("user", re.compile(_HOME_IN_URL), (b":/users/", b"%2f")),
+    Pattern("host", re.compile(_SHELL_PROMPT), (b":~", b":/")),
+    Pattern("user", re.compile(_HOME_WITH_DASHES), (b"/-home-", b"/-users-")),
 )
 
 

@@ -18,6 +18,7 @@ _MARKER = (
     rf"(?:BEGIN|END) (?:[A-Z0-9]{{1,12}}+ ){{0,3}}?(?:(?P<private>PRIVATE KEY)|CERTIFICATE|PUBLIC KEY)"
     rf"|Private-(?:Lines|MAC):|(?P<start>{KEY_START})"
 )
+_STARTS_A_WORD = r"(?<![A-Za-z0-9/])|(?<=\\[nt])"
 _BASE64 = r"(?:[A-Za-z0-9+/]|\\{1,8}+(?:/|u002[bBfF]))"
 _RUN = rf"(?<!\\){_BASE64}{{16,}}+={{0,2}}"
 _LAST_WORD = r"(?<![A-Za-z0-9+/\\])([A-Za-z0-9+/]{2,15}+={0,2})[\s\"'`\\+,;.)-]{0,40}+$"
@@ -28,23 +29,18 @@ _LINES_OF_NOISE = 2
 _Line = tuple[int, int]
 
 
-class PrivateKeys(Pattern):
-    def __init__(self) -> None:
-        super().__init__("private-key", _MARKER, (rb"private(?: key|-lines)", LONG_WORD))
-
+class _PrivateKeys(Pattern):
     def spans(self, text: str) -> Iterator[Span]:
         markers = list(self.regex.finditer(text))
-        for index, marker in enumerate(markers):
-            following = markers[index + 1] if index + 1 < len(markers) else None
-            if marker[0].startswith("END") and marker["private"]:
-                lines = _lines(text, markers[index - 1].start() if index else 0, marker.start())
-                yield from self._body(text, sorted(_key_lines(text, reversed(list(lines)))))
-            elif marker["private"] or marker["start"] or marker[0] == "Private-Lines:":
-                start = marker.start() if marker["start"] else marker.end()
-                if marker["start"] and compiled(r"(?<![A-Za-z0-9/])|(?<=\\[nt])").match(text, start) is None:
-                    continue
-                lines = _lines(text, start, following.start() if following else len(text))
-                yield from self._body(text, list(_key_lines(text, lines)))
+        edges = [0, *(marker.start() for marker in markers), len(text)]
+        for previous, marker, following in zip(edges, markers, edges[2:], strict=False):
+            if marker[0].startswith("END") and marker["private"]:  # Read upwards, in case the header was cut off.
+                lines = list(_lines(text, previous, marker.start()))
+                yield from self._body(text, sorted(_key_lines(text, reversed(lines))))
+            elif marker["private"] or marker[0] == "Private-Lines:":
+                yield from self._body(text, list(_key_lines(text, _lines(text, marker.end(), following))))
+            elif marker["start"] and compiled(_STARTS_A_WORD).match(text, marker.start()):
+                yield from self._body(text, list(_key_lines(text, _lines(text, marker.start(), following))))
 
     def spans_at(self, place: Place, text: str) -> list[Span]:
         """A key that comes as a list of lines."""
@@ -52,7 +48,7 @@ class PrivateKeys(Pattern):
         return [(*run.span(), self.kind) for run in runs] if place.in_key and len(text) < 200 else []
 
     def _body(self, text: str, runs: list[_Line]) -> Iterator[Span]:
-        """One span for lines with only line breaks between them. Other prefixes stay, and so does their syntax."""
+        """Joins lines that have only white space between them. Line numbers, quotes and the like stay unmasked."""
         if not runs:
             return
         if last := _short_last_line(text, runs[-1][1]):
@@ -74,12 +70,13 @@ def _lines(text: str, start: int, stop: int) -> Iterator[_Line]:
 
 
 def _key_lines(text: str, lines: Iterable[_Line]) -> Iterator[_Line]:
+    """The base64 in these lines, until too many in a row have none."""
     patience = _LINES_OF_HEADERS
     for start, stop in lines:
-        line = _unescaped(text[start:stop])
+        line = _blanked(text[start:stop])
         runs = [(start + run.start(), start + run.end()) for run in compiled(_RUN).finditer(line) if _is_key(run)]
         yield from runs
-        # In source code, a line's end is spelled twice, with only quotes and signs between.
+        # A line of only quotes and signs does not count: source code has one between `\n` and the real line break.
         patience = _LINES_OF_NOISE if runs else patience - any(map(str.isalnum, line))
         if patience < 0:
             return
@@ -94,11 +91,11 @@ def _is_key(run: re.Match[str]) -> bool:
 
 
 def _short_last_line(text: str, at: int) -> _Line | None:
-    """It is too short to look random, so it is known by its padding, or by the end that follows it."""
+    """A key's last line may be too short to look random. Its `=` padding, or a footer after it, gives it away."""
     rest, *others = islice(_lines(text, at, min(at + 600, len(text))), 6)
-    if word := compiled(_ON_THE_SAME_LINE).search(_unescaped(text[slice(*rest)][:80]).partition("END ")[0]):
+    if word := compiled(_ON_THE_SAME_LINE).search(_blanked(text[slice(*rest)][:80]).partition("END ")[0]):
         return at + word.start(), at + word.end()
-    lines = [(start, line) for start, stop in others if compiled(r"\w").search(line := _unescaped(text[start:stop]))]
+    lines = [(start, line) for start, stop in others if compiled(r"\w").search(line := _blanked(text[start:stop]))]
     if not lines or "END " in lines[0][1] or not (word := compiled(_LAST_WORD).search(lines[0][1])):
         return None
     before_end = any("END " in line for _, line in lines[1:3]) and not word[1].isdigit()
@@ -107,8 +104,9 @@ def _short_last_line(text: str, at: int) -> _Line | None:
     return None
 
 
-def _unescaped(line: str) -> str:
-    """With blanks for the escapes that are not base64, whose letters would look like it."""
-    if "\\" not in line:
-        return line
+def _blanked(line: str) -> str:
+    """Blanks escapes such as `\\t`, whose letters would be taken for base64. The length stays the same."""
     return compiled(r"\\(?:[tbf]|u(?!002[bBfF])[0-9a-fA-F]{4})").sub(lambda escape: " " * len(escape[0]), line)
+
+
+PRIVATE_KEYS = _PrivateKeys("private-key", _MARKER, (rb"private(?: key|-lines)", LONG_WORD))

@@ -1,7 +1,7 @@
-"""National ids and bank numbers: known by a checksum, by a shape of their own, or by a label."""
+"""National ids, and bank, card and phone numbers: known by a checksum, by their shape, or by a label."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from replay.masking.fields import Place
 from replay.masking.names import words_of
@@ -19,16 +19,35 @@ _LABELS = {
     "bank": r"iban|bban|clabe|bsb|aba|sort code|routing|kontonummer|(?:bank|checking|savings) (?:account|acct)"
     r"|(?:account|acct|a c|transit) (?:number|num|no|nr)",
 }
-_LABELLED = rf"{_START}[A-Z]{{0,5}}+\d(?:[A-Z\d]|[ ./-](?=\d)){{5,30}}+(?:[ -][A-Z]\b)?{_END}"
+_ANY_NUMBER = rf"(?=[A-Z\d]){_START}[A-Z]{{0,5}}+\d(?:[A-Z\d]|[ ./-](?=\d)){{5,30}}+(?:[ -][A-Z]\b)?{_END}"
+_IBAN = (
+    rf"(?=[A-Z]{{2}}\d\d){_START}[A-Z]{{2}}\d\d(?:[A-Z\d]{{11,30}}+"
+    r"|(?:[ -][A-Z\d]{4}\b){2,7}+(?:[ -][A-Z\d]{1,3}\b)?)(?!\w)"
+)
+_GAP = "[ .\u00a0\u202f\u2010-\u2013-]"
+_CARD = (
+    rf"(?=[2-6]){WORD_START}(?<!\d\.)[2-6]\d{{3}}"
+    rf"(?:\d{{9,15}}|(?:{_GAP}\d{{4}}){{3}}|{_GAP}\d{{6}}{_GAP}\d{{4,5}})(?![A-Za-z0-9])"
+)
+_PHONE = (
+    rf"(?=[+(\d]){WORD_START}(?<![\d+][.-])(?:\+[1-9](?:{_GAP}?\(?\d\)?){{7,14}}"
+    rf"|(?:1{_GAP})?(?:\([2-9]\d\d\){_GAP}?|[2-9]\d\d{_GAP})\d{{3}}{_GAP}\d{{4}}"
+    rf"|\(?0[1-9]\d{{0,3}}\)?[ /-](?:\d{{3,4}}[ -]?\d{{3,4}}|\d\d(?: \d\d){{3}}))(?![A-Za-z0-9]|[.:-]\d)"
+)
+_LABELLED_PHONE = (
+    r"""(?i:phone|mobile|\btel|\bfax)(?i:[ _]?(?:number|no))?(?: is)?[\\"' :=.#]{1,8}"""
+    r"(?P<value>\+?\(?\d(?:[ ()./-]{0,2}\d){6,14})"
+)
+_PHONE_FIELD = re.compile(r"(?i)(?:phone|mobile|^tel|^fax)(?:_?number)?$")
 
 
 def _digits(text: str) -> list[int]:
     return [int(character) for character in text if character.isdigit()]
 
 
-def _is_ssn(found: re.Match[str]) -> bool:
-    area, group, serial = found[0].split("-")
-    return area not in ("000", "666") and group != "00" and serial != "0000"
+def _passes_luhn(found: re.Match[str]) -> bool:
+    digits = _digits(found[0])[::-1]
+    return (sum(digits[::2]) + sum(sum(divmod(digit * 2, 10)) for digit in digits[1::2])) % 10 == 0
 
 
 def _is_cpf(found: re.Match[str]) -> bool:
@@ -50,34 +69,34 @@ def _is_chinese_id(found: re.Match[str]) -> bool:
 
 
 class _Ibans(Pattern):
-    def spans(self, text: str) -> list[Span]:
+    def spans(self, text: str) -> Iterator[Span]:
         """A word in capitals may follow the last group, so the checksum decides where the number ends."""
-        found = []
         for match in self.regex.finditer(text):
             written = match[0]
             while len(plain := re.sub("[ -]", "", written)) >= 15:
                 if int("".join(str(int(each, 36)) for each in plain[4:] + plain[:4])) % 97 == 1 and len(plain) <= 34:
-                    found.append((match.start(), match.start() + len(written), self.kind))
+                    yield match.start(), match.start() + len(written), self.kind
                     break
                 written = written.rpartition(" ")[0]
-        return found
 
 
 class _LabelledNumbers(Pattern):
-    def spans(self, text: str) -> list[Span]:
-        return [
-            (*found.span(), kind)
-            for found in self.regex.finditer(text)
-            if len(_digits(found[0])) >= 4 and (kind := _kind_after(text[max(found.start() - 60, 0) : found.start()]))
-        ]
+    """Any number after a label such as "Passport No.", or in a field of such a name."""
+
+    def spans(self, text: str) -> Iterator[Span]:
+        for found in self.regex.finditer(text):
+            if len(_digits(found[0])) >= 4 and (kind := _kind_after(text[max(found.start() - 60, 0) : found.start()])):
+                yield *found.span(), kind
 
     def spans_at(self, place: Place, text: str) -> list[Span]:
-        if 6 <= len(text) <= 42 and len(_digits(text)) >= 6 and "[redacted:" not in text:
-            return [(0, len(text), kind) for kind in filter(None, [_kind_after(place.subject or place.field)])]
-        return []
+        is_number = 6 <= len(text) <= 42 and len(_digits(text)) >= 6 and "[redacted:" not in text
+        if is_number and (kind := _kind_after(place.subject or place.field)):
+            return [(0, len(text), kind)]
+        return [(0, len(text), "phone")] if _PHONE_FIELD.search(place.field) and any(map(str.isdigit, text)) else []
 
 
 def _kind_after(before: str) -> str:
+    """The kind of number that this text announces, if any: "bank" after "my sort code is "."""
     label = " ".join(words_of(re.sub(r"\\[nrt]", " ", before[-60:]).replace("#", " no ")))
     label = re.sub(r"(?: (?:is|was))?$", "", label, count=1)
     if before.endswith("(") and before[-2:-1].islower():  # `sin(0.52359)`
@@ -92,18 +111,15 @@ def _national(shape: str, is_valid: Callable[[re.Match[str]], bool] | None = Non
     return Pattern("national-id", rf"(?=[A-Z\d]){_START}(?:{shape}){_END}", (SIX_DIGITS,), is_valid)
 
 
-IDENTITY_NUMBERS = (
-    _Ibans(
-        "bank",
-        rf"(?=[A-Z]{{2}}\d\d){_START}[A-Z]{{2}}\d\d(?:[A-Z\d]{{11,30}}+"
-        rf"|(?:[ -][A-Z\d]{{4}}\b){{2,7}}+(?:[ -][A-Z\d]{{1,3}}\b)?)(?!\w)",
-        (SIX_DIGITS,),
-    ),
-    _national(r"\d{3}-\d\d-\d{4}", _is_ssn),
-    _national(r"\d{3}\.\d{3}\.\d{3}-\d\d", _is_cpf),
-    _national(r"[\dXYZ]\d{7}-?[A-Z]", _is_dni),
+PERSONAL_NUMBERS = (
+    _Ibans("bank", _IBAN, (SIX_DIGITS,)),
+    _national(r"(?!000|666)\d{3}-(?!00)\d\d-(?!0000)\d{4}"),  # The United States
+    _national(r"\d{3}\.\d{3}\.\d{3}-\d\d", _is_cpf),  # Brazil
+    _national(r"[\dXYZ]\d{7}-?[A-Z]", _is_dni),  # Spain
     _national(r"[1-8]\d{5}(?:19|20)\d\d[01]\d[0-3]\d{4}[\dX]", _is_chinese_id),
-    # A British National Insurance number, and an Italian fiscal code.
-    _national(r"[A-Z]{2}(?: ?\d\d){3} ?[A-D]|[A-Z]{6}\d\d[A-EHLMPRST]\d\d[A-Z]\d{3}[A-Z]"),
-    _LabelledNumbers("national-id", rf"(?=[A-Z\d]){_LABELLED}", (SIX_DIGITS,)),
+    _national(r"[A-Z]{2}(?: ?\d\d){3} ?[A-D]|[A-Z]{6}\d\d[A-EHLMPRST]\d\d[A-Z]\d{3}[A-Z]"),  # Britain, and Italy
+    _LabelledNumbers("national-id", _ANY_NUMBER, (SIX_DIGITS,)),
+    Pattern("card", _CARD, (SIX_DIGITS,), _passes_luhn),
+    Pattern("phone", _PHONE, (SIX_DIGITS,)),
+    Pattern("phone", re.compile(_LABELLED_PHONE), (b"phone", b"mobile", b"tel", b"fax")),
 )
