@@ -6,8 +6,11 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+# A string, which may be cut off. If it is a field's name, also its colon, and its value if that is a long number.
 _TOKEN = re.compile(
-    r'"([^"\\]*+(?:\\.[^"\\]*+)*+)(?:"(?:([ \t\r\n]*+:)[ \t\r\n]*+(\d{4,}+(?![.eE]))?)?|(\\?\Z))', re.DOTALL
+    r'"(?P<string>[^"\\]*+(?:\\.[^"\\]*+)*+)'
+    r'(?:"(?:(?P<colon>[ \t\r\n]*+:)[ \t\r\n]*+(?P<number>\d{4,}+(?![.eE]))?)?|\\?\Z)',
+    re.DOTALL,
 )
 _ESCAPE = re.compile(r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\.", re.DOTALL)
 _ABOUT_THE_HOLDER = ("default", "const", "example", "examples", "value")
@@ -18,10 +21,12 @@ _SPACE = " \t\r\n"
 
 
 class Place(Struct, gc=False):
+    """Where a value stands in JSON."""
+
     field: str = ""
     """The field that it is the value of, alone or in a list."""
     subject: str = ""
-    """The name that it gives a value to from afar: `{"name": NAME, "value": ...}` or `{NAME: {"default": ...}}`."""
+    """The NAME in `{"name": NAME, "value": ...}` or `{NAME: {"default": ...}}`."""
     previous: str = ""
     """The item before it in a list."""
     is_item: bool = False
@@ -34,27 +39,28 @@ NOWHERE = Place()
 
 
 def values(text: str) -> Iterator[tuple[int, int, str, Place]]:
-    """Each start, stop, decoded text and place. Fields' names are among them, and stand nowhere."""
+    """The start, stop, decoded text and place of each value. A field's name is yielded too, with `NOWHERE`."""
     field = holder = last = sibling = ""
     end, after_name, in_list = 0, False, False
     open_keys: dict[str, bool] = {}
     for token in _TOKEN.finditer(text):
         gap, end = text[end : token.start()].strip(_SPACE), token.end()
-        start, stop = token.span(1)
-        if "\\" in (value := token[1]):
+        value, colon, number = token.groups()
+        start, stop = token.span("string")
+        if "\\" in value:
             value = unescaped(value)
         if holder and "}" in gap:
             holder = ""
-        if token[2]:
+        if colon:
             if after_name and gap == "{":
                 holder = field
             is_pair = value.endswith(("value", "Value")) or (value == "text" and field in _ON_A_PAGE)
             field, sibling = value, last if is_pair and gap == "," else ""
-            last, after_name, in_list = "", not token[3], False
+            last, after_name, in_list = "", not number, False
             yield start, stop, value, NOWHERE
-            if not token[3]:
+            if not number:
                 continue
-            start, stop, value = *token.span(3), token[3]
+            start, stop, value = *token.span("number"), number
         else:
             in_list = (after_name and gap == "[") or (in_list and gap == ",")
             if not (in_list or (after_name and not gap)):
@@ -62,7 +68,7 @@ def values(text: str) -> Iterator[tuple[int, int, str, Place]]:
             after_name = False
         subject = sibling or (holder if field in _ABOUT_THE_HOLDER else "")
         previous = last if gap == "," else ""
-        yield start, stop, value, Place(field, subject, previous, in_list, bool(token[3]), open_keys.get(field, False))
+        yield start, stop, value, Place(field, subject, previous, in_list, bool(number), open_keys.get(field, False))
         if len(value) < 200 and "PRIVATE KEY" in value:
             open_keys[field] = "BEGIN " in value and "END " not in value
         last = value

@@ -31,10 +31,11 @@ _STEP = re.compile(r'\["(?P<quoted>(?:[^"\\]|\\.)*+)"\]|\[\d+\]|(?P<dot>\.?)(?P<
 _SUMMARY_HEADING = re.compile(rf"(?i).{{0,40}}?(?:{SUMMARY_HEADING})")
 
 _Zone = Literal["api", "counts", "content"]
+"""Whose words an object holds: the API's own, the provider's figures, or the application's."""
 
 
 class _Level(Struct, gc=False):
-    """An object or a list that is open."""
+    """The object or list that is being read."""
 
     zone: _Zone
     holder: str
@@ -117,12 +118,13 @@ class Hider(Masker):
             return self.text(text, known)
         if text.startswith(BILLING_HEADER):
             return BILLING_HEADER + self.hidden(text.removeprefix(BILLING_HEADER))
-        if _SUMMARY_HEADING.match(text):  # Hashes cannot show that a summary quotes a reply, so its heading must.
+        if _SUMMARY_HEADING.match(text):  # Once hashed, only its heading shows that a history was compacted.
             return "Conversation summary " + self.hidden(text)
         return self.hidden(plain_signature(text) if field in SIGNATURES else text)
 
 
 def _inner(level: _Level, bracket: str, at_top: bool) -> _Level:
+    """The level that this bracket opens."""
     field, zone = level.field, level.zone
     if zone == "api" and field:
         # At the top, `input` is a list of messages and `response` wraps a reply. Deeper, both are a tool's data.

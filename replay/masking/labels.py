@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from replay.masking.names import qualifies
 from replay.masking.pattern import LINE_BREAK, LINE_NUMBER, QUOTE
-from replay.masking.values import Form, is_ordinary, may_be_adjective
+from replay.masking.values import JUDGED, Form, is_ordinary, may_be_adjective
 from replay.regex import compiled
 
 _COLOUR = r"(?:(?:\x1b|\\{1,8}+u001b)\[[\d;]{0,12}+[mK]){0,4}+"
@@ -21,16 +21,20 @@ _LINKS = {
     # `password: str = "`, but not a tag's attribute.
     "declared": rf"(?:\[\d{{0,4}}\]| ?: ?[\w&\[\]<>.?]{{1,40}}+(?: \| \w{{1,20}}+)?(?= =)| \w{{1,12}}+(?= =))"
     rf" ?= ?{_OPENS}",
+    # `password = ` or `password: `. With `below`, the value is on the next line, in a list, or in `SecretStr(`.
     "assigned": rf"{_INDENT}(?P<sign>:=|=>|[?+]=|[=!]==?|=|:-|:(?!:)|：|<-)\*{{0,2}}{_COLOUR}(?P<space>{_INDENT})"
     rf"{_COLOUR}(?P<below>(?:[|>][+-]?|[(\[\\])?{_NEXT_LINE}(?:- )?|\[ ?{_OPENS}"
     rf"|[\w:.]{{0,30}}(?:Str|String|Secret|::from|::new)\({_OPENS})?",
+    # `<password>`
     "element": r"""(?: \w{1,20}+=\\*+"[^"<>\\]{0,200}+\\*+"){0,4}>(?:<!\[CDATA\[)?""",
+    # `setPassword(`, `getenv("PASSWORD", ` or `env.PASSWORD || `, before a quote.
     "argument": rf"(?:(?:\)\.(?:fill|type|send_?[kK]eys))?\(|,(?:{_NEXT_LINE})? ?(?:default ?= ?)?"
     rf"|\)? ?(?:\|\||\?\?|or) ?){_OPENS}",
     # "password for the admin account is "
     "said": r"(?: (?:for|of|on|to|in|at|I|you|we)(?: [^\s\"\\:]{1,40}+){1,5}?)??"
     r"(?:(?: here| has been| will| should| was)? (?:(?:re)?set to|changed to|is|was|be|ist|est|es|é)|['’]s|(?=: )"
     r"| to(?= [a-zA-Z]{0,40}+[^a-zA-Z ])(?! \S{1,80}+ (?:is|was) ))(?: now| still| just)?:? \*{0,2}",
+    # `--password `, or the next cell of a table.
     "beside": rf"(?: [|–—-]| ->)?(?=[ \t]|\\{{1,8}}+t){_INDENT}",
 }
 LINK = (
@@ -38,16 +42,19 @@ LINK = (
     + "|".join(f"(?P<{name}>{link})" for name, link in _LINKS.items())
     + ")"
 )
-"""From anywhere in a name to the start of its value."""
+"""From anywhere in a name to the start of its value. `rest` is the rest of the name, and `closed` its closing quote."""
 NEXT_ITEM = rf"(?:{QUOTE})?(?:, ?(?:{_NEXT_LINE})?{_OPENS}|{_NEXT_LINE}- )"
 
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _ESCAPE_BEFORE = r"\\[nrt]|\\u[0-9a-fA-F]{4}|\[[\d;]{0,12}[mK]|%[0-9A-F]{2}"
 _ENDS_LINE = rf"[ \t]{{0,80}}+(?:$|#|\x1b|{LINE_BREAK}(?!{_INDENT}[}})])|{QUOTE}(?:$|[,}}\]\s]))"
+_NEXT_SETTING = r"[;&,][\w .-]{1,40}+=|</|\]\]>|[，。]"
 _SETS_NEXT_WORD = r"(?:machine \S+?|default)(?:\s|\\n)++login \S+?(?:\s|\\n)++$|\b(?:ENV|setenv|setx) $"
 
 
 class Label(Struct, frozen=True, gc=False):
+    """A name in a text, with the match of `LINK` that leads to its value."""
+
     name: str
     before: str
     """A little of what stands before the name."""
@@ -59,6 +66,7 @@ class Label(Struct, frozen=True, gc=False):
 
     @property
     def is_real(self) -> bool:
+        """Whether the text before the name fits the link: `password>` needs its `<`."""
         link = self.link
         if link["element"]:
             return compiled(r"<(?:\w+:)?$|(?:key|name)=\\*[\"']$").search(self.before[-24:]) is not None
@@ -113,6 +121,29 @@ class Label(Struct, frozen=True, gc=False):
             is_setting = bool(link["pair"] or (link["sign"] == ":" and link["space"] and not link["closed"]))
         return Form.SETTING if is_setting and ends_line else Form.UNSURE
 
+    def trimmed(self, value: str) -> str:
+        """A bare value without the syntax that follows it, such as `&next=1`, `</password>` or a full stop."""
+        if self.before.endswith(("?", "&")):
+            end = "[&#<]"
+        else:
+            is_variable = self.name.isupper() and self.link["sign"] and not self.before.endswith((";", ","))
+            end = r";\w{2,40}+=|</" if is_variable else _NEXT_SETTING
+        value = compiled(end).split(value, maxsplit=1)[0]
+        value = value.rstrip(".,;" if self.link["assigned"] or self.link["pair"] else ".,;:?*")
+        for opening, closing in ("()", "[]", "{}", "<>", "()"):
+            if opening not in value:
+                value = value.rstrip(closing)
+        return value.rstrip(".,;")
+
+    def is_verb(self, value: str) -> bool:
+        """As in "pass `strict=True`" and a test runner's "PASS: test_login2"."""
+        if self.name.lower() != "pass" or self.link["closed"] or self.link["sign"] == "=":
+            return False
+        if self.link["sign"]:
+            return bool(compiled(r"(?i)test|[/:]|\.\w+$").search(value[:JUDGED]))
+        is_password = compiled(r"(?=.*\d(?:.*\d|\W*$))[A-Za-z0-9!@#$%^&*]{6,40}").fullmatch(value[:41])
+        return self.name.isupper() or not is_password
+
     @property
     def _starts_line(self) -> bool:
         return self.before[-1:] in ("", "\n", "\t", "→", '"') or self.before.endswith(("\\t", "\\u2192"))
@@ -139,7 +170,7 @@ class Label(Struct, frozen=True, gc=False):
 
 
 def label_of(link: re.Match[str]) -> Label:
-    """`link` starts somewhere in the name, so the name's start is looked for."""
+    """`link` starts at a stem inside the name, so this reads back to the name's start: "API key" from "key: "."""
     text, stem = link.string, link.start()
     near = text[max(stem - 100, 0) : stem]
     start = len(before := near.rstrip(_NAME_CHARACTERS))

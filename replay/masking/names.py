@@ -1,4 +1,4 @@
-"""Decides from the words of a name whether it names a secret."""
+"""Decides from the words of a name whether it names a secret: `api_key` does, `api_key_id` and `sort_key` do not."""
 
 import re
 from enum import IntEnum
@@ -25,10 +25,12 @@ class Doubt(IntEnum):
 
 
 class Role(Struct, frozen=True):
+    """What a name says about its value."""
+
     kind: str
     doubt: Doubt
     head: str
-    """The word that makes it a secret."""
+    """The word that makes it a secret, such as `key` in `stripe_key`."""
     words: tuple[str, ...]
 
 
@@ -45,6 +47,27 @@ _HEADS = {
     **dict.fromkeys(("token", "auth", "oauth", "cookie", "bearer", "pat"), ("token", Doubt.SHARED)),
     **dict.fromkeys(("authorization", "authorisation", "authentication"), ("token", Doubt.SHARED)),
 }
+
+# Where one of these words may be, as hints. They are looked for in every new text, so they refuse at once what cannot
+# be a label: a word in prose ("key ideas are"), or in code (`key)`, `key.lower(`, `key = name,`).
+_GAP = rb"(?: |\n|\\n)"
+_PROSE = rb"%b(?!(?:is(?! no)|was|to|for|of|on|i|you|we|will|has|here) )[a-z]{1,15}+%b[a-z]" % (_GAP, _GAP)
+_CODE = (
+    rb"(?:\(?\)|\](?! ?=)|, (?!value:)[a-z_]{2}|\.[a-z_]++[(),]"
+    rb"| ?[=:] ?[a-z_.]{1,11}+(?:[\[,)\n]|\\n|\((?![bf]?[\\\"'])))"
+)
+_TOKEN = rb'(?<=tok)en(?!s_|s": ?[\d{n]|count|iz)'  # Not a reply's counts of tokens.
+_SHORT_WORDS = rb"w(?:d|(?![a-z]))|(?<![a-z]p)(?:in|at|sk)(?![a-z])|incode|epper"
+STEMS = (
+    rb"k(?:(?:ey(?!word|error|board)|%b)(?![a-z_]{0,20}+(?:%b|%b))|(?<=cook)ie)" % (_TOKEN, _PROSE, _CODE),
+    rb"p(?:ass(?!e[ds]|i[nv]|age|(?<= pass)(?:\n|\\n|%b))|(?:%b)(?![a-z]{0,20}+%b))" % (_PROSE, _SHORT_WORDS, _PROSE),
+    rb"se(?:cret|nha|(?<=contrase)|ed[ _-]?phrase)",
+    rb"auth(?!or(?!i[sz]ation))",
+    rb"cred(?:s|ential)",
+    rb"bearer",
+    rb"mnemonic",
+)
+
 _JOINED = re.compile(r"(.+?)(password|passwd|passphrase|secret|token|key|pass|pwd|pw|auth)s?")
 _SURE = word_set(
     """
@@ -78,6 +101,7 @@ _NOT_SECRET = {
         """
     ),
 }
+"""Before `key` or `token`, these make it no secret."""
 _ABOUT = word_set(
     """
     is has use no show hide ask prompt enter forgot reset change invalid wrong incorrect missing empty weak bad
@@ -94,7 +118,7 @@ _DESCRIBING = word_set(
     """
 )
 """After the secret's word, these name a fact about it."""
-_DIGESTS = word_set("md sum commit rev revision integrity signature cert")
+_FACTS = _DESCRIBING | _NOT_SECRET["key"] | word_set("md sum commit rev revision integrity signature cert")
 _STILL_THE_SECRET = word_set(
     """
     value val data base hex b raw str string text plain plaintext bytes confirm confirmation again repeat
@@ -109,6 +133,7 @@ def words_of(name: str) -> list[str]:
 
 
 def role_of(name: str) -> Role | None:
+    """None if it names no secret."""
     return _role_of(name) if 1 < len(name) <= 128 else None
 
 
@@ -118,7 +143,7 @@ def is_secret_word(word: str) -> bool:
 
 def names_a_fact(name: str) -> bool:
     """As `BUILD_ID`, `IMAGE_DIGEST` and `PUBLIC_KEY` do."""
-    return any(word in _DESCRIBING or word in _NOT_SECRET["key"] or word in _DIGESTS for word in words_of(name))
+    return not _FACTS.isdisjoint(words_of(name))
 
 
 def qualifies(word: str) -> bool:

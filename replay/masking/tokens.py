@@ -21,7 +21,7 @@ _VENDORS = (
     r"|eyJ(?:(?<![\w-]eyJ)[\w-]{8,}+|[\w-]{8,300}+)\.(?:ey[\w-]{5,}+\.[\w-]*|[\w-]*+(?:\.[\w-]{8,}+){3})"
 )
 _EDGE = r"(?:(?<![\w.\\-])|(?<=\\[a-z])|(?<=\\u[0-9a-fA-F]{4})|(?<=%[0-9A-F]{2})|(?<=[\[;\d]m))"
-# The signs between random parts tell these: a bot's token, an application's secret, a key with its region.
+# Known by the signs between their random parts: Telegram's, Microsoft Entra's, Discord's and Mailchimp's.
 _JOINED_PARTS = (
     r"(?:\d{6,12}+:AA[\w-]{33}|[\w~.]{3}\dQ~[\w~.-]{31,34}|[MNO][\w-]{23,27}+\.[\w-]{6}\.[\w-]{27,38}"
     r"|[0-9a-f]{32}-us\d\d?)(?![\w-])"
@@ -29,10 +29,22 @@ _JOINED_PARTS = (
 _SAYS_SECRET = r"(?:sk|ak|[a-z]{0,8}key[a-z]{0,3}|api|[ps]at|tkn|token|secret|pw|oauth|live|API|KEY|[A-Z]{0,6}SECK?)"
 _PART = r"(?:(?:[a-z][a-z0-9]{0,11}+|[A-Z][A-Z0-9]{0,11}+)[_.-])"
 _BODY = r"[A-Za-z0-9][\w+-]{%d,}+(?:[./][\w+-]{8,}+)*+={0,2}"
+# Any vendor's `prefix_BODY`. After a `telling` prefix, such as `acme_sk_`, a shorter body will do.
 _PREFIXED = (
     rf"{_EDGE}(?=[A-Za-z0-9]{{2,12}}+[_.-])(?:(?P<telling>{_PART}{{0,2}}?{_SAYS_SECRET}[_.-]{_PART}{{0,2}})"
     rf"(?=[A-Za-z0-9]{{16}}){_BODY % 15}|(?P<prefix>{_PART}{{1,3}})(?=[\w-]{{0,24}}?[A-Za-z0-9]{{14}}){_BODY % 31})"
 )
+_VARIABLE = (
+    rf"{_EDGE}(?P<name>[A-Z][A-Z0-9_]{{2,60}}+)=(?:{QUOTE})?"
+    r"(?P<value>[A-Za-z0-9][\w+/-]{23,200}+={0,2})(?![\w+/.(-])"
+)
+_VARIABLE_HINT = rb"=(?<=[a-z0-9]{3}=)\\*+[\"'`]?(?=[a-z+_-]{0,24}+\d)[\w+/-]{24}"
+# Whoever knows a webhook's address can post to it.
+_WEBHOOK = (
+    r"(?:/(?:web)?hooks?\.[\w.-]{1,80}+|\.webhook\.[\w.]{1,40}+|/api/webhooks(?=/\d))(?:/[a-z]{1,20}+)?/"
+    r"(?P<value>[\w@/-]{20,}+)"
+)
+_HEX_BODY = r"^(?:[0-9a-f_.-]+|[0-9A-F_.-]+)$|(?<![^_.-])[0-9a-f]{12,}(?![^_./-])"
 _NAMES_A_THING = ID_PREFIXES | word_set(
     """
     id uid user usr team acct account cus customer order ord inv invoice txn payment pi ch cs sub price product item
@@ -52,17 +64,14 @@ def _names_an_id(field: str) -> bool:
 
 def _is_vendors(found: re.Match[str]) -> bool:
     """`sk-learn-is-a-library` and `sk-ant-your-key-here` are not."""
-    if compiled(WORD_START).match(found.string, found.start()) is None:
+    token = found[0]
+    if not compiled(WORD_START).match(found.string, found.start()) or "xxxxxxxx" in token.lower():
         return False
-    if "xxxxxxxx" in found[0].lower():
-        return False
-    if is_random(found[0]) or is_random(found[0][-24:]):
-        return True
-    return compiled(r"[A-Za-z0-9]{16}|\d{8}-\w").search(found[0]) is not None
+    return is_random(token) or is_random(token[-24:]) or bool(compiled(r"[A-Za-z0-9]{16}|\d{8}-\w").search(token))
 
 
 def _is_prefixed_secret(found: re.Match[str]) -> bool:
-    """An id looks the same, but is shorter, or hex, or named for its thing."""
+    """Ids have this shape too. They are told apart by their prefix (`cus_`), their label (`cursor=`) or a hex body."""
     prefix = found["telling"] or found["prefix"]
     body = found[0][len(prefix) :]
     if not _NAMES_A_THING.isdisjoint(words_of(prefix)[:2]) or not is_random(body, 0.5):
@@ -70,9 +79,7 @@ def _is_prefixed_secret(found: re.Match[str]) -> bool:
     label = compiled(_LABEL_BEFORE).search(found.string[max(found.start() - 60, 0) : found.start()])
     if label and _names_an_id(label[1]):
         return False
-    if compiled(r"[0-9a-f_.-]+|[0-9A-F_.-]+").fullmatch(body) or compiled(
-        r"(?<![^_.-])[0-9a-f]{12,}(?![^_./-])"
-    ).search(body):
+    if compiled(_HEX_BODY).search(body):
         return bool(found["telling"]) and len(body) >= 32 and (prefix, len(body)) != ("api-", 40)
     return bool(found["telling"]) or (len(body) <= 400 and not found.string.endswith("/", 0, found.start()))
 
@@ -83,26 +90,10 @@ def _is_generated_setting(found: re.Match[str]) -> bool:
     return not is_id and is_random(found["value"], 0.5)
 
 
-def _has_random_value(found: re.Match[str]) -> bool:
-    return is_random(found["value"][-40:], 0.5)
-
-
 TOKENS = (
     Pattern("key", _VENDORS, (LONG_WORD,), _is_vendors),
     Pattern("key", _EDGE + _JOINED_PARTS, (LONG_WORD,), lambda found: is_random(found[0])),
     Pattern("key", _PREFIXED, (LONG_WORD,), _is_prefixed_secret, spares=lambda field, _: _names_an_id(field)),
-    Pattern(
-        "key",
-        rf"{_EDGE}(?P<name>[A-Z][A-Z0-9_]{{2,60}}+)=(?:{QUOTE})?(?P<value>[A-Za-z0-9][\w+/-]{{23,200}}+={{0,2}})(?![\w+/.(-])",
-        (rb"=(?<=[a-z0-9]{3}=)\\*+[\"'`]?(?=[a-z+_-]{0,24}+\d)[\w+/-]{24}",),
-        _is_generated_setting,
-    ),
-    # Whoever knows a webhook's address can post to it.
-    Pattern(
-        "token",
-        r"(?:/(?:web)?hooks?\.[\w.-]{1,80}+|\.webhook\.[\w.]{1,40}+|/api/webhooks(?=/\d))(?:/[a-z]{1,20}+)?/"
-        r"(?P<value>[\w@/-]{20,}+)",
-        (rb"k(?<=hook)s?[./]",),
-        _has_random_value,
-    ),
+    Pattern("key", _VARIABLE, (_VARIABLE_HINT,), _is_generated_setting),
+    Pattern("token", _WEBHOOK, (rb"k(?<=hook)s?[./]",), lambda found: is_random(found["value"][-40:], 0.5)),
 )
