@@ -463,3 +463,14 @@ def test_a_passphrase_needs_no_quotes(form):
 )
 def test_a_passwords_hash_is_masked(form):
     assert_masked("see\n" + form, drawn(16) + "$" + drawn(43))
+
+
+@pytest.mark.parametrize("form", ["password: §", "DB_PASS=§", "my password is §"])
+def test_a_password_may_end_in_a_dollar_sign(form):
+    assert_masked(form, "hunter" + "22$")
+    assert_masked(form, WORD + "$")
+
+
+def test_a_variable_may_end_in_a_dollar_sign():
+    code = "const token = this.token$; login(password=password$)"
+    assert CAPTURE.text(code) == code

@@ -49,10 +49,14 @@ class _LabelledSecrets(Pattern):
 
     def spans_at(self, place: Place, text: str) -> list[Span]:
         """The name may be the value's own field, its subject, or the item before it: `["--password", VALUE]`."""
-        span = _under(place.field, text, is_sure=not place.is_item)
-        span = span or _under(place.subject, text, is_sure=place.field != "text")
-        is_flag = place.previous.startswith("-") and "=" not in place.previous and not text.startswith("-")
-        span = span or _under(place.previous, text, is_sure=is_flag, form=Form.LITERAL)
+        span = None
+        if place.field:
+            span = _under(place.field, text, Form.UNSURE if place.is_item else Form.FIELD)
+        if place.subject and not span:
+            span = _under(place.subject, text, Form.UNSURE if place.field == "text" else Form.FIELD)
+        if place.previous and not span:
+            is_flag = place.previous.startswith("-") and "=" not in place.previous and not text.startswith("-")
+            span = _under(place.previous, text, Form.LITERAL if is_flag else Form.UNSURE)
         return [span] if span else []
 
 
@@ -61,11 +65,9 @@ def _stems(text: str) -> list[int]:
     return [found.start() for each in STEMS for found in compiled(each).finditer(lowered)]
 
 
-def _under(name: str, value: str, *, is_sure: bool, form: Form = Form.FIELD) -> Span | None:
+def _under(name: str, value: str, form: Form) -> Span | None:
     # A name without a stem gets here only if other text in the body passed the hints, which must not matter.
-    if name and (role := role_of(name)) and _stems(name):
-        return _in_literal(role, value, form if is_sure else Form.UNSURE)
-    return None
+    return _in_literal(role, value, form) if (role := role_of(name)) and _stems(name) else None
 
 
 def _secret_at(text: str, at: int, role: Role, label: Label) -> Span | None:

@@ -261,7 +261,7 @@ def _is_code(value: str, form: Form) -> bool:
         return False
     if found["call"]:
         return len(parts) > 1 or not is_mixed(path) or value[-1] in "([)]"
-    if len(parts) > 1:
+    if len(parts) > 1 and not path.endswith("$"):
         return not parts[-1][0].isdigit() and (form != Form.LITERAL or not is_mixed(path))
     if path.isupper() and "_" in path:
         return True
