@@ -6,7 +6,7 @@ from replay.ingest.intake import FileIntake
 from replay.ingest.readers.base import LineReader
 from replay.ingest.readers.exchange import LoggedExchange
 from replay.ingest.readers.values import elapsed_ms, lowered
-from replay.model.call import Reported
+from replay.model.call import Reported, Visible
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, loads
 from replay.model.usage import openai_usage
 from replay.providers.agent_headers import names_from
@@ -55,6 +55,7 @@ class LiteLLMReader(LineReader):
         LoggedExchange(
             url=(host[0] if host else "") + path,
             request=request,
+            visible=Visible.ALL & ~Visible.WIRE_FORM,
             status=dig(payload, "error_information.error_code") if reported.error else 200,
             reply_headers={name.removeprefix("llm_provider-"): value for name, value in replied.items()}
             | {"x-litellm-model-id": payload.get("model_id") or None},
