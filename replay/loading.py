@@ -8,10 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from replay.analysis.stages import JudgedCall
-from replay.diagnosis.bundle import read_bundle
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.results import CallReport, Diagnosis
 from replay.errors import ReplayError
+from replay.export.bundle.reading import read_bundles
 from replay.folders import is_rerun
 from replay.ingest import targets
 from replay.ingest.targets import Target
@@ -49,9 +49,12 @@ class Opened(Struct, frozen=True):
     """Why a file of the folder was left unread, if a later release wrote it."""
 
     def diagnosis(self) -> Diagnosis:
+        return self.diagnosed.diagnosis(self.calls, self.notes())
+
+    def notes(self) -> list[str]:
         reruns = len({call.session for call in self.reruns})
         note = f"Left out: {counted(reruns, 'offline rerun')}, which cost nothing. `replay ls` lists them."
-        return self.diagnosed.diagnosis(self.calls, [note] if reruns else [])
+        return [note] if reruns else []
 
     def one_call(self) -> CallReport:
         """The call that the target names, or else its first miss, or else its last call."""
@@ -67,15 +70,15 @@ def open_target(
 ) -> Opened:
     target = targets.resolve(os.fspath(text) if text else None, Path(within) if within else None)
     intake = targets.read(target.path)
-    bundles = [(read_bundle(file, intake.problems), file.calls) for file in intake.bundles]
+    bundles = read_bundles(intake)
     diagnosed = DiagnosedLog(intake.calls, intake.warnings())
     if target.is_session_folder and (neighbours := _telling_neighbours(target.path, diagnosed)):
         diagnosed = DiagnosedLog([*neighbours, *intake.calls], diagnosed.warnings)
     # A bundle that lies beside the log that it was made from would count each loss twice.
     logged = {_facts(call) for call in diagnosed.reports.values() if call.started_unix_s} if bundles else set()
-    for bundle, payloads in bundles:
+    for bundle in bundles:
         if not (logged and logged.issuperset(map(_facts, bundle.chosen()))):
-            diagnosed.adopt(bundle, payloads)
+            bundle.add_to(diagnosed)
     if not diagnosed.reports:
         raise targets.no_calls(target.path, intake)
     opened = select(target, diagnosed)

@@ -7,6 +7,7 @@ import pytest
 
 import replay
 from replay.analysis.diffing.volatile import steady
+from replay.export.bundle.reading import read_bundles
 from replay.ingest.importer import Importer
 from replay.ingest.intake import FileIntake, Intake
 from replay.ingest.targets import read
@@ -70,7 +71,7 @@ def test_import_and_a_full_export_keep_what_was_reported(tmp_path, log):
     path = log(tmp_path)
     run("import", path)
     run("export", path, "--full", "-o", "bundle.jsonl")
-    bundled = read(Path("bundle.jsonl")).bundles[0].calls.values()
+    bundled = read_bundles(read(Path("bundle.jsonl")))[0].payloads.values()
     for calls in (read(path).calls, read(Path("captures")).calls, bundled):
         reads = [call.read_reply().usage.read for call in calls]
         assert reads[-2:] == [record["response"]["usage"]["cache_read_input_tokens"] for record in RECORDS[-2:]]

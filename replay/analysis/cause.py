@@ -1,7 +1,7 @@
 """What a cause is: its declaration, and one detected instance of it. The causes themselves are in `replay.causes`."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -16,6 +16,7 @@ Evidence = Literal["confirmed", "predicted", "suspected"]
 Role = Literal["counted", "hidden", "advice"]
 Category = Literal["fixable", "tradeoff", "provider", "unknown"]
 Check = Literal["changed-request", "changed-field", "never-cached", "unsafe", "leak"]
+T = TypeVar("T")
 
 
 class Page(Struct, frozen=True, kw_only=True):
@@ -71,12 +72,20 @@ class CauseKind(Struct, frozen=True, kw_only=True, eq=False):
 class Quoting:
     """How captured text enters a sentence. This one leaves it as it is, and an export's masks it."""
 
+    def value(self, field: str, value: T) -> T:
+        """For a whole value of a request or a reply. What an export leaves of it depends on its field."""
+        return value
+
     def name(self, text: str) -> str:
         """For a name that is part of the prompt, such as a tool's."""
-        return text
+        return self.value("name", text)
 
     def label(self, text: str) -> str:
-        """For a model, a role or an account."""
+        """For one word that the API defines, such as a model or a role."""
+        return self.value("type", text)
+
+    def account(self, text: str) -> str:
+        """For a host, a header's value, or the project and region in a URL."""
         return text
 
     def path(self, path: JsonPath) -> str:
@@ -127,6 +136,8 @@ class DetectedCause(Struct, frozen=True):
     volatile_kind: str = ""
     more_alike: int = 0
     """How many causes like this one were left out."""
+    against: str = ""
+    """The id of the call that its excerpt compares this one with, if that is not its parent."""
 
     @property
     def kind(self) -> CauseKind:

@@ -77,15 +77,17 @@ class BlockEdited(Facts, frozen=True):
         raise NotImplementedError
 
     def words(self, quote: Quoting) -> Words:
+        excerpt = None
         if self.difference.detail == "role":
-            fix = f"send it with the role {brief(quote.label(self.earlier_role))} on every turn"
+            before, after = (brief(quote.label(role)) for role in (self.earlier_role, self.subject.role))
+            fix, excerpt = f"send it with the role {before} on every turn", Excerpt("", before, after, "")
         elif self.difference.nature == "shuffled":
             fix = "sort these items before they go into the prompt"
         elif self.difference.nature == "spelling":
             fix = "send the very same characters: normalise the text once, before it is first sent, or never"
         else:
             fix = self.usual_fix(quote)
-        return Words(f"{self.subject.phrase(quote)} changed{detail_of(self.difference)}", fix)
+        return Words(f"{self.subject.phrase(quote)} changed{detail_of(self.difference)}", fix, excerpt)
 
     @classmethod
     def all_in(cls, step: Step, section: Section) -> Iterator[DetectedCause]:

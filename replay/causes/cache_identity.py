@@ -6,6 +6,7 @@ from replay.analysis.diffing.settings import changed_model
 from replay.analysis.diffing.texts import Excerpt
 from replay.analysis.stages import ParsedCall
 from replay.model import placeholders
+from replay.model.jsontext import Json
 from replay.model.location import Location
 from replay.providers.scopes import Scope, accounts, scopes
 from replay.wording import brief
@@ -36,13 +37,17 @@ class OtherCache(Facts, frozen=True):
         scope, name = self.scope, self.scope.name
         told = f"{name} changed" if scope.is_field else f"it went to another {name}"
         whom = "the whole conversation" if self.continues else "all conversations that share this prefix"
-        quoted = quote.name if scope.is_field else quote.label
-        before, after = (brief(quoted(str(value))) if value else "(not sent)" for value in (scope.before, scope.after))
+        before, after = (self._shown(value, quote) if value else "(not sent)" for value in (scope.before, scope.after))
         return Words(
             f"{told}, {'and each has' if scope.is_certain else 'which may have'} its own cache",
             f"keep one {name} for {whom}" + ("; pin it with provider.order" if name == UPSTREAM else ""),
             None if scope.is_secret else Excerpt("", before, after, ""),
         )
+
+    def _shown(self, value: Json, quote: Quoting) -> str:
+        if self.scope.is_field:
+            return brief(str(quote.value(self.scope.name, value)))
+        return brief(quote.value("provider", value) if self.scope.name == UPSTREAM else quote.account(value))
 
 
 @MISSED.detector(order=30)

@@ -12,7 +12,7 @@ from replay.analysis.diffing.texts import overlap
 from replay.analysis.diffing.volatile import steady
 from replay.analysis.stages import JudgedCall
 from replay.model.blocks import canonical
-from replay.model.jsontext import as_list, as_text, dig, dumps, parse_or_none
+from replay.model.jsontext import Json, as_list, as_text, dig, dumps, parse_or_none
 from replay.model.location import JsonPath, Location
 from replay.model.lookup import CacheLookup
 from replay.wording import listed
@@ -81,14 +81,19 @@ class NearMiss(Facts, frozen=True):
     kind = RESPONSE_CACHE_MISS
     detail: JsonPath | None
     """Where the messages differ. None if the model's settings do."""
+    before: Json
+    after: Json
+    """The message, or the settings, in each key."""
 
     def words(self, quote: Quoting) -> Words:
         summary = "LangChain's response cache missed, although its key differs from an earlier one only in a "
+        field = "llm_string" if self.detail is None else "messages"
+        leaf = next(leaves(quote.value(field, self.before), quote.value(field, self.after)), None)
+        excerpt = leaf.differences()[0].excerpt if leaf else None
         if self.detail is None:
-            return Words(summary + "setting of the model", "build the model with the same settings every time")
-        return Words(
-            summary + "detail of a message", f"leave {quote.path(self.detail)} out of the messages, or keep it the same"
-        )
+            return Words(summary + "setting of the model", "build the model with the same settings every time", excerpt)
+        fix = f"leave {quote.path(self.detail)} out of the messages, or keep it the same"
+        return Words(summary + "detail of a message", fix, excerpt)
 
 
 class OtherTenantsEntry(Facts, frozen=True):
@@ -173,8 +178,8 @@ class LookupAudit:
             in_settings = len(path) == 1
             if in_settings and overlap(*leaf.texts()) < _NEARLY_EQUAL * max(map(len, leaf.texts())) - _FEW_CHARACTERS:
                 return None
-            facts, location = NearMiss(None if in_settings else leaf.path), Location(leaf.path, difference.offset)
-            return DetectedCause(facts, location, excerpt=difference.excerpt, group=(str(path[0]),))
+            facts = NearMiss(None if in_settings else leaf.path, before, after)
+            return DetectedCause(facts, Location(leaf.path, difference.offset), group=(str(path[0]),))
         return None
 
 

@@ -26,7 +26,8 @@ class ContextEdited(Facts, frozen=True):
 
     def words(self, quote: Quoting) -> Words:
         fix = "raise the trigger in context_management, and set clear_at_least so that it clears rarely and much"
-        return Words(f"the provider edited the context itself ({brief(quote.label(self.edits))})", fix)
+        edits = ", ".join(map(quote.label, self.edits.split(", ")))
+        return Words(f"the provider edited the context itself ({brief(edits)})", fix)
 
 
 class Truncated(Facts, frozen=True):

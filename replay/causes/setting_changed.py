@@ -47,6 +47,10 @@ class OtherValue(Facts, frozen=True):
             f"send the same {name} on every turn of a conversation",
         )
 
+    def texts(self, pair: Pair) -> tuple[str, str] | None:
+        changes = (each for each in setting_changes(pair.parent, pair.child) if each.setting == self.setting)
+        return next((_texts(each.before, each.after) for each in changes), None)
+
 
 class OtherApi(Facts, frozen=True):
     kind = SETTING_CHANGED
@@ -98,7 +102,7 @@ def other_settings(step: Step) -> Iterator[DetectedCause]:
             Location(setting.path),
             step.pair.old.position(start if is_sure else 0),
             evidence="confirmed" if is_sure else "suspected",
-            excerpt=_excerpt(change.before, change.after),
+            excerpt=_excerpt(*_texts(change.before, change.after)),
             group=(path_text(setting.path),),
         )
 
@@ -124,6 +128,10 @@ def _first(pair: Pair, come: list[tuple[int, Block]], is_of_sort: Callable[[Bloc
     return None if index is None or any(map(is_of_sort, pair.old.blocks)) else index
 
 
-def _excerpt(before: Json, after: Json) -> Excerpt:
+def _texts(before: Json, after: Json) -> tuple[str, str]:
     old, new = ("(not sent)" if value is None else dumps(value).decode() for value in (before, after))
+    return old, new
+
+
+def _excerpt(old: str, new: str) -> Excerpt:
     return Excerpt("", old, new, "") if max(len(old), len(new)) <= _SHOWN_WHOLE else excerpt_of(old, new)

@@ -72,4 +72,5 @@ def _behind_varying_text(old: LinkedCall, new: LinkedCall) -> DetectedCause | No
         excerpt=excerpt_of(was, now),
         group=(path_text(after.path(index)),),
         avoidable_tokens=tokens,
+        against=old.id,
     )

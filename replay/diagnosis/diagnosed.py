@@ -1,13 +1,12 @@
 """All the results of one target, and the questions that the CLI, the TUI and exports ask of them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, count
+from collections.abc import Iterable, Iterator, Sequence
 
-from msgspec.structs import asdict, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from replay.analysis.blind_spots import Note
 from replay.analysis.stages import JudgedCall
-from replay.diagnosis.bundle import Bundle, BundledCall
 from replay.diagnosis.comparison import Comparison, Picture, compare, picture
 from replay.diagnosis.findings import findings_of, totals_of
 from replay.diagnosis.releases import release_summaries
@@ -22,6 +21,17 @@ from replay.wording import counted, no_price
 _OTHER_KEY = {Note.OTHER_KEY_HIDES_ALL, Note.OTHER_KEY_HIDES_VALUES, Note.OTHER_KEY_HIDES_CREDENTIAL}
 
 
+class AdoptedCall(Struct, frozen=True):
+    """A call that was diagnosed elsewhere, with what it takes to show it without its payload."""
+
+    report: CallReport
+    picture: Picture
+    comparison: Comparison | None = None
+    """Against its parent. A call that is only here as another's parent has none."""
+    chosen: bool = False
+    """The sender asked about this call."""
+
+
 class DiagnosedLog:
     def __init__(
         self, entries: Iterable[Logged] = (), warnings: Sequence[str] = (), diagnoser: Diagnoser | None = None
@@ -33,9 +43,10 @@ class DiagnosedLog:
         self.sessions: dict[str, list[CallReport]] = {}
         self.results: dict[str, Result] = {}
         """The calls whose payload is at hand."""
-        self.bundled: dict[str, BundledCall] = {}
+        self.bundled: dict[str, AdoptedCall] = {}
         """The calls that came in a bundle."""
-        self._bundles: list[Bundle] = []
+        self.adopted_diagnoses: list[Diagnosis] = []
+        """Each sender's own. Its totals also count the calls that did not fit into the bundle."""
         self.add(entries)
 
     def add(self, entries: Iterable[Logged]) -> None:
@@ -44,20 +55,16 @@ class DiagnosedLog:
             self.results[result.report.id] = result
             self._register(result.report)
 
-    def adopt(self, bundle: Bundle, payloads: Mapping[str, Logged]) -> None:
-        """Takes a bundle's diagnosis as it stands. A session whose name is taken gets a number."""
-        renamed = bundle.renamed(self._free_name)
-        self._bundles.append(renamed)
-        self.bundled |= renamed.calls
-        for sent_as, report in zip(bundle.calls, (each.report for each in renamed.calls.values()), strict=True):
-            self._register(report)
-            if payload := payloads.get(sent_as):
-                logged = replace(payload, session=report.session, started=report.started_unix_s, uid=report.uid)
-                parent = self.results[report.parent].judged if report.parent in self.results else None
-                named = (parent, report.relation == "continues") if parent else None
-                self.results[report.id] = replace(
-                    self.diagnoser.diagnose(logged, report.turn, parent=named), report=report
-                )
+    def adopt(self, call: AdoptedCall, payload: Logged | None) -> None:
+        """Takes a call's report as it stands. Its payload is analysed only so that it can be shown and rerun."""
+        report = call.report
+        self.bundled[report.id] = call
+        self._register(report)
+        if payload:
+            logged = replace(payload, session=report.session, started=report.started_unix_s, uid=report.uid)
+            parent = self.results[report.parent].judged if report.parent in self.results else None
+            named = (parent, report.relation == "continues") if parent else None
+            self.results[report.id] = replace(self.diagnoser.diagnose(logged, report.turn, parent=named), report=report)
 
     def chosen(self, calls: Iterable[CallReport]) -> list[CallReport]:
         """Without those that a bundle holds only as parents."""
@@ -65,9 +72,9 @@ class DiagnosedLog:
 
     def diagnosis(self, calls: Sequence[CallReport] | None = None, notes: Sequence[str] = ()) -> Diagnosis:
         calls = self.chosen(self.reports.values()) if calls is None else list(calls)
-        for bundle in self._bundles:
-            if (sent := bundle.overview) and calls == bundle.chosen():
-                return Diagnosis(**asdict(sent), calls=calls, warnings=self.warnings)
+        for sent in self.adopted_diagnoses:
+            if calls == sent.calls:
+                return replace(sent, warnings=self.warnings)
         results = [self.results[call.id] for call in calls if call.id in self.results]
         return Diagnosis(
             totals=totals_of(calls),
@@ -114,10 +121,6 @@ class DiagnosedLog:
 
     def picture(self, call: str) -> Picture:
         return self.bundled[call].picture if call in self.bundled else picture(self.result(call).judged)
-
-    def _free_name(self, session: str) -> str:
-        names = chain([session], (f"{session}~{number}" for number in count(2)))
-        return next(name for name in names if name not in self.sessions)
 
     def _register(self, report: CallReport) -> None:
         self.reports[report.id] = report

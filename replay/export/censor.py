@@ -38,44 +38,54 @@ _OWN_STEP = re.compile(
     r"|chat|completions|responses|compact|interactions)(?=/|$))|(?P<own>[^/]+))"
 )
 _CUT_WORD = re.compile(r"(?<!\S)\S+…")
-_MAX_WORDS = 400
-Entry = TypeVar("Entry", bound=Logged)
+_MAX_SENTENCE = 400
+AnyLogged = TypeVar("AnyLogged", bound=Logged)
 
 
 class Censor:
-    """`calls` are those that the export draws on: their tenants, hosts and keys are masked wherever they occur."""
+    """`calls` are those that the export draws on: their tenants, hosts and keys are masked wherever they occur.
 
-    def __init__(self, calls: Sequence[Logged], patterns: Sequence[Pattern], *, hides: bool) -> None:
-        self.hides = hides
-        self.key = Key.throwaway()
+    With `hides_text`, as for `--no-content`, each text of a prompt or a reply gives way to its size and hash.
+    """
+
+    def __init__(self, calls: Sequence[Logged], patterns: Sequence[Pattern], *, hides_text: bool) -> None:
+        self.hides_text = hides_text
+        self._key = Key.throwaway()
         every = (*_named_in(calls), *EXPORTED, *patterns)
-        self._masker, self._hider = Masker(self.key, every), Hider(self.key, steady, every)
+        self._masker, self._hider = Masker(self._key, every), Hider(self._key, steady, every)
         self._request_ids = {name for call in calls for name in _request_ids(call)}
-        self._id_masker = Masker(self.key, [each for each in every if each is not RANDOM_RUNS])
+        self._id_masker = Masker(self._key, [each for each in every if each is not RANDOM_RUNS])
+        self._public_urls = {call.envelope.url for call in calls if _is_public(call.envelope.url)}
         self._pieces: dict[bytes, bytes] = {}
         self._names: dict[str, str] = {}
 
     def text(self, whole: str) -> str:
         return self._masker.text(self._rekeyed(whole))
 
-    def again(self, masked: str) -> str:
-        """For masked JSON that was then indented to be read, which brings out what its escapes had hidden."""
-        return self._masker.text(masked) if masked.startswith(("{", "[")) and not self.hides else masked
+    def indented_json(self, masked: str) -> str:
+        """Masks JSON a second time once it is indented for a diff, which brings out what its escapes had hidden."""
+        return self._masker.text(masked) if masked.startswith(("{", "[")) and not self.hides_text else masked
 
-    def words(self, sentence: str) -> str:
-        """For our own sentences. A name that was cut short there could be half of a secret, so it goes."""
-        return brief(_CUT_WORD.sub("…", self.text(sentence)), _MAX_WORDS)
+    def sentence(self, sentence: str) -> str:
+        """For one that was made of unmasked parts. A word that was cut short could be half of a secret, so it goes."""
+        return brief(_CUT_WORD.sub("…", self.text(sentence)), _MAX_SENTENCE)
 
-    def label(self, label: str) -> str:
-        """For a model, a role or an account, which may be a part of a URL's path."""
-        return self.text(self._without_own_steps(label) if label.startswith("/") else label)
+    def finished(self, text: str) -> str:
+        """For a sentence or a path that was made of masked parts: a user's pattern may match more than one part."""
+        return brief(self._masker.text(text), _MAX_SENTENCE)
+
+    def account(self, text: str) -> str:
+        """For a host, a header's value or a part of a URL's path, which is masked as it is in the URL."""
+        if text.startswith("/") and not any(text in url for url in self._public_urls):
+            return self._masker.text(self._without_own_steps(self._rekeyed(text)))
+        return self.text(text)
 
     def name(self, name: str) -> str:
-        """Short, and still unlike any other."""
+        """For a session, an agent or an id. A long one is cut, and a hash keeps it unlike any other."""
         if name not in self._names:
             # The provider needs these to find the call, whatever they look like.
             masked = self._id_masker.text(self._rekeyed(name)) if name in self._request_ids else self.text(name)
-            self._names[name] = masked if len(masked) <= 160 else f"{masked[:140]}…{self.key.digest(name)}"
+            self._names[name] = masked if len(masked) <= 160 else f"{masked[:140]}…{self._key.digest(name)}"
         return self._names[name]
 
     def call_id(self, call: str) -> str:
@@ -83,22 +93,25 @@ class Censor:
         return f"{self.name(session)}:{turn}"
 
     def path(self, path: str) -> str:
-        return brief(self._hider.path(path) if self.hides else self.text(path), _MAX_WORDS)
+        return brief(self._hider.path(path) if self.hides_text else self.text(path), _MAX_SENTENCE)
 
     def hidden(self, text: str) -> str:
         return self._hider.hidden(text)
 
+    def digest(self, value: object) -> str:
+        return self._key.digest(str(value), 4)
+
     def piece(self, piece: bytes) -> bytes:
+        """For a body's JSON, or a part of it such as one message."""
         if piece not in self._pieces:
-            if self.hides:
+            if self.hides_text:
                 self._pieces[piece] = self._hider.body(piece)
             else:
                 rekeyed = self._rekeyed(piece.decode(errors="surrogateescape"))
                 self._pieces[piece] = self._masker.body(rekeyed.encode(errors="surrogateescape"))
         return self._pieces[piece]
 
-    def facts(self, call: Entry) -> Entry:
-        """The call with all but its bodies masked."""
+    def all_but_bodies(self, call: AnyLogged) -> AnyLogged:
         envelope, outcome, origin = call.envelope, call.outcome, call.origin
         return replace(
             call,
@@ -106,7 +119,7 @@ class Censor:
                 self._masker.url(self._without_private_path(self._rekeyed(envelope.url))),
                 self._headers(envelope.headers),
                 self.name(envelope.agent),
-                self.stand_in("tenant", envelope.tenant),
+                self.placeholder("tenant", envelope.tenant),
             ),
             outcome=replace(
                 outcome,
@@ -114,25 +127,28 @@ class Censor:
                 headers=self._headers(outcome.headers),
                 reported=outcome.reported and outcome.reported.masked(self.piece),
             ),
-            origin=Origin(self.stand_in("host", origin.host), origin.process, self.name(origin.release)),
+            origin=Origin(self.placeholder("host", origin.host), origin.process, self.name(origin.release)),
         )
 
     def call(self, call: Call) -> Call:
-        return replace(self.facts(call), request=self._body(call.request), reply=call.reply and self._body(call.reply))
+        request, reply = self._body(call.request), call.reply and self._body(call.reply)
+        return replace(self.all_but_bodies(call), request=request, reply=reply)
 
-    def stand_in(self, kind: str, value: str) -> str:
-        """A placeholder for a value, whatever it looks like."""
+    def placeholder(self, kind: str, value: str) -> str:
+        """Masks a value, whatever it looks like."""
         return value and self._masker.placeholder(kind, value)
 
     def _without_private_path(self, url: str) -> str:
         """A gateway's path names accounts and deployments."""
         parts = re.fullmatch(r"(?s)(\w+://[^/?]*)([^?]*)(.*)", url)
-        if not parts or url == LOOKUP_URL or _PUBLIC_HOST.fullmatch(_machine(url)):
+        if not parts or url == LOOKUP_URL or _is_public(url):
             return url
         return parts[1] + self._without_own_steps(parts[2]) + parts[3]
 
     def _without_own_steps(self, path: str) -> str:
-        return _OWN_STEP.sub(lambda step: step[0] if step["api"] else "/" + self.stand_in("tenant", step["own"]), path)
+        return _OWN_STEP.sub(
+            lambda step: step[0] if step["api"] else "/" + self.placeholder("tenant", step["own"]), path
+        )
 
     def _body(self, body: Body) -> Body:
         holes = {
@@ -146,11 +162,11 @@ class Censor:
         return masked | {name: self.name(headers[name]) for name in REQUEST_ID_HEADERS if name in headers}
 
     def _rekeyed(self, text: str) -> str:
-        """A capture's own placeholders would link one export to the next."""
+        """Hashes a capture's own placeholders again, since they would link one export to the next."""
 
         def afresh(found: re.Match[str]) -> str:
             label, kind, *hashes = found[0][1:-1].split(":")
-            return f"[{':'.join([label, kind, *(self.key.digest(each, len(each) // 2) for each in hashes)])}]"
+            return f"[{':'.join([label, kind, *(self._key.digest(each, len(each) // 2) for each in hashes)])}]"
 
         for source in (placeholders.REDACTED, placeholders.HIDDEN):
             text = compiled(source).sub(afresh, text)
@@ -161,7 +177,12 @@ def _machine(url: str) -> str:
     return re.sub(r":\d+$", "", host_of(url))
 
 
+def _is_public(url: str) -> bool:
+    return bool(_PUBLIC_HOST.fullmatch(_machine(url)))
+
+
 def _named_in(calls: Sequence[Logged]) -> Iterator[Pattern]:
+    """Patterns for the calls' own keys, hosts and tenants."""
     secrets = {secret for call in calls for secret in known_secrets(call.envelope.headers)}
     hosts = {_machine(call.envelope.url) for call in calls}
     machines = {_AZURE.sub("", host) for host in hosts if not _PUBLIC_HOST.fullmatch(host)}

@@ -1,6 +1,5 @@
 """Writes a bug report: Markdown, HTML or a bundle."""
 
-import io
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -8,23 +7,21 @@ from pathlib import Path
 from typing import Literal
 
 from replay.config import load_config
-from replay.diagnosis.bundle import Bundle
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.results import CallReport
 from replay.errors import ReplayError
-from replay.export.account import account
+from replay.export.bundle.lines import CallLine, Content, HeaderLine, encoded
+from replay.export.disclosure import disclosure
 from replay.export.document import document_of
-from replay.export.extract import Extract
 from replay.export.html import page
 from replay.export.markdown import markdown
+from replay.export.selection import Selection
 from replay.masking.personal import user_patterns
-from replay.store.bundle import BundleHeader, Content, write_lines
 from replay.store.records import FORMAT
 
 Format = Literal["markdown", "html", "bundle"]
 
 _SUFFIXES: dict[str, Format] = {".md": "markdown", ".html": "html", ".htm": "html", ".jsonl": "bundle"}
-_FINDINGS_ON_A_PAGE = 50
 
 
 def export(
@@ -35,14 +32,14 @@ def export(
     force: bool = False,
     content: Content = "excerpts",
     masks: Sequence[str] = (),
+    notes: Sequence[str] = (),
 ) -> str:
     """Write a report on `calls`, in the format that the suffix names, and say what it holds. Raises ReplayError."""
     kind = checked_format(path, force=force)
-    if os.path.exists(path) and any(
-        _is_same(path, source) for source in {call.source for call in diagnosed.reports.values()}
-    ):
+    sources = filter(os.path.exists, {call.source for call in diagnosed.reports.values()})
+    if os.path.exists(path) and any(map(path.samefile, sources)):
         raise ReplayError(f"{path} is the log that is being exported; choose another name")
-    data, told = render(diagnosed, calls, kind, content=content, masks=masks)
+    data, told = render(diagnosed, calls, kind, content=content, masks=masks, notes=notes)
     _write_whole(path, data, force)
     return f"Wrote {path} ({len(data) / 1000:,.1f} KB). {told}"
 
@@ -64,39 +61,41 @@ def render(
     *,
     content: Content = "excerpts",
     masks: Sequence[str] = (),
+    notes: Sequence[str] = (),
 ) -> tuple[bytes, str]:
-    """A report, and the account of what it masked and holds."""
+    """A report, and a few words for its sender on what it masked and holds. `notes` join the diagnosis's own."""
     if not calls:
         raise ReplayError("there are no calls to export")
     if content == "full" and kind != "bundle":
         raise ReplayError("--full is for bundles: add -o FILE.jsonl")
     patterns = user_patterns([*load_config().mask, *masks])
+    selection = Selection(diagnosed, diagnosed.diagnosis(calls, notes), content, patterns, for_page=kind != "bundle")
     if kind == "bundle":
-        data, quoted = _bundle(Extract(diagnosed, calls, content, patterns), content)
+        data, quoted = _bundle(selection, content)
     else:
-        document = document_of(Extract(diagnosed, calls, content, patterns, _FINDINGS_ON_A_PAGE))
+        document = document_of(selection)
         text, sections = markdown(document) if kind == "markdown" else (page(document), document.sections)
         data = text.encode()
         quoted = [side for section in sections for hunk in section.hunks for side in (hunk.before, hunk.after)]
     if content == "none":
-        return data, account(data, [])
+        return data, disclosure(data, [])
     errors = " An error message in it may quote the prompt." if any(call.error for call in calls) else ""
-    return data, account(data, quoted) + errors
+    return data, disclosure(data, quoted) + errors
 
 
-def _bundle(extract: Extract, content: Content) -> tuple[bytes, list[str]]:
-    bundle, stream = extract.bundle(), io.BytesIO()
-    payloads = list(extract.payloads()) if content == "full" else []
-    header = BundleHeader(FORMAT, content, len(bundle.calls))
-    write_lines(stream, [header, *filter(None, [bundle.overview]), *bundle.calls.values(), *payloads])
-    return stream.getvalue(), [piece for payload in payloads for piece in payload.pieces] or list(_quoted(bundle))
+def _bundle(selection: Selection, content: Content) -> tuple[bytes, list[str]]:
+    """The file, and the prompt text in it."""
+    calls = selection.call_lines()
+    payloads = list(selection.payload_lines()) if content == "full" else []
+    data = encoded([HeaderLine(FORMAT, content, len(calls)), selection.diagnosis_line(), *calls, *payloads])
+    return data, [piece for payload in payloads for piece in payload.pieces] or list(_quoted(calls))
 
 
-def _quoted(bundle: Bundle) -> Iterator[str]:
-    for entry in bundle.calls.values():
-        for hunk in entry.comparison.hunks if entry.comparison else ():
+def _quoted(calls: list[CallLine]) -> Iterator[str]:
+    for call in calls:
+        for hunk in call.comparison.hunks if call.comparison else ():
             yield from (hunk.before, hunk.after)
-        for excerpt in filter(None, (cause.excerpt for cause in entry.report.causes)):
+        for excerpt in filter(None, (cause.excerpt for cause in call.report.causes)):
             yield from (excerpt.lead, excerpt.removed, excerpt.added, excerpt.trail)
 
 
@@ -112,10 +111,6 @@ def _write_whole(path: Path, data: bytes, force: bool) -> None:
         raise _exists(path) from None
     except OSError as error:
         raise ReplayError(f"cannot write {path}: {error.strerror or error}") from error
-
-
-def _is_same(path: Path, source: str) -> bool:
-    return os.path.exists(source) and path.samefile(source)
 
 
 def _exists(path: Path) -> ReplayError:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from replay.analysis.diffing.texts import Stretch, stretches
-from replay.diagnosis.comparison import Comparison, Hunk, on_one_path
+from replay.diagnosis.comparison import Hunk, on_one_path
 from replay.diagnosis.results import Cause
 from replay.model import placeholders
 from replay.regex import compiled
@@ -14,7 +14,7 @@ from replay.wording import brief, counted
 
 _CONTEXT = 80
 _CHANGED = 240
-_LONGEST_MARK = 64
+_LONGEST_PLACEHOLDER = 64
 _TEXTS_PER_FINDING = 3
 _HUNKS_WITHOUT_TEXT = 8
 _MAX_LABEL = 300
@@ -24,12 +24,12 @@ def shows(hunk: Hunk, cause: Cause) -> bool:
     return bool(cause.path) and hunk.op != "new" and on_one_path(hunk.path, cause.path)
 
 
-def trimmed(comparison: Comparison, causes: Sequence[Cause], hide: Callable[[str], str]) -> Comparison:
+def trimmed(hunks: Sequence[Hunk], causes: Sequence[Cause], hide: Callable[[str], str]) -> list[Hunk]:
     """Text stays only around the causes. Other hunks keep their size and hash, and past a few only their number."""
     kept: list[Hunk] = []
     texts: Counter[tuple[str, str]] = Counter()
     bare = left_out = 0
-    for hunk in comparison.hunks:
+    for hunk in hunks:
         own = [cause for cause in causes if shows(hunk, cause) and texts[cause.code, cause.place] < _TEXTS_PER_FINDING]
         if own:
             parts = _with_text(hunk, [cause.offset or 0 for cause in own])
@@ -40,25 +40,37 @@ def trimmed(comparison: Comparison, causes: Sequence[Cause], hide: Callable[[str
         else:
             left_out += 1
     kept = [replace(hunk, path=brief(hunk.path, _MAX_LABEL), title=brief(hunk.title, _MAX_LABEL)) for hunk in kept]
-    return replace(comparison, hunks=_telling_of(kept, left_out, "more hunk"))
+    return _noting_left_out(kept, left_out, "more hunk")
 
 
-def _telling_of(hunks: list[Hunk], left_out: int, what: str) -> list[Hunk]:
+def _noting_left_out(hunks: list[Hunk], left_out: int, what: str) -> list[Hunk]:
     if not left_out:
         return hunks
     return [*hunks[:-1], replace(hunks[-1], title=f"{hunks[-1].title} ({counted(left_out, what)} left out)")]
 
 
-def masked_kind(hunk: Hunk) -> str | None:
+def notes_on_masked_changes(hunks: Sequence[Hunk], causes: Sequence[Cause]) -> list[str]:
+    notes = (
+        f"the change at {cause.path} is inside a masked value ({kind}); its hash shows that it differs"
+        for cause in causes
+        if (kind := next(filter(None, (_masked_kind(hunk) for hunk in hunks if shows(hunk, cause))), None))
+    )
+    return list(dict.fromkeys(notes))
+
+
+def _masked_kind(hunk: Hunk) -> str | None:
     """The kind of masked value that the first change lies in, if it lies in one."""
     if hunk.op != "edited" or "[redacted:" not in hunk.before or hunk.before == hunk.after:
         return None
     at = stretches(hunk.before, hunk.after)[0].start
-    near = compiled(placeholders.REDACTED).finditer(hunk.before, max(at - _LONGEST_MARK, 0), at + _LONGEST_MARK)
+    near = compiled(placeholders.REDACTED).finditer(
+        hunk.before, max(at - _LONGEST_PLACEHOLDER, 0), at + _LONGEST_PLACEHOLDER
+    )
     return next((found["kind"] for found in near if found.start() < at < found.end()), None)
 
 
 def _with_text(hunk: Hunk, offsets: list[int]) -> list[Hunk]:
+    """One hunk for each of up to two changed places, by preference those nearest to `offsets`."""
     before, after = hunk.before, hunk.after
     if hunk.op != "edited" or before == after:
         return [replace(hunk, before=_window(before, 0, len(before)), after=_window(after, 0, len(after)))]
@@ -71,11 +83,11 @@ def _with_text(hunk: Hunk, offsets: list[int]) -> list[Hunk]:
             before=_window(before, place.start, place.end),
             after=_window(after, place.new_start, place.new_end),
             equal_blocks=hunk.equal_blocks if place is shown[0] else 0,
-            first_line=hunk.first_line + after.count("\n", 0, _opening(after, place.new_start)),
+            first_line=hunk.first_line + after.count("\n", 0, _context_start(after, place.new_start)),
         )
         for place in shown
     ]
-    return _telling_of(parts, len(places) - len(shown), "more place")
+    return _noting_left_out(parts, len(places) - len(shown), "more place")
 
 
 def _joined(places: list[Stretch]) -> list[Stretch]:
@@ -94,27 +106,28 @@ def _joined(places: list[Stretch]) -> list[Stretch]:
 
 
 def _window(text: str, start: int, end: int) -> str:
-    low = _opening(text, start)
+    """`text[start:end]` with its context, cut at line ends where there are any."""
+    low = _context_start(text, start)
     shown = "…" if low and text[low - 1] != "\n" else ""
-    if end - start > _CHANGED and len(text) - (high := _past_mark(text, start + _CHANGED)) > 30:
+    if end - start > _CHANGED and len(text) - (high := _past_placeholder(text, start + _CHANGED)) > 30:
         return f"{shown}{text[low:high]}‹{len(text) - high:,} more characters›"
-    high = _past_mark(text, end + _CONTEXT)
+    high = _past_placeholder(text, end + _CONTEXT)
     if high >= len(text):
         return shown + text[low:]
     line_end = text.rfind("\n", end, high)
     return shown + (text[low:high] + "…" if line_end < 0 else text[low:line_end])
 
 
-def _opening(text: str, start: int) -> int:
+def _context_start(text: str, start: int) -> int:
     if start <= _CONTEXT:
         return 0
-    return text.find("\n", start - _CONTEXT, start) + 1 or min(_past_mark(text, start - _CONTEXT), start)
+    return text.find("\n", start - _CONTEXT, start) + 1 or min(_past_placeholder(text, start - _CONTEXT), start)
 
 
-def _past_mark(text: str, at: int) -> int:
+def _past_placeholder(text: str, at: int) -> int:
     """A cut never falls inside a placeholder."""
     for source in (placeholders.REDACTED, placeholders.HIDDEN):
-        for found in compiled(source).finditer(text, max(at - _LONGEST_MARK, 0), at + _LONGEST_MARK):
+        for found in compiled(source).finditer(text, max(at - _LONGEST_PLACEHOLDER, 0), at + _LONGEST_PLACEHOLDER):
             if found.start() < at < found.end():
                 return found.end()
     return at

@@ -16,7 +16,6 @@ from replay.model.jsontext import Json
 from replay.model.lookup import CacheLookup
 from replay.providers.registry import dialect_at, dialect_of
 from replay.providers.streams import assemble
-from replay.store.bundle import BundleFile
 from replay.store.pool import Pool
 from replay.store.splitter import Split, Splitter
 
@@ -33,6 +32,13 @@ class Problem(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.source}{'' if self.line is None else f':{self.line}'}: {self.cause}"
+
+
+class BundleFile(Struct, frozen=True):
+    """The numbered lines of a bundle, still to be read."""
+
+    source: str
+    lines: list[tuple[int | None, str]]
 
 
 class Intake:

@@ -6,7 +6,7 @@ import click
 from replay.cli import options, terminal
 
 if TYPE_CHECKING:
-    from replay.store.bundle import Content
+    from replay.export.bundle.lines import Content
 
 
 @click.command("export")
@@ -43,9 +43,10 @@ def command(
     if output != "-":
         checked_format(Path(output), force=force)  # Before a long load.
     opened = options.open_and_warn(target, within, since, until, agent)
+    diagnosed, calls, notes = opened.diagnosed, opened.calls, opened.notes()
     if output == "-":
-        data, told = render(opened.diagnosed, opened.calls, "markdown", content=content, masks=masks)
+        data, told = render(diagnosed, calls, "markdown", content=content, masks=masks, notes=notes)
         terminal.write(data)
     else:
-        told = export(opened.diagnosed, opened.calls, Path(output), force=force, content=content, masks=masks)
+        told = export(diagnosed, calls, Path(output), force=force, content=content, masks=masks, notes=notes)
     terminal.tell(told)

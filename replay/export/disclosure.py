@@ -26,7 +26,7 @@ _NOUNS = {
 }
 
 
-def account(data: bytes, quoted: Iterable[str]) -> str:
+def disclosure(data: bytes, quoted: Iterable[str]) -> str:
     """`data` is the whole export, and `quoted` the prompt text in it."""
     masked_values = {found[0]: found["kind"] for found in compiled(placeholders.REDACTED).finditer(data.decode())}
     kinds = Counter(masked_values.values())
