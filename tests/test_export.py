@@ -192,6 +192,12 @@ def test_a_healthy_session_is_reported_as_such():
     assert rendered(Claude().turns(3).save()).startswith("# No cache misses")
 
 
+def test_a_report_says_that_offline_reruns_are_left_out():
+    chat = Claude().turns(2)
+    chat.session = "chat-rerun-090000-abcd"
+    assert "Left out: 1 offline rerun" in run("export", chat.turns(1).save()).stdout
+
+
 def test_patterns_come_from_the_settings_and_the_command_line():
     Path("pyproject.toml").write_text("[tool.replay]\nmask = ['ORD-\\d+']\n")
     log = edited("ORD-1001 Falcon soon a@shop.example", "ORD-1001 Falcon late a@shop.example").save()

@@ -140,6 +140,42 @@ def test_format_1_still_opens():
     assert opened.diagnosed.warnings == []
 
 
+def test_format_1_with_lookups_in_the_response_cache_still_opens():
+    fixture = FIXTURE.with_name("bundle-format-1-lookups.jsonl")
+    opened = open_target(fixture)
+    assert [call.verdict for call in opened.calls] == ["cold", "local", "cold"]
+    assert [each.logged.result.hit for each in opened.diagnosed.results.values()] == [False, True, False]
+    assert opened.diagnosed.warnings == []
+    assert '"b2"' in run("show", f"{fixture}:3", "--raw").stdout
+    assert "\n- a1\n+ b2\n" in run("export", fixture).stdout
+    assert verdicts(replay.why(bundled(fixture, content="full"))) == verdicts(opened.diagnosis())
+
+
+@pytest.mark.parametrize("odd", ["\u2028\x85", "\ud83d"])
+@pytest.mark.parametrize(("start", "line_end"), [(b"", b"\n"), (b"\xef\xbb\xbf", b"\r\n"), (b"\n", b"\n\n")])
+def test_joined_bundles_open_whatever_their_line_ends_and_characters(start, line_end, odd):
+    chat = Claude().turns(2)
+    chat.system = f"A{odd}B {chat.system}"
+    one = start + bundled(chat.turns(1).save(), content="full").read_bytes().replace(b"\n", line_end)
+    Path("bug.jsonl").write_bytes(one + one)
+    diagnosed = open_target("bug.jsonl").diagnosed
+    assert (list(diagnosed.sessions), diagnosed.warnings) == (["chat", "chat~2"], [])
+    assert diagnosed.judged("chat~2:3").call.request.value()["system"][0]["text"] == chat.system
+    assert diagnosed.reports["chat~2:3"].causes[0].excerpt.added == f"A{odd}B "
+
+
+def test_a_damaged_bundle_borrows_no_text_from_the_one_that_it_is_joined_to():
+    first, second = (
+        bundled(Claude(seed=seed).turns(2).save(), f"{seed}.jsonl", content="full").read_text().splitlines(True)
+        for seed in "ab"
+    )
+    second[4] = second[4][:50] + "\n"
+    Path("bug.jsonl").write_text("".join(first + second))
+    diagnosed = open_target("bug.jsonl").diagnosed
+    assert diagnosed.judged("chat~2:2").call.request.damaged
+    assert diagnosed.warnings[0].startswith("bug.jsonl:11: not valid JSON")
+
+
 def test_a_newer_format_asks_for_an_upgrade():
     Path("bug.jsonl").write_text('{"type":"bundle","format":99}\n')
     with pytest.raises(ReplayError, match=r"format 99.*Upgrade"):
