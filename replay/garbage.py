@@ -1,4 +1,4 @@
-"""Keeps the garbage collector away from a loaded case. For our own processes, never the user's."""
+"""Keeps the garbage collector away from a loaded log. For our own processes, never the user's."""
 
 import gc
 from collections.abc import Iterator

@@ -1,11 +1,11 @@
 """Opens a TARGET for a command: reads it, diagnoses it, and picks out the calls that it names."""
 
 import os
+from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from replay.analysis.stages import JudgedCall
 from replay.diagnosis.bundle import read_bundle
@@ -14,6 +14,7 @@ from replay.diagnosis.results import CallReport, Diagnosis
 from replay.errors import ReplayError
 from replay.folders import is_rerun
 from replay.ingest import targets
+from replay.ingest.ordering import in_order
 from replay.ingest.targets import Target
 from replay.model.call import Logged, Visible
 from replay.wording import counted, listed
@@ -21,7 +22,9 @@ from replay.wording import counted, listed
 _CALLS_TRIED = 100
 
 
-class Filters(Struct, frozen=True):
+class Filters(Struct, frozen=True, kw_only=True):
+    """`--since`, `--until` and `--agent`."""
+
     since: float | None = None
     until: float | None = None
     agent: str | None = None
@@ -35,17 +38,20 @@ class Filters(Struct, frozen=True):
         )
 
 
-class Opened(Struct, frozen=True):
+NO_FILTERS = Filters()
+
+
+class Opened(Struct, frozen=True, kw_only=True):
     target: Target
     diagnosed: DiagnosedLog
     """All that was read, parents of the chosen calls included."""
     calls: list[CallReport]
     """Those that the target names."""
-    session: str | None = None
-    turn: int | None = None
-    reruns: list[CallReport] = []
+    session: str | None
+    turn: int | None
+    reruns: list[CallReport]
     """The calls of offline reruns that the target holds too. They are in no total."""
-    too_new: ReplayError | None = None
+    too_new: ReplayError | None
     """Why a file of the folder was left unread, if a later release wrote it."""
 
     def diagnosis(self) -> Diagnosis:
@@ -60,62 +66,6 @@ class Opened(Struct, frozen=True):
         return next((call for call in self.calls if call.missed), self.calls[-1])
 
 
-def open_target(
-    text: str | os.PathLike[str] | None = None,
-    within: str | os.PathLike[str] | None = None,
-    filters: Filters | None = None,
-) -> Opened:
-    target = targets.resolve(os.fspath(text) if text else None, Path(within) if within else None)
-    intake = targets.read(target.path)
-    bundles = [(read_bundle(file, intake.problems), file.calls) for file in intake.bundles]
-    diagnosed = DiagnosedLog(intake.calls, intake.warnings())
-    if target.is_session_folder and (neighbours := _telling_neighbours(target.path, diagnosed)):
-        diagnosed = DiagnosedLog([*neighbours, *intake.calls], diagnosed.warnings)
-    # A bundle that lies beside the log that it was made from would count each loss twice.
-    logged = {_facts(call) for call in diagnosed.reports.values() if call.started_unix_s} if bundles else set()
-    for bundle, payloads in bundles:
-        if not (logged and logged.issuperset(map(_facts, bundle.chosen()))):
-            diagnosed.adopt(bundle, payloads)
-    if not diagnosed.reports:
-        raise targets.no_calls(target.path, intake)
-    opened = select(target, diagnosed)
-    if not (calls := list(filter((filters or Filters()).admit, opened.calls))):
-        lanes = listed(sorted({call.agent or call.lane for call in diagnosed.reports.values()}), 8)
-        raise ReplayError(f"no call passes --since, --until and --agent. Times are UTC; the agents are {lanes}.")
-    calls, reruns = apart_from_reruns(calls)
-    return replace(opened, calls=calls, reruns=reruns, too_new=intake.too_new)
-
-
-def _telling_neighbours(session: Path, alone: DiagnosedLog) -> list[Logged]:
-    """The calls of other sessions, if this one resumes one of them or fails to share their cache."""
-    # A call that seems to edit its parent may have an unedited one elsewhere.
-    unsure = (judged for judged in alone.sent() if not judged.continues or _seems_edited(judged))
-    starts = [judged.call for judged in islice(unsure, _CALLS_TRIED)]
-    last = max((call.started or 0 for call in starts), default=0)
-    nearby = targets.read(*targets.neighbours_of(session), lenient=True).calls
-    if not (neighbours := [call for call in nearby if (call.started or 0) <= last]):
-        return []
-    tried = (call for call in DiagnosedLog([*neighbours, *starts]).reports.values() if call.session in alone.sessions)
-    linked = (call for call in tried if call.parent and call.parent.rpartition(":")[0] != call.session)
-    return neighbours if any(call.causes or call.relation == "continues" for call in linked) else []
-
-
-def _seems_edited(judged: JudgedCall) -> bool:
-    return any(cause.kind.is_edit and Visible.HISTORY in cause.kind.needs for cause in judged.judgement.causes)
-
-
-def apart_from_reruns(calls: list[CallReport]) -> tuple[list[CallReport], list[CallReport]]:
-    """The calls that count, and those of offline reruns. Where there is nothing else, reruns are what was asked for."""
-    reruns = set(filter(is_rerun, {call.session for call in calls}))
-    real = [call for call in calls if call.session not in reruns] if reruns else calls
-    return (real, [call for call in calls if call.session in reruns]) if real else (calls, [])
-
-
-def _facts(call: CallReport) -> tuple[object, ...]:
-    """What masking leaves of a call's identity."""
-    return call.turn, call.started_unix_s, call.input_tokens, call.read_tokens
-
-
 def why(target: str | os.PathLike[str] | None = None, *, within: str | os.PathLike[str] | None = None) -> Diagnosis:
     """Diagnose a file, a folder or a session, as `replay why --json` does. Raises ReplayError.
 
@@ -124,7 +74,104 @@ def why(target: str | os.PathLike[str] | None = None, *, within: str | os.PathLi
     return open_target(target, within).diagnosis()
 
 
-def select(target: Target, diagnosed: DiagnosedLog) -> Opened:
+def open_target(
+    text: str | os.PathLike[str] | None = None,
+    within: str | os.PathLike[str] | None = None,
+    filters: Filters = NO_FILTERS,
+) -> Opened:
+    target = targets.resolve(os.fspath(text) if text else None, Path(within) if within else None)
+    intake = targets.read(target.path)
+    bundles = [(read_bundle(file, intake.problems), file.calls) for file in intake.bundles]
+    diagnosed = DiagnosedLog(intake.calls, intake.warnings())
+    if target.is_session_folder:
+        diagnosed = _with_neighbours(target.path, intake.calls, diagnosed)
+    # A bundle that lies beside the log that it was made from would count each loss twice.
+    logged = {_facts(call) for call in diagnosed.reports.values() if call.started_unix_s} if bundles else set()
+    for bundle, payloads in bundles:
+        if not (logged and logged.issuperset(map(_facts, bundle.chosen()))):
+            diagnosed.adopt(bundle, payloads)
+    if not diagnosed.reports:
+        raise targets.no_calls(target.path, intake)
+    session, turn = _named(target, diagnosed)
+    opened = select(target, diagnosed, session=session, turn=turn, admit=filters.admit, too_new=intake.too_new)
+    if not opened.calls:
+        lanes = listed(sorted({call.agent or call.lane for call in diagnosed.reports.values()}), 8)
+        raise ReplayError(f"no call passes --since, --until and --agent. Times are UTC; the agents are {lanes}.")
+    return opened
+
+
+def open_recorded(sessions: Iterable[Path], admit: Callable[[CallReport], bool] = NO_FILTERS.admit) -> Opened | None:
+    """The calls that `run` or `resend` has just recorded in these sessions' folders, or None if there are none."""
+    if not (logged := targets.read(*dict.fromkeys(sessions), lenient=True).calls):
+        return None
+    diagnosed = DiagnosedLog(logged)
+    if not (calls := list(filter(admit, diagnosed.reports.values()))):
+        return None
+    captures = Path(os.path.commonpath({Path(call.source).parents[1] for call in calls}))
+    return select(Target(captures), diagnosed, admit=admit)
+
+
+def select(
+    target: Target,
+    diagnosed: DiagnosedLog,
+    *,
+    session: str | None = None,
+    turn: int | None = None,
+    admit: Callable[[CallReport], bool] = NO_FILTERS.admit,
+    too_new: ReplayError | None = None,
+) -> Opened:
+    """Picks the calls that count. Offline reruns, and the parents in a bundle, count only if nothing else does."""
+    named = [
+        call for call in diagnosed.reports.values() if session in (None, call.session) and turn in (None, call.turn)
+    ]
+    calls = list(filter(admit, diagnosed.chosen(named) or named))
+    sessions = {call.session for call in calls}
+    reruns = set() if all(map(is_rerun, sessions)) else set(filter(is_rerun, sessions))
+    return Opened(
+        target=target,
+        diagnosed=diagnosed,
+        calls=[call for call in calls if call.session not in reruns],
+        session=session,
+        turn=turn,
+        reruns=[call for call in calls if call.session in reruns],
+        too_new=too_new,
+    )
+
+
+def _with_neighbours(folder: Path, calls: list[Logged], alone: DiagnosedLog) -> DiagnosedLog:
+    """A session's diagnosis, made again among the sessions near it if it resumes one or fails to share their cache.
+
+    A session may be large, so the trial uses only the calls whose parent may lie elsewhere: most often, just turn 1.
+    """
+    unsure = [judged.call for judged in islice(filter(_may_continue_another_session, alone.sent()), _CALLS_TRIED)]
+    last = max((call.started or 0 for call in unsure), default=0)
+    nearby = targets.read(*targets.neighbours_of(folder), lenient=True).calls
+    if not (neighbours := [call for call in nearby if (call.started or 0) <= last]):
+        return alone
+    trial = DiagnosedLog([*neighbours, *unsure], alone.warnings)
+    tried = (call for call in trial.reports.values() if call.session in alone.sessions)
+    if not any(call.has_parent_elsewhere and (call.causes or call.relation == "continues") for call in tried):
+        return alone
+    ordered = in_order(calls)
+    if ordered[: len(unsure)] != unsure:
+        return DiagnosedLog([*neighbours, *calls], alone.warnings)
+    trial.add(ordered[len(unsure) :])  # It skipped no call, so it can simply go on.
+    return trial
+
+
+def _may_continue_another_session(judged: JudgedCall) -> bool:
+    """It starts a conversation, or it seems to edit its parent's history and may have an unedited parent elsewhere."""
+    kinds = (cause.kind for cause in judged.judgement.causes)
+    return not judged.continues or any(kind.is_edit and Visible.HISTORY in kind.needs for kind in kinds)
+
+
+def _facts(call: CallReport) -> tuple[object, ...]:
+    """What masking leaves of a call's identity."""
+    return call.turn, call.started_unix_s, call.input_tokens, call.read_tokens
+
+
+def _named(target: Target, diagnosed: DiagnosedLog) -> tuple[str | None, int | None]:
+    """The session and the turn that the target names, if any. Raises ReplayError if the log has no such one."""
     name, turn = target.name, target.turn
     if name is not None and name not in diagnosed.sessions and turn is None:
         name, turn = targets.split_turn(name)
@@ -138,13 +185,10 @@ def select(target: Target, diagnosed: DiagnosedLog) -> Opened:
             example = f"{next(iter(diagnosed.sessions))}:{turn} --in {target.path}"
             raise ReplayError(f"{target.path} holds {len(diagnosed.sessions)} sessions, so name one: {example}")
         name = next(iter(diagnosed.sessions))
-    calls = list(diagnosed.reports.values()) if name is None else diagnosed.sessions[name]
-    if turn is not None:
-        if not (chosen := [call for call in calls if call.turn == turn]):
-            raise ReplayError(f"{name} has no turn {turn}: its turns run from {calls[0].turn} to {calls[-1].turn}")
-        calls = chosen
-    calls = diagnosed.chosen(calls) or calls
-    return Opened(target, diagnosed, calls, name, turn)
+    if name is not None and turn is not None and all(call.turn != turn for call in diagnosed.sessions[name]):
+        first, last = diagnosed.sessions[name][0], diagnosed.sessions[name][-1]
+        raise ReplayError(f"{name} has no turn {turn}: its turns run from {first.turn} to {last.turn}")
+    return name, turn
 
 
 def _nearest(name: str, diagnosed: DiagnosedLog) -> list[str]:

@@ -12,13 +12,14 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from replay.analysis.stages import JudgedCall
-from replay.cli.watching import Watcher
 from replay.diagnosis.results import CallReport
 from replay.ingest import targets
 from replay.loading import Filters
 from replay.monitor.alerts import Policy
 from replay.monitor.live import Monitor
-from replay.report.metrics import MAX_AGENTS, OTHER_AGENTS, Metrics
+from replay.monitor.metrics import MAX_AGENTS, OTHER_AGENTS, Metrics
+from replay.monitor.watcher import Watcher
+from replay.report.lines import visible
 from tests.support.commands import REPLAY, run_json
 from tests.support.conversations import Claude
 from tests.test_check import service, with_clock
@@ -107,7 +108,7 @@ def test_a_retry_that_comes_polls_later_is_still_one_call():
     chat.provider.now = time.time() - 20
     answered = chat.turn()
     refused = answered | {"status": 529, "ts": answered["ts"] - 1, "response": {"error": "overloaded"}}
-    watcher, seen = Watcher(targets.Target(Path("log.jsonl")), Monitor(Policy()), Filters()), []
+    watcher, seen = Watcher(targets.Target(Path("log.jsonl")), Monitor(Policy()), Filters().admit), []
     for record in (refused, answered):
         with open("log.jsonl", "a") as log:
             log.write(json.dumps(record) + "\n")
@@ -118,7 +119,7 @@ def test_a_retry_that_comes_polls_later_is_still_one_call():
 def test_labels_are_bounded_and_stay_text():
     agents = ['x"} 1\nforged{a="\\', "\ud83d\x1b", "long" * 1000, *map(str, range(500))]
     calls = [CallReport(id="s:1", session="s", turn=1, agent=agent, input_tokens=10, read_tokens=5) for agent in agents]
-    metrics = Metrics()
+    metrics = Metrics(visible)
     metrics.add(calls, calls, [])
     found = samples(generate_latest(metrics.registry).decode())
     labels = {each.labels["agent"] for each in found}
@@ -133,7 +134,7 @@ def test_labels_are_bounded_and_stay_text():
 
 def test_a_session_that_was_deleted_starts_again_at_turn_one(tmp_path):
     log = Claude().turns(3).save()
-    watcher = Watcher(targets.Target(tmp_path), Monitor(Policy()), Filters())
+    watcher = Watcher(targets.Target(tmp_path), Monitor(Policy()), Filters().admit)
 
     def turns():
         return [call.turn for _ in range(2) for news in watcher.poll() for call in news.calls]

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
@@ -21,7 +22,10 @@ fix = click.option(
 def target_and_codes(
     words: Sequence[str], fix: Sequence[str], within: str | None
 ) -> tuple[str | None, set[str] | None]:
-    """The word after --fix is the TARGET if there is no other, unless it is a code and nothing has that name."""
+    """Tells the TARGET from the codes, since click reads `--fix checkout` and `--fix expired` alike.
+
+    The word after --fix is the TARGET if there is no other, unless it is a code and no file or session has that name.
+    """
     from replay.causes.catalog import KINDS
 
     def is_codes(word: str) -> bool:
@@ -45,8 +49,6 @@ def _codes(word: str) -> list[str]:
 
 
 def _exists(name: str, within: str | None) -> bool:
-    from pathlib import Path
-
     from replay.folders import capture_folder, session_folder
 
     return os.path.exists(name) or os.path.isdir(session_folder(Path(within or capture_folder()), name))

@@ -24,10 +24,7 @@ class _Commands(click.Group):
         return sorted(_MODULES, key=lambda name: (name != "why", name))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        command: click.Command | None = None
-        if cmd_name in _MODULES:
-            command = import_module(f"{commands.__name__}.{_MODULES[cmd_name]}").command
-        return command
+        return import_module(f"{commands.__name__}.{_MODULES[cmd_name]}").command if cmd_name in _MODULES else None
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Shared options may come before the command, and with no command the TUI opens."""
@@ -88,13 +85,13 @@ def main() -> None:
     except Exception as error:
         if debug:
             raise
-        from replay.cli.terminal import complain
+        from replay.cli import terminal
 
         if isinstance(error, ReplayError):
-            complain("error", *error.args)
+            terminal.error(*error.args)
         elif isinstance(error, OSError):
-            complain("error", str(error))
+            terminal.error(str(error))
         else:
-            complain("error", repr(error), "This is a bug in replay. Add --debug to see where.")
+            terminal.error(repr(error), "This is a bug in replay. Add --debug to see where.")
         status = 2
     sys.exit(status or 0)

@@ -1,7 +1,7 @@
 """Options that several commands share, and opening a command's target."""
 
-import shlex
 from collections.abc import Callable
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -10,9 +10,7 @@ from replay.cli import terminal
 from replay.garbage import no_collection
 
 if TYPE_CHECKING:
-    from replay.diagnosis.results import CallReport
-    from replay.ingest.targets import Target
-    from replay.loading import Opened
+    from replay.loading import Filters, Opened
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -32,65 +30,39 @@ def _moment(context: click.Context, option: click.Parameter, value: str | None) 
         raise click.BadParameter(f"{error}, or as an age such as 2h") from error
 
 
-def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def apply(command: Command) -> Command:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
+def shared(command: Command) -> Command:
+    """The options of every command. It is not given their values: `terminal` looks them up."""
+    option = partial(click.option, expose_value=False, callback=_remember)
+    colours = click.Choice(["auto", "always", "never"])
+    command = option("--debug", is_flag=True, help="Show a traceback on errors.")(command)
+    command = option("--no-pager", is_flag=True, help="Never use a pager.")(command)
+    return option("--color", type=colours, default="auto", help="When to use colour.")(command)
 
-    return apply
 
-
-_REMEMBERED: dict[str, Any] = {"expose_value": False, "callback": _remember}
-
-shared = _together(
-    click.option(
-        "--color",
-        type=click.Choice(["auto", "always", "never"]),
-        default="auto",
-        help="When to use colour.",
-        **_REMEMBERED,
-    ),
-    click.option("--no-pager", is_flag=True, help="Never use a pager.", **_REMEMBERED),
-    click.option("--debug", is_flag=True, help="Show a traceback on errors.", **_REMEMBERED),
-)
 within = click.option("--in", "within", metavar="PATH", help="The file or folder to look a session's name up in.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-filters = _together(
-    click.option(
-        "--since", metavar="TIME", callback=_moment, help="Only calls from this time (UTC), or age such as 2h, on."
-    ),
-    click.option("--until", metavar="TIME", callback=_moment, help="Only calls up to this time or age."),
-    click.option("--agent", metavar="NAME", help="Only calls of this agent or lane."),
-)
 
 
-def open_and_warn(
-    target: str | None,
-    within: str | None,
-    since: float | None = None,
-    until: float | None = None,
-    agent: str | None = None,
-) -> "Opened":
-    from replay.loading import Filters, open_target
+def filters(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Three options, which the command is given as one argument, `filters`."""
+    moment = partial(click.option, metavar="TIME", callback=_moment)
+
+    @moment("--since", help="Only calls from this time (UTC), or age such as 2h, on.")
+    @moment("--until", help="Only calls up to this time or age.")
+    @click.option("--agent", metavar="NAME", help="Only calls of this agent or lane.")
+    @wraps(command)
+    def with_filters(since: float | None, until: float | None, agent: str | None, **others: Any) -> Any:
+        from replay.loading import Filters
+
+        return command(filters=Filters(since=since, until=until, agent=agent), **others)
+
+    return with_filters
+
+
+def open_and_warn(target: str | None, within: str | None, filters: "Filters | None" = None) -> "Opened":
+    from replay.loading import NO_FILTERS, open_target
 
     with no_collection():
-        opened = open_target(target, within, Filters(since, until, agent))
-    for warning in opened.diagnosed.warnings:
-        terminal.complain("warning", warning)
+        opened = open_target(target, within, filters or NO_FILTERS)
+    terminal.warn(*opened.diagnosed.warnings)
     return opened
-
-
-def command_for(name: str, target: "Target", *addresses: str) -> str:
-    """A command that can be pasted, with `--in` where the addresses need it."""
-    from replay.folders import capture_folder
-
-    place = target.within or target.path
-    options = [] if place.resolve() == capture_folder().resolve() else ["--in", str(place)]
-    words = [*options, "--", *addresses] if any(word.startswith("-") for word in addresses) else [*addresses, *options]
-    return shlex.join(["replay", name, *words])
-
-
-def diff_command(target: "Target", call: "CallReport") -> str:
-    elsewhere = [call.parent] if call.parent and call.parent.rpartition(":")[0] != call.session else []
-    return command_for("diff", target, call.id, *elsewhere)

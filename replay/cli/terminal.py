@@ -1,13 +1,15 @@
 """Standard output and error: colour, width, the pager, and JSON."""
 
 import os
+import shlex
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 
 import click
 
 from replay.model.jsontext import dumps
-from replay.report.lines import Line, Span, as_text, visible
+from replay.report.lines import Line, Span, Style, as_text, visible
 
 _MAX_PROSE_WIDTH = 120
 
@@ -44,6 +46,17 @@ def show(lines: Iterable[Line], *, page: bool = True) -> None:
         write(data)
 
 
+def say(text: str, style: Style = "") -> None:
+    show([[Span(visible(text), style)]], page=False)
+
+
+def show_document(**fields: object) -> None:
+    """A JSON object with these fields, after the number of its schema."""
+    from replay.diagnosis.results import SCHEMA
+
+    show_json({"schema": SCHEMA, **fields})
+
+
 def show_json(value: object) -> None:
     write(dumps(value).replace(b"##[", b"#\\u0023[") + b"\n")  # GitHub Actions obeys this anywhere in a line.
 
@@ -57,12 +70,16 @@ def write(data: bytes) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def complain(kind: str, message: str, *more_lines: str) -> None:
-    tell(f"{kind}: {message}", *more_lines)
+def warn(*messages: str) -> None:
+    tell(*(f"warning: {message}" for message in messages))
+
+
+def error(message: str, *more_lines: str) -> None:
+    tell(f"error: {message}", *more_lines)
 
 
 def tell(*lines: str) -> None:
-    """Progress, warnings and hints go to standard error. A name cannot start a line of its own."""
+    """Progress, warnings and hints go to standard error. A line break in a logged name is shown as a symbol."""
     click.echo(as_text([Span(visible(line))] for line in lines), err=True, nl=False)
 
 
@@ -72,8 +89,6 @@ def _option(name: str) -> object:
 
 
 def _paged(data: bytes) -> bool:
-    import contextlib
-    import shlex
     import shutil
     import subprocess
 
@@ -84,7 +99,7 @@ def _paged(data: bytes) -> bool:
         process = subprocess.Popen(shlex.split(pager), stdin=subprocess.PIPE, env={"LESS": "-FRX", **os.environ})
     except (OSError, ValueError):
         return False
-    with contextlib.suppress(KeyboardInterrupt):  # Ctrl+C belongs to the pager.
+    with suppress(KeyboardInterrupt):  # Ctrl+C belongs to the pager.
         process.communicate(data)
     process.wait()
     return True

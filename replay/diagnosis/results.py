@@ -83,6 +83,11 @@ class CallReport(Struct, frozen=True, kw_only=True, gc=False):
         """A prompt that is too short to cache, and never asked to be, is `uncached` but no miss."""
         return self.verdict == "miss" or bool(self.lost_tokens)
 
+    @property
+    def has_parent_elsewhere(self) -> bool:
+        """Whether its parent is in another session."""
+        return self.parent is not None and self.parent.rpartition(":")[0] != self.session
+
     def name_of(self, other: str) -> str:
         """Another call's id, shortened to its turn if it is of this session."""
         session, _, turn = other.rpartition(":")

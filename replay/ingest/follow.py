@@ -16,7 +16,7 @@ class _Watched(Struct):
     size: int = 0
     calls: int = 0
     problems: int = 0
-    """How many of each have been handed on."""
+    """How many calls and problems earlier polls gave."""
     sessions: tuple[str, ...] = ()
     log: LogFile | None = None
     """None while the file is idle."""
@@ -36,7 +36,7 @@ class Follower:
         self.gone: set[str] = set()
         """The files that the last poll found deleted or cut short."""
         self.ended_sessions: set[str] = set()
-        """Those that thereby lost every file that they had."""
+        """The sessions that have no file left since the last poll."""
 
     def poll(self) -> Intake:
         """The calls that have ended since the last poll, and any new problems."""

@@ -1,9 +1,10 @@
 """What in a set of diagnosed calls is worth failing a build, or waking somebody, for."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import groupby, pairwise
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 
@@ -16,9 +17,10 @@ from replay.wording import counted
 
 Kind = Literal["changed-request", "never-cached", "low-reuse", "write-heavy", "cost-growth", "response-cache"]
 Level = Literal["critical", "warning"]
+Key = TypeVar("Key")
 
 MANY_SESSIONS = 5
-"""From here on, somebody is bound to have paused, and rates are judged over all of an agent's sessions."""
+"""With this many sessions some user has surely paused, so an agent's rates are pooled over all of its sessions."""
 _POOLED_MISSES = 3  # Among many sessions, one or two misses are a pause or an eviction.
 _LIVE_CALLS = 20  # A service that has just started has no rate to speak of.
 _RUN = 3  # Turns in a row. Two may be one compaction and the turn after it.
@@ -49,13 +51,13 @@ def alerts_of(
 ) -> list[Alert]:
     """Critical ones first, then the costliest. `live` calls are the latest of a service, and more will come."""
     pooled = live or len({call.session for call in calls}) >= MANY_SESSIONS
-    alerts, least_calls = list[Alert](), _LIVE_CALLS if live else 1
-    for of_agent in _grouped(calls, lambda call: call.agent):
-        whole = _Scope(of_agent, by_id, policy, pooled, least_calls)
+    scope = partial(_Scope, by_id=by_id, policy=policy, pooled=pooled, least_calls=_LIVE_CALLS if live else 1)
+    alerts: list[Alert] = []
+    for of_agent in grouped(calls, lambda call: call.agent).values():
+        whole = scope(of_agent)
         alerts += whole.of_findings()
-        sessions = [] if pooled else _grouped(of_agent, lambda call: call.session)
-        for scope in [_Scope(own, by_id, policy, pooled, least_calls) for own in sessions] or [whole]:
-            alerts += scope.of_rates()
+        for part in [whole] if pooled else map(scope, grouped(of_agent, lambda call: call.session).values()):
+            alerts += part.of_rates()
     return sorted(alerts, key=lambda a: (a.level != "critical", -(a.finding.lost_usd or 0), -a.finding.lost_tokens))
 
 
@@ -86,7 +88,7 @@ class _Scope:
         if self._enough:
             yield from self._low_reuse()
             answered = (call for call in self._calls if call.verdict != "error")
-            lanes = _grouped(answered, lambda call: (call.session, call.lane))
+            lanes = grouped(answered, lambda call: (call.session, call.lane)).values()
             yield from self._of_runs("write-heavy", [run for lane in lanes for run in self._write_runs(lane)])
             yield from self._of_runs("cost-growth", [run for lane in lanes for run in self._growth_runs(lane)])
 
@@ -127,7 +129,7 @@ class _Scope:
                 return
 
     def _write_runs(self, lane: list[CallReport]) -> Iterator[list[CallReport]]:
-        """A first call, or one with a large tool result, writes more than it reads too, but it loses nothing."""
+        """Turns in a row that write more than they read, and lose tokens. A large tool result only does the first."""
 
         def rewrites(call: CallReport) -> bool:
             heavy = (call.written_tokens or 0) > (call.read_tokens or 0)
@@ -138,7 +140,7 @@ class _Scope:
                 yield run
 
     def _growth_runs(self, lane: list[CallReport]) -> Iterator[list[CallReport]]:
-        """With a working cache, what a turn pays in full for stays level as the history grows."""
+        """Turns in a row whose unread tokens grow with the history. With a working cache, they stay level."""
 
         def grows(step: tuple[CallReport, CallReport]) -> bool:
             before, after = step
@@ -187,10 +189,12 @@ class _Scope:
         return sum(call.expected_tokens or 0 for call in self._expecting)
 
     def _lost(self, call: CallReport) -> int:
+        """Its lost tokens, unless their cause is excused."""
         cause = call.main_cause if call.lost_tokens else None
         return 0 if cause is None or cause.code in self._excused else call.lost_tokens or 0
 
     def _unmarked(self, call: CallReport) -> int:
+        """The tokens that it repeated behind its last marker."""
         avoidable = (cause.avoidable_tokens for cause in call.causes if cause.code == _UNMARKED)
         return 0 if _UNMARKED in self._excused else sum(avoidable)
 
@@ -199,8 +203,8 @@ def _unread(call: CallReport) -> int:
     return (call.input_tokens or 0) - (call.read_tokens or 0)
 
 
-def _grouped(calls: Iterable[CallReport], key: Callable[[CallReport], Hashable]) -> Iterable[list[CallReport]]:
-    groups: defaultdict[Hashable, list[CallReport]] = defaultdict(list)
+def grouped(calls: Iterable[CallReport], key: Callable[[CallReport], Key]) -> dict[Key, list[CallReport]]:
+    groups: defaultdict[Key, list[CallReport]] = defaultdict(list)
     for call in calls:
         groups[key(call)].append(call)
-    return groups.values()
+    return groups

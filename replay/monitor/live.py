@@ -60,7 +60,7 @@ class Monitor:
         return news
 
     def forget(self, session: str, *, keep_counting: bool = False) -> None:
-        """By default for a session that was deleted, whose next call is turn 1."""
+        """Lets go of a session's payloads. Without `keep_counting`, its next call is turn 1, as after a deletion."""
         self._diagnoser.forget(session, keep_counting=keep_counting)
         self._room += len(self._sessions.pop(session, ()))
 

@@ -15,13 +15,9 @@ _ESCAPED = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 
 def verdict_line(alerts: Sequence[Alert], totals: Totals) -> Line:
     rate = f", reuse rate {figures.percent(totals.reuse_rate)}" if totals.reuse_rate is not None else ""
-    if not alerts:
-        return [Span("No alerts: ", "good"), Span(f"{totals.scope}{rate}.")]
     critical = sum(alert.level == "critical" for alert in alerts)
-    return [
-        Span(f"{counted(len(alerts), 'alert')}, {critical or 'none'} critical: ", "bad"),
-        Span(f"{totals.scope}{rate}."),
-    ]
+    failed = Span(f"{counted(len(alerts), 'alert')}, {critical or 'none'} critical: ", "bad")
+    return [failed if alerts else Span("No alerts: ", "good"), Span(f"{totals.scope}{rate}.")]
 
 
 def alert_lines(
@@ -34,20 +30,22 @@ def alert_lines(
         for alert in raised:
             label = Span(f"{alert.level}[{alert.kind}]", "bad" if alert.level == "critical" else "warn")
             lines += paragraph([label, Span(": ")], _sentence(alert), width)
-        lines += _behind(max(raised, key=lambda alert: len(alert.finding.calls)), reports, diff_command, width)
+        lines += _finding_behind(max(raised, key=lambda alert: len(alert.finding.calls)), reports, diff_command, width)
     if left_out := sum(map(len, groups[_FINDINGS_SHOWN:])):
         lines += [[], [Span(f"{counted(left_out, 'smaller alert')} not shown: --json lists all.", "dim")]]
     return lines
 
 
 def annotation(alert: Alert, reports: Mapping[str, CallReport], diff_command: DiffCommand) -> str:
-    message = as_text([[Span(visible(_sentence(alert)))], *_behind(alert, reports, diff_command, None)]).rstrip()
+    message = as_text(
+        [[Span(visible(_sentence(alert)))], *_finding_behind(alert, reports, diff_command, None)]
+    ).rstrip()
     command = "error" if alert.level == "critical" else "warning"
     return f"::{command} title=replay {alert.kind} ({alert.finding.code})::{message.translate(_ESCAPED)}\n"
 
 
 def _by_finding(alerts: Sequence[Alert]) -> list[list[Alert]]:
-    """A session's rate has only that session's part of a finding behind it."""
+    """Groups the alerts whose findings share a call. An alert on one session holds only a part of the whole finding."""
     groups: list[list[Alert]] = []
     known: dict[tuple[str, str, str], list[Alert]] = {}
     for alert in alerts:
@@ -65,7 +63,7 @@ def _sentence(alert: Alert) -> str:
     return f"{alert.summary} ({scope})" if scope else alert.summary
 
 
-def _behind(
+def _finding_behind(
     alert: Alert, reports: Mapping[str, CallReport], diff_command: DiffCommand, width: int | None
 ) -> list[Line]:
     finding = alert.finding

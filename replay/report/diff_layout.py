@@ -19,12 +19,12 @@ _OPS = {"edited": "changed", "added": "added", "removed": "removed", "moved": "m
 
 class Look(Struct, frozen=True):
     context: int = 3
-    """Equal lines shown around a change. All that is folded opens up in step with it."""
+    """Equal lines shown around a change. The other limits below grow with it."""
     whitespace: bool = False
 
     @property
     def characters(self) -> int:
-        """Of equal text on each side of a change inside a long line."""
+        """How much equal text is shown on each side of a change inside a long line."""
         return 30 + 10 * self.context**2
 
     @property
@@ -65,32 +65,36 @@ def hunk_rows(hunk: Hunk, look: Look) -> Iterator[Row]:
         yield from [_fold(counted(len(new) - look.context, "more line"))] if len(new) > look.context else []
         return
     old_number = new_number = hunk.first_line
-    runs = _runs(old, new)
-    for index, (equal, gone, come) in enumerate(runs):
+    stretches = _stretches(old, new)
+    for index, (equal, gone, come) in enumerate(stretches):
         if equal:
-            yield from _equal_rows(gone, old_number, new_number, look, index > 0, index < len(runs) - 1)
+            yield from _equal_rows(gone, old_number, new_number, look, index > 0, index < len(stretches) - 1)
         else:
             yield from _changed_rows(gone, come, old_number, new_number, look)
         old_number, new_number = old_number + len(gone), new_number + len(come)
 
 
-def _runs(old: list[str], new: list[str]) -> list[tuple[bool, list[str], list[str]]]:
+def _stretches(old: list[str], new: list[str]) -> list[tuple[bool, list[str], list[str]]]:
+    """Two texts as alternating equal and changed stretches: whether it is equal, its old lines and its new ones."""
     start, end = common_ends(list(map(hash, old)), list(map(hash, new)))
     gone, come = old[start : len(old) - end], new[start : len(new) - end]
     middle = aligned_lines(gone, come) if len(gone) + len(come) > 2 else [(False, gone, come)]
-    runs = [(True, old[:start], new[:start]), *middle, (True, old[len(old) - end :], new[len(new) - end :])]
-    return [run for run in runs if run[1] or run[2]]
+    parts = [(True, old[:start], new[:start]), *middle, (True, old[len(old) - end :], new[len(new) - end :])]
+    return [part for part in parts if part[1] or part[2]]
 
 
-def _equal_rows(lines: list[str], old: int, new: int, look: Look, follows: bool, precedes: bool) -> Iterator[Row]:
+def _equal_rows(lines: list[str], old: int, new: int, look: Look, follows: bool, precedes: bool) -> list[Row]:
+    """Folded, but for the lines next to a change that they follow or precede."""
     head, tail = look.context * follows, look.context * precedes
-    folded = range(head, len(lines) - tail) if len(lines) > head + tail + 1 else range(0)
-    for index in (*range(folded.start), -1, *range(folded.stop, len(lines))) if folded else range(len(lines)):
-        if index < 0:
-            yield _fold(counted(len(folded), "equal line"))
-        else:
-            text = [_plain(lines[index], look)]
-            yield Row("equal", before=Side(old + index, text), after=Side(new + index, text))
+
+    def row(index: int) -> Row:
+        text = [_plain(lines[index], look)]
+        return Row("equal", before=Side(old + index, text), after=Side(new + index, text))
+
+    if len(lines) <= head + tail + 1:
+        return [row(index) for index in range(len(lines))]
+    fold = _fold(counted(len(lines) - head - tail, "equal line"))
+    return [*map(row, range(head)), fold, *map(row, range(len(lines) - tail, len(lines)))]
 
 
 def _changed_rows(gone: list[str], come: list[str], old: int, new: int, look: Look) -> Iterator[Row]:

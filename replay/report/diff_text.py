@@ -7,10 +7,11 @@ from replay.diagnosis.comparison import Comparison
 from replay.diagnosis.results import CallReport, Cause
 from replay.report.diff_layout import Row, Side
 from replay.report.lines import Line, Span, Style, clipped, padded, paragraph, visible, wrapped
-from replay.report.why_text import severity
+from replay.report.why_text import cause_label
 
 SPLIT_FROM_WIDTH = 140
 _GUTTER = 7
+_RELATIONS = {"continues": ", the call that it continues", "branches": ", the call that it shares most with"}
 
 
 def diff_lines(rows: Iterable[Row], width: int | None, *, split: bool = False) -> Iterator[tuple[Row, Line]]:
@@ -53,16 +54,11 @@ def diff_title(comparison: Comparison, call: CallReport, causes: list[Cause], wi
     if comparison.before is None:
         lines = [[Span(visible(call.id), "bold"), Span(" has no parent: no earlier call shares enough with it")]]
     else:
-        reason = {"continues": "the call that it continues", "branches": "the call that it shares most with", None: ""}[
-            call.relation
-        ]
-        tail = f", {reason}" if comparison.before == call.parent else ""
-        lines = [
-            [Span(visible(call.id), "bold"), Span(" against "), Span(visible(comparison.before), "bold"), Span(tail)]
-        ]
+        why_that = _RELATIONS[call.relation] if call.relation and comparison.before == call.parent else ""
+        before = Span(visible(comparison.before), "bold")
+        lines = [[Span(visible(call.id), "bold"), Span(" against "), before, Span(why_that)]]
     for cause in causes:
-        word, style = severity(call, cause)
-        lines += paragraph([Span(f"{word}[{cause.code}]", style), Span(": ")], cause.summary, width)
+        lines += paragraph(cause_label(call, cause), cause.summary, width)
     if comparison.before and all(hunk.op == "new" for hunk in comparison.hunks):
         lines.append([Span("The prefix is intact: nothing that was sent before has changed.", "good")])
     return lines

@@ -1,7 +1,7 @@
 """Styled lines that any medium can draw. Captured text passes through `visible` on its way in."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from replay.regex import compiled
@@ -111,7 +111,7 @@ def padded(line: Line, width: int) -> Line:
 
 
 def wrapped(line: Line, width: int) -> list[Line]:
-    """Cut at the edge, wherever that falls: in a diff every character counts."""
+    """Breaks at the edge and not at spaces, so that a diff loses no character."""
     rows: list[Line] = [[]]
     room = width = max(width, 2)
     for text, style in line:
@@ -142,18 +142,17 @@ def paragraph(label: Line, text: str, width: int | None, style: Style = "") -> l
     return [[*(label if index == 0 else [Span(" " * indent)]), *row] for index, row in enumerate(rows)]
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[Line]], right: Iterable[int] = ()) -> list[Line]:
-    """Columns with nothing in them are left out. Those in `right` hold figures."""
-    aligned_right = set(right)
-    used = [column for column in range(len(header)) if any(span.text for row in rows for span in row[column])]
-    grid = [[[Span(title, "dim")] for title in header], *rows]
-    widths = {column: max(line_width(row[column]) for row in grid) for column in used}
+def table(rows: Sequence[Mapping[str, Span]], right: Container[str] = ()) -> list[Line]:
+    """Each row maps the columns' titles to its cells. Empty columns are left out, and those in `right` hold figures."""
+    titles = [title for title in (rows[0] if rows else ()) if any(row[title].text for row in rows)]
+    grid = [{title: Span(title, "dim") for title in titles}, *rows]
+    widths = {title: max(cells(row[title].text) for row in grid) for title in titles}
     lines = []
     for row in grid:
         line: Line = []
-        for column in used:
-            gap = Span(" " * (widths[column] - line_width(row[column])))
-            line += [gap, *row[column], Span("  ")] if column in aligned_right else [*row[column], gap, Span("  ")]
+        for title in titles:
+            gap = Span(" " * (widths[title] - cells(row[title].text)))
+            line += [gap, row[title], Span("  ")] if title in right else [row[title], gap, Span("  ")]
         lines.append(line)
     return lines
 

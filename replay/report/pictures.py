@@ -53,8 +53,8 @@ def prefix_lines(picture: Picture, width: int) -> list[Line]:
         _write_beside(signs, at, "first change", "bad")
     if picture.markers:
         _write_beside(signs, max(column(picture.markers[-1]) - 1, 0), "marker", "dim")
-    marks = [Span("".join(sign for sign, _ in run), style) for style, run in groupby(signs, key=lambda entry: entry[1])]
-    return [[Span(names, "dim")], bar, marks]
+    below = [Span("".join(sign for sign, _ in run), style) for style, run in groupby(signs, key=lambda entry: entry[1])]
+    return [[Span(names, "dim")], bar, below]
 
 
 def _write_beside(signs: list[tuple[str, Style]], at: int, words: str, style: Style) -> None:

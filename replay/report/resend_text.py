@@ -22,11 +22,8 @@ def plan_text(
     urls = list(dict.fromkeys(request.url for request in requests))
     key = f"the key in ${key_env}" if key_env else "no key"
     lines = [f"Resending {counted(len(requests), 'call')} to {listed(urls)}, with {key}."]
-    if priced := [
-        (request.rates.cost(request.expected), request.rates.cost(request.worst))
-        for request in requests
-        if request.rates
-    ]:
+    priced = [(each.rates.cost(each.expected), each.rates.cost(each.worst)) for each in requests if each.rates]
+    if priced:
         expected, worst = map(sum, zip(*priced, strict=True))
         early = " That will stop it early." if expected > budget.max_usd else ""
         lines.append(
@@ -40,20 +37,14 @@ def plan_text(
             f"The limit is --max-tokens {budget.max_tokens:,}.{early}"
         )
     lines.append(f"salt: {plan.salt} heads the tools and the system prompt, so that no earlier entry passes for a hit.")
-    if plan.lost_thinking:
-        lines.append(
-            f"thinking: dropped from {counted(plan.lost_thinking, 'call')}, as the salt invalidates its blocks."
-        )
-    if plan.spelled_out:
-        lines.append(
-            f"history: the server held it for {counted(plan.spelled_out, 'call')}, and it is now sent in full."
-        )
+    if calls := plan.lost_thinking:
+        lines.append(f"thinking: dropped from {counted(calls, 'call')}, as the salt invalidates its blocks.")
+    if calls := plan.spelled_out:
+        lines.append(f"history: the server held it for {counted(calls, 'call')}, and it is now sent in full.")
     if plan.masked_values:
         lines.append(f"masked: {counted(plan.masked_values, 'secret')}, for which placeholders are sent.")
-    if plan.timed_causes:
-        lines.append(
-            f"timing: calls go one by one without their pauses, so {listed(plan.timed_causes)} will not recur."
-        )
+    if codes := plan.timed_causes:
+        lines.append(f"timing: calls go one by one without their pauses, so {listed(codes)} will not recur.")
     return [*lines, *as_text(remedy_lines(undone, left, None)).splitlines()]
 
 

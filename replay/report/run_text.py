@@ -38,7 +38,7 @@ def verdict_line(diagnosis: Diagnosis) -> str:
 
 
 def comparison_line(before: Diagnosis, after: Diagnosis, used: Sequence[CallReport], recorded: int) -> str:
-    """`before` is of the `used` calls that have no `cause_beyond_reruns`."""
+    """Compares a rerun with its recording. `before` covers the `used` calls, but those with a `cause_beyond_reruns`."""
     if not used:
         return verdict_line(after)
     line = (
@@ -52,7 +52,7 @@ def comparison_line(before: Diagnosis, after: Diagnosis, used: Sequence[CallRepo
 
 
 def cause_beyond_reruns(call: CallReport) -> str:
-    """A miss that came of timing or of the provider is gone from any rerun, mended or not."""
+    """The code of a miss that no offline rerun can repeat, since timing or the provider caused it. Else empty."""
     kinds = (kind_of(cause.code) for cause in call.causes if cause.role == "counted" and call.missed)
     return next((kind.code for kind in kinds if kind.is_timed or kind.category in ("provider", "unknown")), "")
 

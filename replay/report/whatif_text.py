@@ -14,7 +14,13 @@ _REMEDIES_SHOWN = 8
 def whatif_lines(result: WhatIf, resend: str, width: int | None = None) -> list[Line]:
     """`resend` is the command that sends the same fix."""
     asked = " ".join(filter(None, ("--fix" * (result.fix is not None), result.ttl and f"--ttl {result.ttl}")))
-    own = Option(asked, result.whatif_usd, result.saved_usd, result.whatif_hit_rate, result.whatif_unread_tokens)
+    own = Option(
+        option=asked,
+        whatif_usd=result.whatif_usd,
+        saved_usd=result.saved_usd,
+        hit_rate=result.whatif_hit_rate,
+        unread_tokens=result.whatif_unread_tokens,
+    )
     options = [own] if asked else result.options
     lines = [_headline(result, options, asked=bool(asked)), [], *_bills(result, options), []]
     lines += remedy_lines(result.undone, result.not_undone, width)
@@ -66,26 +72,23 @@ def _headline(result: WhatIf, options: Sequence[Option], *, asked: bool) -> Line
 
 
 def _bills(result: WhatIf, options: Sequence[Option]) -> list[Line]:
-    bills = [
-        Option(
-            "modelled, unchanged", result.modelled_usd, None, result.modelled_hit_rate, result.modelled_unread_tokens
-        )
-    ]
-    if result.actual_unread_tokens is not None:
-        bills.insert(
-            0, Option("as recorded", result.actual_usd, None, result.actual_hit_rate, result.actual_unread_tokens)
-        )
-    rows = [
-        [
-            [Span(bill.option, "bold" if bill in options else "")],
-            [Span("" if result.modelled_usd is None else figures.usd(bill.whatif_usd))],
-            [Span(figures.percent(bill.hit_rate))],
-            [Span(figures.number(bill.unread_tokens))],
-            [Span("" if bill.saved_usd is None else figures.usd(bill.saved_usd))],
-        ]
-        for bill in (*bills, *options)
-    ]
-    return table(("", "bill", "hit rate", "tokens not read", "saved"), rows, right=(1, 2, 3, 4))
+    def row(name: Span, usd: float | None, hit_rate: float | None, unread: int, saved: float | None) -> dict[str, Span]:
+        return {
+            "": name,
+            "bill": Span("" if result.modelled_usd is None else figures.usd(usd)),
+            "hit rate": Span(figures.percent(hit_rate)),
+            "tokens not read": Span(figures.number(unread)),
+            "saved": Span("" if saved is None else figures.usd(saved)),
+        }
+
+    rows = []
+    if (unread := result.actual_unread_tokens) is not None:
+        rows.append(row(Span("as recorded"), result.actual_usd, result.actual_hit_rate, unread, None))
+    unread = result.modelled_unread_tokens
+    rows.append(row(Span("modelled, unchanged"), result.modelled_usd, result.modelled_hit_rate, unread, None))
+    for each in options:
+        rows.append(row(Span(each.option, "bold"), each.whatif_usd, each.hit_rate, each.unread_tokens, each.saved_usd))
+    return table(rows, right=("bill", "hit rate", "tokens not read", "saved"))
 
 
 def _accuracy(result: WhatIf) -> str:

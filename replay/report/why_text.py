@@ -31,10 +31,8 @@ def why_lines(
         lines.append([label("more"), Span(visible(f"{more}replay explain {finding.code}"), "dim")])
     if left_out := findings[len(findings[:most]) :]:
         lost = sum(finding.lost_tokens for finding in left_out)
-        lines += [
-            [],
-            [Span(f"{counted(len(left_out), 'smaller finding')} ({lost:,} tokens): add --all to see them.", "dim")],
-        ]
+        told = f"{counted(len(left_out), 'smaller finding')} ({lost:,} tokens): add --all to see them."
+        lines += [[], [Span(told, "dim")]]
     if diagnosis.releases:
         lines += [[], *_release_table(diagnosis.releases)]
     for note in diagnosis.notes:
@@ -43,7 +41,7 @@ def why_lines(
 
 
 def is_worth_telling(finding: Finding) -> bool:
-    """A prompt that is too short to cache, and never asked to be, is no fault."""
+    """Not if it only says that a prompt is never cached, as a short one is, and no token was lost by that."""
     return bool(finding.lost_tokens) or kind_of(finding.code).check != "never-cached"
 
 
@@ -81,17 +79,22 @@ def finding_lines(finding: Finding, reports: Mapping[str, CallReport], width: in
     call = reports[finding.example]
     cause = finding.cause_in(call)
     lines = [*cause_lines(call, cause, width), *paragraph([label("cost")], finding_cost(finding, reports), width)]
-    for note in (*evidence_notes(call, cause), *_pattern_notes(finding, reports)):
+    for note in (*evidence_notes(call, cause), *_pattern_notes(finding, call)):
         lines += paragraph([label("note")], note, width)
     return lines + paragraph([label("fix", "good")], finding.fix, width)
 
 
 def cause_lines(call: CallReport, cause: Cause, width: int | None) -> list[Line]:
     """The headline, the place and the changed characters."""
-    word, style = severity(call, cause)
-    lines = paragraph([Span(f"{word}[{cause.code}]", style), Span(": ")], cause.summary, width, "bold")
+    lines = paragraph(cause_label(call, cause), cause.summary, width, "bold")
     lines.append([Span("  --> ", "dim"), Span(visible(call.id), "path"), Span(visible(f"  {place(call, cause)}"))])
     return lines + (excerpt_lines(cause.excerpt, width) if cause.excerpt else [])
+
+
+def cause_label(call: CallReport, cause: Cause) -> Line:
+    """Such as `miss[expired]: `."""
+    word, style = severity(call, cause)
+    return [Span(f"{word}[{cause.code}]", style), Span(": ")]
 
 
 def severity(call: CallReport, cause: Cause) -> tuple[str, Style]:
@@ -110,7 +113,7 @@ def place(call: CallReport, cause: Cause) -> str:
 
 
 def excerpt_lines(excerpt: Excerpt, width: int | None) -> list[Line]:
-    """The change, with as much of its surroundings as fits."""
+    """The change, with as much of the text around it as fits."""
     alike = looks_alike(excerpt.removed, excerpt.added)
     removed, added = (spelled_out(text, code_points=alike) for text in (excerpt.removed, excerpt.added))
     lead, trail = visible(excerpt.lead), visible(excerpt.trail)
@@ -166,9 +169,8 @@ def reading(call: CallReport) -> str:
     if call.read_tokens is None:
         return "the reply reports no cached tokens, so this is predicted from the provider's rules"
     expected = f"about {call.expected_tokens:,}" if call.estimated else figures.number(call.expected_tokens)
-    return f"the provider read {call.read_tokens:,} tokens from its cache" + (
-        f", of {expected} it could have" if call.lost_tokens else ""
-    )
+    shortfall = f", of {expected} it could have" if call.lost_tokens else ""
+    return f"the provider read {call.read_tokens:,} tokens from its cache{shortfall}"
 
 
 def second_opinion(call: CallReport) -> str | None:
@@ -181,16 +183,12 @@ def second_opinion(call: CallReport) -> str | None:
 def evidence_notes(call: CallReport, cause: Cause) -> list[str]:
     if cause.role != "counted":
         return [reading(call)] if call.verdict == "error" else []
-    doubt = (
-        "; that this is the cause is only suspected"
-        if cause.evidence == "suspected" and kind_of(cause.code).category != "unknown"
-        else ""
-    )
+    is_suspect = cause.evidence == "suspected" and kind_of(cause.code).category != "unknown"
+    doubt = "; that this is the cause is only suspected" if is_suspect else ""
     return [reading(call) + doubt, *filter(None, [second_opinion(call)]), *call.notes]
 
 
-def _pattern_notes(finding: Finding, reports: Mapping[str, CallReport]) -> list[str]:
-    call = reports[finding.example]
+def _pattern_notes(finding: Finding, call: CallReport) -> list[str]:
     if finding.follows == "release":
         return [f"it came with release {call.release}, and only hits calls whose parent ran in another release"]
     if finding.follows == "process":
@@ -200,17 +198,16 @@ def _pattern_notes(finding: Finding, reports: Mapping[str, CallReport]) -> list[
 
 def _release_table(releases: list[ReleaseSummary]) -> list[Line]:
     rows = [
-        (
-            each.release,
-            f"{each.calls:,}",
-            figures.usd(each.cost_per_call_usd),
-            figures.percent(each.reuse_rate),
-            each.first_changed_block or "",
-        )
+        {
+            "release": Span(visible(each.release)),
+            "calls": Span(f"{each.calls:,}"),
+            "cost per call": Span(figures.usd(each.cost_per_call_usd)),
+            "reuse rate": Span(figures.percent(each.reuse_rate)),
+            "first changed block": Span(visible(each.first_changed_block or "")),
+        }
         for each in releases
     ]
-    header = ("release", "calls", "cost per call", "reuse rate", "first changed block")
-    return table(header, [[[Span(visible(text))] for text in row] for row in rows], right=(1, 2, 3))
+    return table(rows, right=("calls", "cost per call", "reuse rate"))
 
 
 def _amount(usd: float | None, tokens: int) -> str:

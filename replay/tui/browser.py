@@ -85,7 +85,7 @@ class Browser(Screen[None]):
         self._polling = False
         self._moved = False
         self._offered: tuple[bool, ...] | None = None
-        """What the footer depends on. Redrawing it is slow, so it waits for a change."""
+        """Which of the footer's keys were last on offer. It is slow to draw, so that is done only when this changes."""
 
     def compose(self) -> ComposeResult:
         self.headline.can_focus = False
@@ -147,9 +147,8 @@ class Browser(Screen[None]):
             self.diff.show([], "")
             self.detail.answer.show(_NOTHING_YET)
         elif shown is None or shown.session not in snapshot.sessions or (earlier.partial and not self._moved):
-            self._show_session(
-                snapshot.named.session if snapshot.named else self.sessions.items[0].session, snapshot.named
-            )
+            named = snapshot.named
+            self._show_session(named.session if named else self.sessions.items[0].session, named)
         elif self._finding is None:
             at_end = self._following and shown is earlier.sessions[shown.session][-1]
             self._show_session(shown.session, snapshot.sessions[shown.session][-1] if at_end else shown)
@@ -304,7 +303,7 @@ class Browser(Screen[None]):
             self.notify("Not in the diff. Press p to search the whole payload.")
         self.refresh_bindings()
 
-    # Taking things away.
+    # The payload, copying and exporting.
 
     def action_payload(self) -> None:
         from replay.tui.payload import PayloadScreen
@@ -315,9 +314,8 @@ class Browser(Screen[None]):
             except ReplayError as error:
                 self.notify(visible(str(error)), markup=False)
             else:
-                self.app.push_screen(
-                    PayloadScreen(call.id, recorded, self.detail.cause.path if self.detail.cause else "")
-                )
+                cause = self.detail.cause
+                self.app.push_screen(PayloadScreen(call.id, recorded, cause.path if cause else ""))
 
     def action_copy_path(self) -> None:
         call, cause = self.turns.current, None if self.focused is self.diff else self.detail.cause

@@ -1,4 +1,4 @@
-"""Copying, which a terminal never confirms."""
+"""Copies text to the clipboard. A terminal never says whether that worked."""
 
 import contextlib
 import os

@@ -9,7 +9,7 @@ from textual.containers import Horizontal
 from textual.screen import ModalScreen, Screen
 from textual.widgets import Input, Label
 
-from replay.report.lines import Line, Span, paragraph, table
+from replay.report.lines import Span, paragraph, table
 from replay.tui.line_view import LineView
 
 
@@ -43,7 +43,8 @@ class Help(ModalScreen[None]):
     def __init__(self, about: Screen[Any]) -> None:
         super().__init__()
         self._text = about.focused.HELP_TEXT if isinstance(about.focused, LineView) else ""
-        self._keys = [[[Span(keys, "warn")], [Span(meaning)]] for keys, meaning, _ in described_keys(about.app, about)]
+        keys = described_keys(about.app, about)
+        self._keys = table([{"key": Span(key, "warn"), "does": Span(meaning)} for key, meaning, _ in keys])
         self._view = LineView(id="help")
 
     def compose(self) -> ComposeResult:
@@ -51,11 +52,7 @@ class Help(ModalScreen[None]):
         yield self._view
 
     def on_resize(self) -> None:
-        lines: list[Line] = [
-            *paragraph([], self._text, min(self.size.width, 80) - 6),
-            [],
-            *table(("key", "does"), self._keys),
-        ]
+        lines = [*paragraph([], self._text, min(self.size.width, 80) - 6), [], *self._keys]
         self._view.styles.height = len(lines) + 2
         self._view.show_lines(lines)
 

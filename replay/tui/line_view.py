@@ -1,6 +1,7 @@
 """Scrolling panes that draw only their visible lines, and never read text as markup."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import ClassVar, get_args
 
 from rich.segment import Segment
@@ -95,15 +96,13 @@ class CursorView(LineView):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "open", "Open", show=False)]
 
+    @dataclass
     class Moved(Message):
-        def __init__(self, view: "CursorView") -> None:
-            super().__init__()
-            self.view = view
+        view: "CursorView"
 
+    @dataclass
     class Opened(Message):
-        def __init__(self, view: "CursorView") -> None:
-            super().__init__()
-            self.view = view
+        view: "CursorView"
 
     header_lines = 0
     cursor = 0
@@ -123,7 +122,7 @@ class CursorView(LineView):
         self.refresh()
 
     def place_cursor(self, index: int) -> None:
-        """Move it without telling anyone."""
+        """Moves the cursor without posting `Moved`."""
         self.cursor = max(min(index, self.count - 1), 0)
         rows = max(self.content_size.height - self.header_lines, 1)
         margin = min((rows - 1) // 2, 3)

@@ -1,6 +1,6 @@
 """The three lists: sessions, findings and turns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, Generic, TypeVar
 
 from textual.binding import Binding, BindingType
@@ -9,14 +9,18 @@ from textual.content import Content
 from replay.diagnosis.results import CallReport, Finding, SessionSummary
 from replay.report import figures
 from replay.report.lines import Line, Span, cells, clipped, padded, visible
-from replay.report.listings import gap_cell, lost_cell
+from replay.report.listings import lost_cell, session_cells, turn_cells
 from replay.report.pictures import token_bar
 from replay.tui.line_view import CursorView
-from replay.wording import duration
 
 Item = TypeVar("Item")
-Column = tuple[str, int, bool]
-"""A title, a width, and whether it holds figures. A width of 0 takes the room that is left."""
+Cells = Mapping[str, Span | Line]
+
+_CALL_WIDTH, _LANE_WIDTH = 16, 10
+_REST = 0
+"""As a column's width: the room that the others leave."""
+_FIGURES = {"turn", "turns", "calls", "hit", "misses", "gap", "latency", "cost", "lost"}
+"""The columns that are aligned to the right."""
 
 
 class ItemList(CursorView, Generic[Item]):
@@ -29,7 +33,7 @@ class ItemList(CursorView, Generic[Item]):
         self.items: list[Item] = []
         self.query_text = ""
         self.elsewhere = ""
-        """The lists that there is no room for."""
+        """The names of the lists that there is no room for, shown after this one's title."""
 
     @property
     def count(self) -> int:
@@ -39,10 +43,11 @@ class ItemList(CursorView, Generic[Item]):
     def current(self) -> Item | None:
         return self.items[self.cursor] if self.items else None
 
-    def columns(self) -> list[Column]:
+    def columns(self) -> dict[str, int]:
+        """Each title with its width."""
         raise NotImplementedError
 
-    def cell(self, item: Item, column: str, width: int) -> Line:
+    def row(self, item: Item, widths: Mapping[str, int]) -> Cells:
         raise NotImplementedError
 
     def key(self, item: Item) -> object:
@@ -89,19 +94,21 @@ class ItemList(CursorView, Generic[Item]):
         return [Span("Nothing matches. Esc clears the filter." if self.everything else "None.", "dim")]
 
     def header(self) -> Line:
-        return self._row(lambda title, _: [Span(title)])
+        return self._laid_out(lambda widths: {title: Span(title) for title in widths})
 
     def line(self, index: int) -> Line:
-        return self._row(lambda title, width: self.cell(self.items[index], title, width))
+        return self._laid_out(lambda widths: self.row(self.items[index], widths))
 
-    def _row(self, content: Callable[[str, int], Line]) -> Line:
+    def _laid_out(self, content: Callable[[Mapping[str, int]], Cells]) -> Line:
         columns = self.columns()
-        spare = max(self.text_width - 1 - sum(width + 1 for _, width, _ in columns), 4)
-        line: Line = []
-        for title, width, right in columns:
-            cell = clipped(content(title, width or spare), width or spare)
-            filled = padded(cell, width or spare)
-            line += [filled[-1], *cell, Span(" ")] if right else [*filled, Span(" ")]
+        spare = max(self.text_width - 1 - sum(width + 1 for width in columns.values()), 4)
+        widths = {title: width or spare for title, width in columns.items()}
+        row, line = content(widths), Line()
+        for title, width in widths.items():
+            spans = row[title]
+            cell = clipped([spans] if isinstance(spans, Span) else spans, width)
+            filled = padded(cell, width)
+            line += [filled[-1], *cell, Span(" ")] if title in _FIGURES else [*filled, Span(" ")]
         return line
 
 
@@ -119,20 +126,11 @@ class SessionList(ItemList[SessionSummary]):
     }
     _order = "lost"
 
-    def columns(self) -> list[Column]:
-        return [("session", 0, False), ("turns", 6, True), ("hit", 4, True), ("misses", 6, True), ("lost", 11, True)]
+    def columns(self) -> dict[str, int]:
+        return {"session": _REST, "turns": 6, "hit": 4, "misses": 6, "lost": 11}
 
-    def cell(self, item: SessionSummary, column: str, width: int) -> Line:
-        totals = item.totals
-        return [
-            {
-                "session": Span(_end_of(item.session, width)),
-                "turns": Span(f"{totals.calls:,}"),
-                "hit": Span(figures.percent(totals.hit_rate)),
-                "misses": Span(f"{totals.misses:,}", "bad" if totals.misses else "dim"),
-                "lost": lost_cell(totals.lost_usd, totals.lost_tokens),
-            }[column]
-        ]
+    def row(self, item: SessionSummary, widths: Mapping[str, int]) -> Cells:
+        return session_cells(item) | {"session": Span(_end_of(item.session, widths["session"]))}
 
     def key(self, item: SessionSummary) -> str:
         return item.session
@@ -156,19 +154,17 @@ class FindingList(ItemList[Finding]):
     HELP_TEXT = "Each cause across all sessions, the costliest first. Enter lists the turns that it hit."
     _widest = 5
 
-    def columns(self) -> list[Column]:
-        return [("cause", self._widest, False), ("place", 0, False), ("calls", 5, True), ("lost", 10, True)]
+    def columns(self) -> dict[str, int]:
+        return {"cause": self._widest, "place": _REST, "calls": 5, "lost": 10}
 
-    def cell(self, item: Finding, column: str, width: int) -> Line:
-        if column == "place":
-            return [Span(visible(item.path), "path"), Span(visible(f"{'  ' * bool(item.path)}{item.summary}"), "dim")]
-        return [
-            {
-                "cause": Span(item.code, "" if item.lost_tokens else "dim"),
-                "calls": Span(f"{len(item.calls) + item.calls_left_out:,}"),
-                "lost": lost_cell(item.lost_usd, item.lost_tokens),
-            }[column]
-        ]
+    def row(self, item: Finding, widths: Mapping[str, int]) -> Cells:
+        gap = "  " if item.path else ""
+        return {
+            "cause": Span(item.code, "" if item.lost_tokens else "dim"),
+            "place": [Span(visible(item.path), "path"), Span(visible(gap + item.summary), "dim")],
+            "calls": Span(f"{len(item.calls) + item.calls_left_out:,}"),
+            "lost": lost_cell(item.lost_usd, item.lost_tokens),
+        }
 
     def key(self, item: Finding) -> tuple[str, str, str]:
         return item.code, item.place, item.calls[0]
@@ -201,6 +197,7 @@ class TurnList(ItemList[CallReport]):
     _lanes: Sequence[str] = ()
     _largest = 1
     _mixed = False
+    """Whether the turns come from several sessions."""
 
     def show_turns(self, scope: str, calls: Sequence[CallReport], keep: str | None) -> None:
         self.scope, self._lanes = scope, list(dict.fromkeys(call.lane for call in calls))
@@ -210,28 +207,20 @@ class TurnList(ItemList[CallReport]):
         self.fill(calls, keep)
         self.refresh_bindings()
 
-    def columns(self) -> list[Column]:
-        name = ("call", 16, False) if self._mixed else ("turn", max(len(str(len(self.everything))), 4), True)
-        lane = [("lane", min(max(map(cells, self._lanes)), 10), False)] if len(self._lanes) > 1 else []
-        cause = [("cause", 17, False)] if self.text_width >= 76 and not self._mixed else []
-        times = [("gap", 7, True), ("latency", 7, True), ("cost", 7, True)]
-        return [name, ("verdict", 8, False), ("tokens", 0, False), *lane, *times, *cause]
+    def columns(self) -> dict[str, int]:
+        name = {"call": _CALL_WIDTH} if self._mixed else {"turn": max(len(str(len(self.everything))), 4)}
+        lane = {"lane": min(max(map(cells, self._lanes)), _LANE_WIDTH)} if len(self._lanes) > 1 else {}
+        cause = {"cause": 17} if self.text_width >= 76 and not self._mixed else {}
+        return {**name, "verdict": 8, "tokens": _REST, **lane, "gap": 7, "latency": 7, "cost": 7, **cause}
 
-    def cell(self, item: CallReport, column: str, width: int) -> Line:
-        if column == "tokens":
-            return token_bar(item, self._largest, width)
-        return [
-            {
-                "call": Span(_end_of(item.id, width)),
-                "turn": Span(str(item.turn)),
-                "verdict": figures.verdict(item),
-                "lane": Span(_end_of(item.lane, width), "dim"),
-                "gap": gap_cell(item),
-                "latency": Span("" if item.latency_ms is None else duration(item.latency_ms / 1000), "dim"),
-                "cost": Span(figures.usd(item.cost_usd).replace("<$0.0001", "~$0")),
-                "cause": Span(cause.code if (cause := item.main_cause) else "", "" if item.lost_tokens else "dim"),
-            }[column]
-        ]
+    def row(self, item: CallReport, widths: Mapping[str, int]) -> Cells:
+        return {
+            **turn_cells(item),
+            "call": Span(_end_of(item.id, _CALL_WIDTH)),
+            "tokens": token_bar(item, self._largest, widths["tokens"]),
+            "lane": Span(_end_of(item.lane, widths.get("lane", _LANE_WIDTH)), "dim"),
+            "cost": Span(figures.usd(item.cost_usd).replace("<$0.0001", "~$0")),
+        }
 
     def key(self, item: CallReport) -> str:
         return item.id
@@ -264,7 +253,7 @@ class TurnList(ItemList[CallReport]):
 
 
 def _end_of(name: str, width: int) -> str:
-    """Long names tend to differ at their end."""
+    """Cuts a name at its start, since long names tend to differ at their end."""
     name = visible(name[-width * 2 :])
     while cells(name) > width:
         name = "…" + name[2:]

@@ -1,4 +1,4 @@
-"""The TUI's access to a case. Every method may be slow, and is called from a worker thread."""
+"""The TUI's access to its target. Every method may be slow, and is called from a worker thread."""
 
 import os
 import threading
@@ -13,7 +13,7 @@ from replay.errors import ReplayError
 from replay.garbage import no_collection
 from replay.ingest.follow import Follower
 from replay.ingest.targets import log_files, read, resolve
-from replay.loading import apart_from_reruns, open_target
+from replay.loading import open_target, select
 from replay.model.call import Logged
 from replay.report.why_text import is_worth_telling
 
@@ -21,8 +21,8 @@ _PREVIEW_CALLS = 100
 _QUICK_BYTES = 8 * 2**20
 
 
-class Snapshot(Struct):
-    """What the lists show. The screen reads it without a lock, so it shares no container with the case."""
+class Snapshot(Struct, frozen=True, kw_only=True):
+    """What the lists show. The screen reads it without a lock, so it has its own copy of all that grows."""
 
     reports: dict[str, CallReport] = {}
     sessions: dict[str, list[CallReport]] = {}
@@ -33,17 +33,18 @@ class Snapshot(Struct):
     named: CallReport | None = None
     """The call that the target names."""
     partial: bool = False
+    """The rest of the target is still being read."""
 
 
 class Source:
     def __init__(self, text: str | None, within: str | None) -> None:
         self.target = resolve(text, Path(within) if within else None)
         self.lock = threading.Lock()
-        """Held while `case` is in use."""
+        """Held while `diagnosed` is in use."""
         self.diagnosed = DiagnosedLog()
         self._text, self._within = text, within
         self._session = self.target.name
-        self._follower: Follower | None = None
+        self._follower = Follower(self.target.path)
         self._followed: list[Logged] = []
 
     def preview(self) -> Snapshot | None:
@@ -51,11 +52,8 @@ class Source:
         sizes = [os.path.getsize(file) for file in islice(log_files(self.target.path), _PREVIEW_CALLS) if file.exists()]
         if self.target.turn is not None or (len(sizes) < _PREVIEW_CALLS and sum(sizes) < _QUICK_BYTES):
             return None
-        diagnosed = DiagnosedLog(read(self.target.path, lenient=True, most_calls=_PREVIEW_CALLS).calls)
-        with self.lock:
-            self.diagnosed = diagnosed
-            snapshot = self._snapshot()
-        snapshot.partial = True
+        calls = read(self.target.path, lenient=True, most_calls=_PREVIEW_CALLS).calls
+        snapshot = self._switch_to(DiagnosedLog(calls), partial=True)
         return snapshot if snapshot.summaries else None
 
     def load(self) -> Snapshot:
@@ -63,50 +61,40 @@ class Source:
             return Snapshot()  # An empty folder can still be followed.
         with no_collection():
             opened = open_target(self._text, self._within)
-        with self.lock:
-            self.diagnosed, self._session = opened.diagnosed, opened.session
-            snapshot = self._snapshot()
-        snapshot.named = opened.calls[0] if opened.turn is not None else None
-        return snapshot
+        self._session = opened.session
+        return self._switch_to(opened.diagnosed, named=None if opened.turn is None else opened.calls[0])
 
     def poll(self) -> Snapshot | None:
-        """None if nothing has been added."""
+        """None if nothing has changed. If calls that are shown must change too, all is diagnosed afresh."""
         if self.diagnosed.bundled:
             raise ReplayError("a bundle cannot be followed; open the capture on its own")
-        first = self._follower is None
-        self._follower = self._follower or Follower(self.target.path)
-        news = self._follower.poll()
-        gone = self._follower.gone
+        news, gone, is_first = self._follower.poll(), self._follower.gone, not self._followed
         if not news.calls and not gone:
             return None
-        if gone:
-            self._followed = [call for call in self._followed if call.source not in gone]
-        self._followed += news.calls
-        if first or gone or any(map(self._is_late, news.calls)):
-            diagnosed = DiagnosedLog(self._followed, news.warnings())
-            with self.lock:
-                self.diagnosed = diagnosed
-                return self._snapshot()
+        self._followed = [call for call in self._followed if call.source not in gone] + news.calls
+        if is_first or gone or any(map(self._is_late, news.calls)):
+            return self._switch_to(DiagnosedLog(self._followed, news.warnings()))
         with self.lock:
             self.diagnosed.add(news.calls)
-            return self._snapshot()
+        return self._switch_to(self.diagnosed)
 
     def _is_late(self, call: Logged) -> bool:
         """A call that started before a known one, or retries a failed one, renumbers the turns."""
         known = self.diagnosed.sessions.get(call.session)
         return bool(known and (known[-1].error or (call.started or 0) < (known[-1].started_unix_s or 0)))
 
-    def _snapshot(self) -> Snapshot:
-        diagnosed = self.diagnosed
-        sessions = {name: list(calls) for name, calls in diagnosed.sessions.items() if self._session in (None, name)}
-        calls = [call for call in diagnosed.reports.values() if call.session in sessions]
-        diagnosis = diagnosed.diagnosis(apart_from_reruns(diagnosed.chosen(calls))[0])
-        findings = list(filter(is_worth_telling, diagnosis.findings))
-        return Snapshot(
-            dict(diagnosed.reports),
-            sessions,
-            diagnosed.summaries(calls),
-            findings,
-            diagnosis.totals,
-            diagnosed.warnings,
-        )
+    def _switch_to(self, diagnosed: DiagnosedLog, named: CallReport | None = None, partial: bool = False) -> Snapshot:
+        with self.lock:
+            self.diagnosed = diagnosed
+            sessions = {name: list(own) for name, own in diagnosed.sessions.items() if self._session in (None, name)}
+            diagnosis = select(self.target, diagnosed, session=self._session).diagnosis()
+            return Snapshot(
+                reports=dict(diagnosed.reports),
+                sessions=sessions,
+                summaries=diagnosed.summaries(call for calls in sessions.values() for call in calls),
+                findings=list(filter(is_worth_telling, diagnosis.findings)),
+                totals=diagnosis.totals,
+                warnings=diagnosed.warnings,
+                named=named,
+                partial=partial,
+            )

@@ -1,14 +1,11 @@
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
 
-from replay.cli import options, terminal
-from replay.errors import ReplayError
+from replay.cli import options
 
 if TYPE_CHECKING:
-    from replay.loading import Opened
-    from replay.monitor.alerts import Policy
+    from replay.loading import Filters
 
 
 def _rate(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
@@ -40,9 +37,7 @@ def _rate(context: click.Context, option: click.Parameter, text: str | None) -> 
 def command(
     target: str | None,
     within: str | None,
-    since: float | None,
-    until: float | None,
-    agent: str | None,
+    filters: "Filters",
     accept: tuple[str, ...],
     warn_below: float | None,
     critical_below: float | None,
@@ -56,53 +51,11 @@ def command(
     Exits 1 on an alert, 0 on none, and 2 if there are no calls to check. `accept`, `warn_below` and `critical_below`
     can also be set under [tool.replay] in pyproject.toml.
     """
-    from replay.loading import Filters
+    from replay.cli import checking
 
     if metrics_port is not None and not follow:
         raise click.UsageError("--metrics-port needs --follow")
-    policy, form = _policy(accept, warn_below, critical_below), "json" if as_json else form
+    policy, form = checking.policy_of(accept, warn_below, critical_below), "json" if as_json else form
     if follow:
-        from replay.cli.watching import live_target, watch
-
-        watch(live_target(target, within), Filters(since, until, agent), policy, form, metrics_port)
-    return _check(options.open_and_warn(target, within, since, until, agent), policy, form)
-
-
-def _policy(accept: Sequence[str], warn_below: float | None, critical_below: float | None) -> "Policy":
-    from replay.causes.catalog import known_code
-    from replay.config import load_config
-    from replay.monitor.alerts import Policy
-
-    config, usual = load_config(), Policy()
-    warn = next(rate for rate in (warn_below, config.warn_below, usual.warn_below) if rate is not None)
-    critical = next((rate for rate in (critical_below, config.critical_below) if rate is not None), None)
-    if critical is not None and critical > warn and (warn_below, config.warn_below) != (None, None):
-        raise click.UsageError("the critical rate must not be above the rate that warns")
-    codes = frozenset(known_code(code) for given in (*config.accept, *accept) for code in given.split(","))
-    return Policy(codes, warn, min(warn, usual.critical_below) if critical is None else critical)
-
-
-def _check(opened: "Opened", policy: "Policy", form: str) -> int:
-    from replay.cli.printing import print_alerts
-    from replay.diagnosis.findings import totals_of
-    from replay.diagnosis.results import SCHEMA
-    from replay.monitor.alerts import alerts_of
-    from replay.report.alert_text import verdict_line
-
-    if opened.too_new:  # CI must not stay green while the calls of upgraded workers go unread.
-        raise opened.too_new
-    alerts, totals = alerts_of(opened.calls, opened.diagnosed.reports, policy), totals_of(opened.calls)
-    results = opened.diagnosed.results
-    if not alerts and totals.errors == totals.calls:
-        from replay.report.scrubbing import scrubbed
-
-        last = scrubbed(opened.calls[-1], results.get(opened.calls[-1].id))
-        raise ReplayError(f"no call succeeded, so there is nothing to check. The last: {last.error}")
-    if form == "json":
-        terminal.show_json(
-            {"schema": SCHEMA, "alerts": alerts, "totals": totals, "warnings": opened.diagnosed.warnings}
-        )
-    else:
-        terminal.show([verdict_line(alerts, totals)], page=False)
-        print_alerts(alerts, opened.diagnosed.reports, lambda call: results.get(call.id), opened.target, form)
-    return 1 if alerts else 0
+        checking.follow(target, within, filters, policy, form, metrics_port)  # Only Ctrl+C ends it.
+    return checking.check(options.open_and_warn(target, within, filters), policy, form)

@@ -1,13 +1,13 @@
 import click
 
 from replay.cli import options, terminal
+from replay.cli.commands.why import print_diagnosis
 
 
 @click.command("demo")
 @options.shared
 def command() -> None:
     """Record and diagnose a sample agent. Needs no key and no network."""
-    from replay.cli.printing import print_diagnosis
     from replay.folders import capture_folder
     from replay.rerun.demo import SESSION, record_demo
 
@@ -17,8 +17,7 @@ def command() -> None:
         "The provider is simulated: nothing was sent, and nothing was spent.",
         "",
     )
-    opened = options.open_and_warn(SESSION, None)
-    print_diagnosis(opened, page=False)
+    print_diagnosis(options.open_and_warn(SESSION, None), page=False)
     if terminal.is_interactive() and click.confirm("\nOpen it in the TUI?", default=True):
         from replay.tui.app import browse
 

@@ -38,7 +38,6 @@ def command(
 
     For a session, the call is its first miss. OTHER is any call, or a turn number in the same session.
     """
-    from replay.diagnosis.results import SCHEMA
     from replay.report.diff_layout import Look, diff_rows
     from replay.report.diff_text import SPLIT_FROM_WIDTH, diff_lines, diff_title
 
@@ -47,22 +46,13 @@ def command(
     comparison = opened.diagnosed.compare(call.id) if other is None else _against(opened, call.id, other, within)
     causes = call.causes if comparison.before == call.parent else []
     if as_json:
-        terminal.show_json(
-            {
-                "schema": SCHEMA,
-                "before": comparison.before,
-                "after": comparison.after,
-                "hunks": comparison.hunks,
-                "causes": causes,
-            }
-        )
+        terminal.show_document(before=comparison.before, after=comparison.after, hunks=comparison.hunks, causes=causes)
         return
     width = terminal.width() or (160 if split else None)
     split = (width or 0) >= SPLIT_FROM_WIDTH if split is None else split
-    rows = diff_rows(comparison, Look(context, whitespace))
-    terminal.show(
-        [*diff_title(comparison, call, causes, width), [], *(line for _, line in diff_lines(rows, width, split=split))]
-    )
+    rows = diff_rows(comparison, Look(context=context, whitespace=whitespace))
+    lines = (line for _, line in diff_lines(rows, width, split=split))
+    terminal.show([*diff_title(comparison, call, causes, width), [], *lines])
 
 
 def _against(opened: "Opened", call: str, other: str, within: str | None) -> "Comparison":

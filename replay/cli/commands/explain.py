@@ -1,6 +1,8 @@
 import click
+from msgspec.structs import asdict
 
 from replay.cli import options, terminal
+from replay.report.lines import Span, table
 
 
 @click.command("explain")
@@ -9,26 +11,16 @@ from replay.cli import options, terminal
 @options.shared
 def command(code: str | None, as_json: bool) -> None:
     """Explain a cause's code, with a broken example and its repair."""
-    from msgspec.structs import asdict
-
     from replay.causes.catalog import KINDS, known_code
-    from replay.diagnosis.results import SCHEMA
     from replay.report.explain_text import explanation_lines
-    from replay.report.lines import Span, table
 
-    if code is None:
-        if as_json:
-            terminal.show_json({"schema": SCHEMA, "codes": {name: kind.page for name, kind in KINDS.items()}})
-        else:
-            terminal.show(
-                table(
-                    ("code", "meaning"),
-                    [[[Span(name, "warn")], [Span(kind.page.title)]] for name, kind in KINDS.items()],
-                )
-            )
-        return
-    code = known_code(code)
-    if as_json:
-        terminal.show_json({"schema": SCHEMA, "code": code} | asdict(KINDS[code].page))
+    kind = None if code is None else KINDS[known_code(code)]
+    if kind and as_json:
+        terminal.show_document(code=kind.code, **asdict(kind.page))
+    elif kind:
+        terminal.show(explanation_lines(kind, terminal.prose_width()))
+    elif as_json:
+        terminal.show_document(codes={name: each.page for name, each in KINDS.items()})
     else:
-        terminal.show(explanation_lines(KINDS[code], terminal.prose_width()))
+        rows = [{"code": Span(name, "warn"), "meaning": Span(each.page.title)} for name, each in KINDS.items()]
+        terminal.show(table(rows))

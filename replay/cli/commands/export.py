@@ -6,6 +6,7 @@ import click
 from replay.cli import options, terminal
 
 if TYPE_CHECKING:
+    from replay.loading import Filters
     from replay.store.bundle import Content
 
 
@@ -23,9 +24,7 @@ def command(
     target: str | None,
     output: str,
     within: str | None,
-    since: float | None,
-    until: float | None,
-    agent: str | None,
+    filters: "Filters",
     no_content: bool,
     full: bool,
     masks: tuple[str, ...],
@@ -42,7 +41,7 @@ def command(
     content: Content = "full" if full else "none" if no_content else "excerpts"
     if output != "-":
         checked_format(Path(output), force=force)  # Before a long load.
-    opened = options.open_and_warn(target, within, since, until, agent)
+    opened = options.open_and_warn(target, within, filters)
     if output == "-":
         data, told = render(opened.diagnosed, opened.calls, "markdown", content=content, masks=masks)
         terminal.write(data)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from replay.cli import options, terminal
+from replay.errors import ReplayError
+from replay.wording import counted, listed
 
 if TYPE_CHECKING:
     from replay.ingest.importer import Importer
@@ -22,8 +24,6 @@ def command(paths: tuple[Path, ...], as_json: bool) -> None:
 
     A PATH is a file in any format that replay reads, or a folder of them. Importing again adds only what is new.
     """
-    from replay.diagnosis.results import SCHEMA
-    from replay.errors import ReplayError
     from replay.folders import capture_folder
     from replay.ingest.importer import Importer
     from replay.masking.keys import Key
@@ -38,13 +38,12 @@ def command(paths: tuple[Path, ...], as_json: bool) -> None:
             _summarise(importer, folder)
         raise
     warnings = importer.account.warnings()
-    for warning in warnings:
-        terminal.complain("warning", warning)
+    terminal.warn(*warnings)
     if not importer.added and not importer.already_there:
         raise ReplayError(f"no call to a model could be imported from {', '.join(map(str, paths))}")
     if as_json:
-        counts = {"added_calls": importer.added.total(), "known_calls": importer.already_there}
-        terminal.show_json({"schema": SCHEMA, **counts, "sessions": dict(importer.added), "warnings": warnings})
+        added, known = importer.added, importer.already_there
+        terminal.show_document(added_calls=added.total(), known_calls=known, sessions=dict(added), warnings=warnings)
     else:
         _summarise(importer, folder)
 
@@ -65,20 +64,12 @@ def _copy(importer: "Importer", paths: tuple[Path, ...]) -> None:
 
 
 def _summarise(importer: "Importer", folder: Path) -> None:
-    from replay.wording import counted, listed
-
     sessions = list(importer.added)
     if not sessions:
-        _say(f"Nothing new: {folder} already holds {counted(importer.already_there, 'call')} of these.")
+        terminal.say(f"Nothing new: {folder} already holds {counted(importer.already_there, 'call')} of these.")
         return
     known = f" It already held {counted(importer.already_there, 'call')}." if importer.already_there else ""
     names = f"the session{'s' * (len(sessions) > 1)} {listed(sessions)}"
-    _say(f"Imported {counted(importer.added.total(), 'call')} to {folder}, as {names}.{known}")
+    terminal.say(f"Imported {counted(importer.added.total(), 'call')} to {folder}, as {names}.{known}")
     named = ["--"] * sessions[0].startswith("-") + sessions if len(sessions) == 1 else []
     terminal.tell(f"Next: {shlex.join(['replay', 'why', *named])}")
-
-
-def _say(line: str) -> None:
-    from replay.report.lines import Span, visible
-
-    terminal.show([[Span(visible(line))]], page=False)

@@ -1,6 +1,7 @@
 import click
 
 from replay.cli import options, terminal
+from replay.errors import ReplayError
 
 
 @click.command("proxy")
@@ -17,7 +18,6 @@ def command(url: str, port: int, host: str) -> None:
     """
     from urllib.parse import urlsplit
 
-    from replay.errors import ReplayError
     from replay.folders import capture_folder
     from replay.record.proxy.forwarding import forward
     from replay.record.proxy.serving import Server, listen, url_of
@@ -29,15 +29,11 @@ def command(url: str, port: int, host: str) -> None:
     target = urlsplit(upstream.url)
     if target.port == port and (target.hostname == address or is_loopback(target.hostname or "")):
         raise ReplayError(f"--to {upstream.url} is this proxy's own port. Name the provider, or choose another --port.")
-    server = Server(
-        lambda exchange: forward(exchange, upstream, recorder),
-        [listener],
-        lambda message: terminal.complain("warning", message),
-    )
+    server = Server(lambda exchange: forward(exchange, upstream, recorder), [listener], terminal.warn)
     terminal.tell(
         f"Listening on {url_of(listener)} and forwarding to {upstream.url}",
         f"Calls are recorded to {capture_folder()}; `replay why` diagnoses them. Ctrl+C stops.",
     )
     if not is_loopback(address):
-        terminal.complain("warning", "anyone who can reach this port can use it, and their keys travel unencrypted")
+        terminal.warn("anyone who can reach this port can use it, and their keys travel unencrypted")
     server.run()

@@ -9,6 +9,8 @@ import click
 
 from replay.cli import options, terminal
 from replay.errors import ReplayError
+from replay.report.lines import Span, table, visible
+from replay.wording import counted
 
 if TYPE_CHECKING:
     from replay.store.pruning import StoredSession
@@ -52,7 +54,6 @@ def command(
     """
     from replay.folders import capture_folder
     from replay.store.pruning import outdated, remove, stored_sessions
-    from replay.wording import counted
 
     if older_than is None and max_size is None:
         raise click.UsageError("say what to delete, with --older-than 7d or --max-size 2GB")
@@ -72,7 +73,8 @@ def command(
             terminal.tell(f"Left {counted(planned - len(chosen), 'session')} that changed in the meantime.")
         terminal.tell(f"Deleted {_amount(chosen)}.")
     if as_json:
-        _show_json(chosen, len(sessions) - len(chosen), dry_run)
+        listed = [{"session": s.name, "size_bytes": s.size, "written_unix_s": s.written} for s in chosen]
+        terminal.show_document(dry_run=dry_run, sessions=listed, kept_sessions=len(sessions) - len(chosen))
 
 
 def _agreed(as_json: bool) -> bool:
@@ -83,26 +85,19 @@ def _agreed(as_json: bool) -> bool:
 
 def _show_plan(folder: Path, chosen: Sequence["StoredSession"], sessions: Sequence["StoredSession"]) -> None:
     from replay.report.figures import moment
-    from replay.report.lines import Span, table, visible
 
     if not chosen:
-        terminal.show([[Span(visible(f"Nothing to delete: {folder} holds {_amount(sessions)}."))]], page=False)
+        terminal.say(f"Nothing to delete: {folder} holds {_amount(sessions)}.")
         return
-    rows = [[[Span(visible(s.name))], [Span(moment(s.written))], [Span(_bytes(s.size))]] for s in chosen]
-    summary = visible(f"To delete: {_amount(chosen)}, of {_amount(sessions)} in {folder}.")
-    terminal.show([*table(("session", "last call", "size"), rows, right=(2,)), [Span(summary, "bold")]], page=False)
-
-
-def _show_json(chosen: Sequence["StoredSession"], kept: int, dry_run: bool) -> None:
-    from replay.diagnosis.results import SCHEMA
-
-    listed = [{"session": s.name, "size_bytes": s.size, "written_unix_s": s.written} for s in chosen]
-    terminal.show_json({"schema": SCHEMA, "dry_run": dry_run, "sessions": listed, "kept_sessions": kept})
+    rows = [
+        {"session": Span(visible(each.name)), "last call": Span(moment(each.written)), "size": Span(_bytes(each.size))}
+        for each in chosen
+    ]
+    terminal.show(table(rows, right=("size",)), page=False)
+    terminal.say(f"To delete: {_amount(chosen)}, of {_amount(sessions)} in {folder}.", "bold")
 
 
 def _amount(sessions: Sequence["StoredSession"]) -> str:
-    from replay.wording import counted
-
     return f"{counted(len(sessions), 'session')} ({_bytes(sum(session.size for session in sessions))})"
 
 

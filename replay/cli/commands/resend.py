@@ -1,21 +1,27 @@
 import math
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any
 
 import click
 
 from replay.cli import fix_option, options, terminal
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from replay.loading import Opened
+from replay.cli.commands.why import print_diagnosis
+from replay.errors import ReplayError
 
 
 def _finite(context: click.Context, option: click.Parameter, value: float) -> float:
-    if not math.isfinite(value):
+    if isinstance(value, float) and not math.isfinite(value):
         raise click.BadParameter("it must be a finite number")
     return value
+
+
+def _limit(
+    name: str, default: float, kind: click.ParamType[Any], meaning: str, unit: str = "N"
+) -> Callable[[Any], Any]:
+    return click.option(
+        name, type=kind, default=default, show_default=True, metavar=unit, callback=_finite, help=meaning
+    )
 
 
 @click.command("resend")
@@ -23,32 +29,9 @@ def _finite(context: click.Context, option: click.Parameter, value: float) -> fl
 @click.option("--to", metavar="URL", required=True, help="The server. Each call's recorded path is added to it.")
 @click.option("--key-env", metavar="NAME", help="The environment variable with the API key. Without it, none is sent.")
 @fix_option.fix
-@click.option(
-    "--max-usd",
-    type=click.FloatRange(0),
-    default=1.0,
-    show_default=True,
-    metavar="USD",
-    callback=_finite,
-    help="Stop before an attempt that could take the cost past this.",
-)
-@click.option(
-    "--max-tokens",
-    type=click.IntRange(0),
-    default=200_000,
-    show_default=True,
-    metavar="N",
-    help="The same in tokens, for all calls whose price is not known.",
-)
-@click.option(
-    "--rate",
-    type=click.FloatRange(0.01),
-    default=60,
-    show_default=True,
-    metavar="N",
-    callback=_finite,
-    help="The most requests a minute.",
-)
+@_limit("--max-usd", 1.0, click.FloatRange(0), "Stop before an attempt that could take the cost past this.", "USD")
+@_limit("--max-tokens", 200_000, click.IntRange(0), "The same in tokens, for all calls whose price is not known.")
+@_limit("--rate", 60, click.FloatRange(0.01), "The most requests a minute.")
 @click.option("--allow-http", is_flag=True, help="Allow plain http to another machine.")
 @click.option("-y", "--yes", is_flag=True, help="Send without asking.")
 @options.within
@@ -72,9 +55,8 @@ def command(
     Records the result as a new session and prints its diagnosis. For SESSION:TURN, it sends the turn's parent and
     then the turn.
     """
-    from replay.cli.printing import print_diagnosis
-    from replay.errors import ReplayError
-    from replay.folders import capture_folder
+    from replay.folders import capture_folder, session_folder
+    from replay.loading import open_recorded
     from replay.masking.keys import Key
     from replay.masking.masker import Masker
     from replay.record.recorder import Recorder
@@ -105,21 +87,8 @@ def command(
     try:
         sender.send_all(requests)
     finally:  # What was paid for is diagnosed, whatever stopped the rest.
-        if resent := _open_sessions(capture_folder(), [request.names.session for request in requests]):
+        if resent := open_recorded(session_folder(capture_folder(), request.names.session) for request in requests):
             terminal.tell(spent_text(budget, list(resent.diagnosed.sessions)), "")
             print_diagnosis(resent, as_json=as_json, page=False)
     if resent is None or all(call.verdict == "error" for call in resent.calls):
         raise ReplayError("no call was both answered and recorded")
-
-
-def _open_sessions(folder: "Path", names: list[str]) -> "Opened | None":
-    from replay.diagnosis.diagnosed import DiagnosedLog
-    from replay.folders import session_folder
-    from replay.ingest import targets
-    from replay.loading import select
-    from replay.store.disk import background
-
-    background.flush()
-    places = (session_folder(folder, name) for name in dict.fromkeys(names))
-    diagnosed = DiagnosedLog(call for place in places if place.is_dir() for call in targets.read(place).calls)
-    return select(targets.Target(folder, within=folder), diagnosed) if diagnosed.reports else None

@@ -53,10 +53,7 @@ def _rerun(program: tuple[str, ...], plan: "Plan", target: str, within: str | No
 
     def line(diagnosis: "Diagnosis") -> str:
         # Only the calls that were used: a program that stopped early has not mended the later misses.
-        used = [
-            opened.diagnosed.reports[judged.id]
-            for judged in sorted(rerun.replies.used, key=lambda judged: judged.order)
-        ]
+        used = [opened.diagnosed.reports[each.id] for each in sorted(rerun.replies.used, key=lambda each: each.order)]
         before = opened.diagnosed.diagnosis([call for call in used if not run_text.cause_beyond_reruns(call)])
         return run_text.comparison_line(before, diagnosis, used, len(rerun.replies.paired()))
 
@@ -68,9 +65,9 @@ def _rerun(program: tuple[str, ...], plan: "Plan", target: str, within: str | No
         _tell_outcome(plan, line, run_text.NOTHING_ANSWERED)
     with suppress(OSError):  # The terminal may be gone.
         if placeholders:
-            terminal.complain("warning", run_text.placeholder_warning(placeholders))
+            terminal.warn(run_text.placeholder_warning(placeholders))
         if stopped:
-            terminal.complain("error", stopped)
+            terminal.error(stopped)
     return status or (2 if stopped else 0)
 
 
@@ -80,7 +77,7 @@ def _launch(program: tuple[str, ...], environment: dict[str, str]) -> int:
     try:
         return launch(program, environment)
     except OSError as error:
-        terminal.complain("error", f"cannot run {program[0]}: {error.strerror}")
+        terminal.error(f"cannot run {program[0]}: {error.strerror}")
         raise click.exceptions.Exit(127 if isinstance(error, FileNotFoundError) else 126) from None
 
 
@@ -90,15 +87,19 @@ def _warn(message: str) -> None:
 
 def _tell_outcome(plan: "Plan", line: Callable[["Diagnosis"], str], nothing: str) -> None:
     """Print the closing lines. Whatever goes wrong here, the exit status stays the program's."""
-    from replay.cli.run_outcome import diagnose_files
+    from replay.cli.hints import why_command
+    from replay.loading import open_recorded
     from replay.record.run.file_list import listed_files
     from replay.store.disk import background
 
     background.flush()
     with suppress(OSError):  # The terminal may be gone.
         try:
-            found = diagnose_files(listed_files(plan.file_list))
+            files = listed_files(plan.file_list)
+            sources = set(map(str, files))
+            # Whole sessions are read, since a call may continue one of an earlier run.
+            run = open_recorded((file.parent for file in files), lambda call: call.source in sources)
         except ReplayError as error:
-            terminal.complain("warning", f"the calls are recorded, but cannot be diagnosed: {error}")
+            terminal.warn(f"the calls are recorded, but cannot be diagnosed: {error}")
         else:
-            terminal.tell(*([line(found[0]), f"  more: {found[1]}"] if found else nothing.splitlines()))
+            terminal.tell(*([line(run.diagnosis()), f"  more: {why_command(run)}"] if run else nothing.splitlines()))

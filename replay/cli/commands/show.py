@@ -2,6 +2,7 @@ import click
 
 from replay.cli import options, terminal
 from replay.errors import ReplayError
+from replay.report.lines import clipped, visible
 
 
 @click.command("show")
@@ -12,8 +13,6 @@ from replay.errors import ReplayError
 @options.shared
 def command(target: str, within: str | None, raw: bool, as_json: bool) -> None:
     """Show one call: its facts, its causes and its blocks."""
-    from replay.diagnosis.results import SCHEMA
-    from replay.report.lines import visible
     from replay.report.listings import block_table, call_facts
     from replay.report.pictures import prefix_lines
     from replay.report.why_text import cause_lines
@@ -22,6 +21,7 @@ def command(target: str, within: str | None, raw: bool, as_json: bool) -> None:
     opened = options.open_and_warn(target, within)
     call = opened.one_call()
     result = opened.diagnosed.results.get(call.id)
+    logged = result.logged if result else None
     if raw:
         request = opened.diagnosed.result(call.id).logged.request
         if not is_whole(request):
@@ -33,21 +33,22 @@ def command(target: str, within: str | None, raw: bool, as_json: bool) -> None:
         else:
             terminal.write(request.raw())
     elif as_json:
-        payload = result and result.logged
-        request_and_reply = {
-            "request": payload and payload.request.value(),
-            "reply": payload and payload.reply and payload.reply.value(),
-        }
-        terminal.show_json(
-            {"schema": SCHEMA, "call": call, "url": payload and payload.envelope.url} | request_and_reply
+        terminal.show_document(
+            call=call,
+            url=logged and logged.envelope.url,
+            request=logged and logged.request.value(),
+            reply=logged and logged.reply and logged.reply.value(),
         )
     else:
         width, judged = terminal.prose_width(), result.judged if result else None
         lines = [
-            *call_facts(call, result.logged if result else None, width),
+            *call_facts(call, logged, width),
             [],
             *prefix_lines(opened.diagnosed.picture(call.id), min(width or 80, 80)),
         ]
         for cause in call.causes:
             lines += [[], *cause_lines(call, cause, width)]
-        terminal.show([*lines, [], *block_table(judged, terminal.width())] if judged else lines)
+        if judged:
+            columns = terminal.width()
+            lines += [[], *(clipped(line, columns) if columns else line for line in block_table(judged))]
+        terminal.show(lines)

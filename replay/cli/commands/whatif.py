@@ -22,7 +22,6 @@ def command(words: tuple[str, ...], fix: tuple[str, ...], ttl: str | None, withi
     Plays the recorded requests, at their recorded times, through the cache model. With no option, it shows what
     --fix and each --ttl would save.
     """
-
     from replay.causes.catalog import KINDS
     from replay.rerun.whatif import what_if
 

@@ -2,14 +2,14 @@
 
 from collections import Counter as Tally
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics, start_http_server
 
 from replay.diagnosis.findings import totals_of
 from replay.diagnosis.results import CallReport
-from replay.monitor.alerts import Alert
-from replay.report.lines import visible
+from replay.errors import ReplayError
+from replay.monitor.alerts import Alert, grouped
 from replay.wording import brief
 
 MAX_AGENTS = 100
@@ -19,16 +19,18 @@ _LATENCY_BUCKETS_S = (0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300)
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, printable: Callable[[str], str]) -> None:
+        """`printable` makes an agent's name, which comes from the log, safe to show as a label."""
+        self._printable = printable
         self.registry = CollectorRegistry()
         self._agents: set[str] = set()
         self._calls = self._counter("calls", "Calls to a model.", "verdict")
         self._tokens = self._counter("tokens", "Tokens billed: read, written, uncached input and output.", "kind")
-        self._owed = self._counter("expected_tokens", "Tokens that calls should have read from the cache.")
+        self._expected = self._counter("expected_tokens", "Tokens that calls should have read from the cache.")
         self._lost = self._counter("lost_tokens", "Expected tokens that were not read.", "cause")
         self._misses = self._counter("misses", "Calls that read less than they should have.", "cause")
         self._cost = self._counter("cost_usd", "Dollars spent, where the price is known.")
-        self._waste = self._counter("lost_usd", "Dollars that misses cost.", "cause")
+        self._lost_usd = self._counter("lost_usd", "Dollars that misses cost.", "cause")
         self._hit_rate = self._gauge("hit_rate", "Tokens read over all input tokens, in the latest calls.")
         self._reuse_rate = self._gauge("reuse_rate", "Tokens read over tokens expected, in the latest calls.")
         self._alerts = self._gauge("alerts", "Alerts that the latest calls raise.", "kind", "level")
@@ -44,14 +46,21 @@ class Metrics:
     def serve(self, port: int) -> str:
         """Serve on loopback for as long as the process lasts, and return the address."""
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        server, _ = start_http_server(port, "127.0.0.1", self.registry)
+        try:
+            server, _ = start_http_server(port, "127.0.0.1", self.registry)
+        except OSError as error:
+            raise ReplayError(f"cannot serve metrics on port {port}: {error.strerror or error}") from error
         return f"http://127.0.0.1:{server.server_port}/metrics"
 
     def add(self, calls: Iterable[CallReport], latest: Iterable[CallReport], alerts: Sequence[Alert]) -> None:
         """Count new `calls`. Rates are those of the `latest` calls, and `alerts` are all that are active."""
         for call in calls:
             self._count(call)
-        self._show_latest(latest, alerts)
+        by_agent = grouped(latest, lambda call: self._label(call.agent))
+        totals = {(agent,): totals_of(own) for agent, own in by_agent.items()}
+        self._set(self._hit_rate, {agent: each.hit_rate for agent, each in totals.items()})
+        self._set(self._reuse_rate, {agent: each.reuse_rate for agent, each in totals.items()})
+        self._set(self._alerts, dict(Tally((self._label(a.agent), a.kind, a.level) for a in alerts)))
 
     def _count(self, call: CallReport) -> None:
         agent = self._label(call.agent)
@@ -61,23 +70,14 @@ class Metrics:
         kinds = {"read": read, "written": written, "uncached": uncached, "output": call.output_tokens or 0}
         for kind, tokens in kinds.items():
             self._tokens.labels(agent, kind).inc(tokens)
-        self._owed.labels(agent).inc(call.expected_tokens or 0)
+        self._expected.labels(agent).inc(call.expected_tokens or 0)
         self._cost.labels(agent).inc(max(call.cost_usd or 0, 0))
         if call.latency_ms is not None:
             self._latency.labels(agent).observe(call.latency_ms / 1000)
         if call.missed and (cause := call.main_cause):
             self._misses.labels(agent, cause.code).inc()
             self._lost.labels(agent, cause.code).inc(max(call.lost_tokens or 0, 0))
-            self._waste.labels(agent, cause.code).inc(max(call.lost_usd or 0, 0))
-
-    def _show_latest(self, calls: Iterable[CallReport], alerts: Sequence[Alert]) -> None:
-        by_agent: defaultdict[tuple[str, ...], list[CallReport]] = defaultdict(list)
-        for call in calls:
-            by_agent[self._label(call.agent),].append(call)
-        totals = {agent: totals_of(own) for agent, own in by_agent.items()}
-        self._set(self._hit_rate, {agent: each.hit_rate for agent, each in totals.items()})
-        self._set(self._reuse_rate, {agent: each.reuse_rate for agent, each in totals.items()})
-        self._set(self._alerts, dict(Tally((self._label(a.agent), a.kind, a.level) for a in alerts)))
+            self._lost_usd.labels(agent, cause.code).inc(max(call.lost_usd or 0, 0))
 
     def _set(self, gauge: Gauge, values: dict[tuple[str, ...], float | None]) -> None:
         """What is unknown now is left out, and is not shown as zero."""
@@ -89,7 +89,7 @@ class Metrics:
         self._shown[gauge] = set(known)
 
     def _label(self, agent: str) -> str:
-        label = visible(brief(agent, 100)) or _UNNAMED_AGENT
+        label = self._printable(brief(agent, 100)) or _UNNAMED_AGENT
         if len(self._agents) < MAX_AGENTS:
             self._agents.add(label)
         return label if label in self._agents else OTHER_AGENTS
