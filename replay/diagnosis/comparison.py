@@ -1,7 +1,8 @@
 """Two calls side by side, and one call's prefix to scale: the data behind every diff and picture."""
 
 import re
-from itertools import islice
+from collections.abc import Iterator
+from itertools import islice, zip_longest
 from typing import Literal
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ from replay.model import placeholders
 from replay.model.blocks import Block
 from replay.model.jsontext import Json, as_text, dig, parse_or_none
 from replay.model.location import path_text
+from replay.model.lookup import CacheLookup
 from replay.model.prompt import Prompt
 from replay.providers.scopes import SCOPE_FIELDS
 from replay.wording import brief
@@ -73,6 +75,25 @@ def compare(old: JudgedCall | None, new: JudgedCall, *, is_parent: bool = False)
         done = max(done, edit.new + (edit.op != "removed"))
     tail = _new_blocks(new.prompt, end, max(end - done, 0))
     return Comparison(old.id, new.id, hunks + tail, 0 if tail else max(end - done, 0))
+
+
+def key_parts(lookup: CacheLookup) -> list[Hunk]:
+    """A key of the response cache, as if all of it were new: the model's settings, and then each message."""
+    parts = [Hunk("new", "llm_string", "model text", after=as_text(lookup.request.get("llm_string")))]
+    for index, message in enumerate(map(parse_or_none, lookup.messages())):
+        title = f"{brief(as_text(dig(message, 'type')))} message"
+        parts.append(Hunk("new", f"messages[{index}]", title, after=readable(message)))
+    return parts
+
+
+def key_changes(old: CacheLookup, new: CacheLookup) -> Iterator[Hunk]:
+    for before, after in zip_longest(key_parts(old), key_parts(new)):
+        if after is None:
+            yield Hunk("removed", before.path, before.title, before=before.after)
+        elif before is None:
+            yield replace(after, op="added")
+        elif before != after:
+            yield replace(after, op="edited", before=before.after)
 
 
 def picture(judged: JudgedCall | None) -> Picture:

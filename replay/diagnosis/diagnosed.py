@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from replay.analysis.blind_spots import Note
 from replay.analysis.stages import JudgedCall
 from replay.diagnosis.bundle import Bundle, BundledCall
-from replay.diagnosis.comparison import Comparison, Picture, compare, picture
+from replay.diagnosis.comparison import Comparison, Picture, compare, key_changes, key_parts, picture
 from replay.diagnosis.findings import findings_of, totals_of
 from replay.diagnosis.releases import release_summaries
 from replay.diagnosis.results import CallReport, Diagnosis, SessionSummary
@@ -17,6 +17,7 @@ from replay.errors import ReplayError
 from replay.ingest.ordering import in_order
 from replay.model.call import Logged
 from replay.model.dialect import Dialect
+from replay.model.lookup import CacheLookup
 from replay.wording import counted, no_price
 
 _OTHER_KEY = {Note.OTHER_KEY_HIDES_ALL, Note.OTHER_KEY_HIDES_VALUES, Note.OTHER_KEY_HIDES_CREDENTIAL}
@@ -106,8 +107,11 @@ class DiagnosedLog:
         sent = self.bundled[call].comparison if call in self.bundled and call not in self.results else None
         if sent and baseline in (None, sent.before):
             return sent
-        if baseline is None and self.result(call).judged is None:
-            return Comparison(None, call, [])
+        if isinstance(lookup := self.result(call).logged, CacheLookup):
+            if baseline is None:
+                return Comparison(None, call, key_parts(lookup)[1:])
+            if isinstance(earlier := self.result(baseline).logged, CacheLookup):
+                return Comparison(baseline, call, list(key_changes(earlier, lookup)))
         parent = self.reports[call].parent
         other = baseline or (parent if parent in self.results else None)
         return compare(self.judged(other) if other else None, self.judged(call), is_parent=other == parent)

@@ -8,7 +8,7 @@ from replay.analysis.cache.entries import prompt_tokens
 from replay.analysis.cache.rules import SHORTEST_LIFETIME_S, lifetime
 from replay.analysis.cause import DetectedCause, Quoting
 from replay.analysis.stages import JudgedCall
-from replay.diagnosis.results import CallReport, Cause
+from replay.diagnosis.results import LOOKUP_LANE, CallReport, Cause
 from replay.diagnosis.second_opinion import agrees
 from replay.model.call import Logged
 from replay.model.lookup import CacheLookup
@@ -88,7 +88,7 @@ def report_of_lookup(lookup: CacheLookup, turn: int, causes: Sequence[DetectedCa
     """For a hit of the response cache, or a miss that no recorded call answered."""
     return CallReport(
         **_logged_facts(lookup, turn),
-        lane="response cache",
+        lane=LOOKUP_LANE,
         model=lookup.model,
         verdict="local" if lookup.result.hit else "cold",
         causes=[worded(cause, None) for cause in causes],

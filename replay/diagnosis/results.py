@@ -10,6 +10,7 @@ from replay.analysis.stages import Verdict
 from replay.wording import counted
 
 SCHEMA = 1
+LOOKUP_LANE = "response cache"
 
 
 class Cause(Struct, frozen=True, kw_only=True, gc=False):
@@ -82,6 +83,11 @@ class CallReport(Struct, frozen=True, kw_only=True, gc=False):
     def missed(self) -> bool:
         """A prompt that is too short to cache, and never asked to be, is `uncached` but no miss."""
         return self.verdict == "miss" or bool(self.lost_tokens)
+
+    @property
+    def is_lookup(self) -> bool:
+        """It is a look-up in LangChain's response cache, which has a key but no prompt."""
+        return self.verdict == "local" or (self.lane == LOOKUP_LANE and self.agent != LOOKUP_LANE)
 
     @property
     def has_parent_elsewhere(self) -> bool:

@@ -10,7 +10,10 @@ from replay.report.lines import Line, Span, Style, clipped, padded, paragraph, v
 from replay.report.why_text import cause_label
 
 SPLIT_FROM_WIDTH = 140
+SAME_KEY = "The two look-ups have the same key."
 _GUTTER = 7
+_NO_PARENT = " has no parent: no earlier call shares enough with it"
+_LOOKUP = " is a look-up in the response cache, so it sent no prompt. These are the messages in its key."
 _RELATIONS = {"continues": ", the call that it continues", "branches": ", the call that it shares most with"}
 
 
@@ -52,7 +55,7 @@ def _side(side: Side | None, sign: str, width: int | None) -> list[Line]:
 def diff_title(comparison: Comparison, call: CallReport, causes: list[Cause], width: int | None) -> list[Line]:
     """Which calls are compared and why those, and what the diagnosis made of the changes."""
     if comparison.before is None:
-        lines = [[Span(visible(call.id), "bold"), Span(" has no parent: no earlier call shares enough with it")]]
+        lines = [[Span(visible(call.id), "bold"), Span(_LOOKUP if call.is_lookup else _NO_PARENT)]]
     else:
         why_that = _RELATIONS[call.relation] if call.relation and comparison.before == call.parent else ""
         before = Span(visible(comparison.before), "bold")
@@ -60,5 +63,6 @@ def diff_title(comparison: Comparison, call: CallReport, causes: list[Cause], wi
     for cause in causes:
         lines += paragraph(cause_label(call, cause), cause.summary, width)
     if comparison.before and all(hunk.op == "new" for hunk in comparison.hunks):
-        lines.append([Span("The prefix is intact: nothing that was sent before has changed.", "good")])
+        intact = "The prefix is intact: nothing that was sent before has changed."
+        lines.append([Span(SAME_KEY if call.is_lookup else intact, "good")])
     return lines

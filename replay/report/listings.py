@@ -4,14 +4,17 @@ from collections.abc import Sequence
 
 from replay.analysis.diffing.leaves import readable
 from replay.analysis.stages import JudgedCall
-from replay.diagnosis.comparison import title_of
+from replay.diagnosis.comparison import key_parts, title_of
+from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.results import CallReport, SessionSummary
 from replay.model.call import Logged
 from replay.model.headers import REQUEST_ID_HEADERS
 from replay.model.location import path_text
+from replay.model.lookup import CacheLookup
 from replay.report import figures
-from replay.report.lines import Line, Span, paragraph, table, visible
-from replay.report.why_text import reading, second_opinion
+from replay.report.lines import Line, Span, clipped, paragraph, table, visible
+from replay.report.pictures import prefix_lines
+from replay.report.why_text import cause_lines, reading, second_opinion
 from replay.wording import brief, counted, duration
 
 
@@ -70,6 +73,21 @@ def gap_cell(call: CallReport) -> Span:
     return Span(duration(call.gap_s) + "!", "warn") if too_long else Span(duration(call.gap_s), "dim")
 
 
+def call_lines(diagnosed: DiagnosedLog, call: CallReport, width: int | None, table_width: int | None) -> list[Line]:
+    """All that `replay show` prints. A call from a bundle may have no payload, and then no table."""
+    result = diagnosed.results.get(call.id)
+    lines = call_facts(call, result.logged if result else None, width)
+    if not call.is_lookup:
+        lines += [[], *prefix_lines(diagnosed.picture(call.id), min(width or 80, 80))]
+    for cause in call.causes:
+        lines += [[], *cause_lines(call, cause, width)]
+    if result:
+        logged = result.logged
+        parts = _key_table(logged) if isinstance(logged, CacheLookup) else _block_table(diagnosed.judged(call.id))
+        lines += [[], *(clipped(line, table_width) if table_width else line for line in parts)]
+    return lines
+
+
 def call_facts(call: CallReport, logged: Logged | None, width: int | None) -> list[Line]:
     headers = logged.headers if logged else {}
     tokens = {"input": call.input_tokens, "read": call.read_tokens}
@@ -99,7 +117,7 @@ def call_facts(call: CallReport, logged: Logged | None, width: int | None) -> li
     return lines
 
 
-def block_table(judged: JudgedCall) -> list[Line]:
+def _block_table(judged: JudgedCall) -> list[Line]:
     """The prompt's blocks in render order, then the reply's."""
     prompt = judged.prompt
     marked = {marker.end - 1 for marker in prompt.markers}
@@ -109,6 +127,12 @@ def block_table(judged: JudgedCall) -> list[Line]:
         for index, (path, block) in enumerate(zip(paths, (*prompt.blocks, *judged.reply.blocks), strict=True))
     ]
     legend = f"{counted(len(prompt.keys), 'block')}; ◆ is a cache marker; --raw prints the request."
+    return [*table(rows, right=("size",)), [Span(legend, "dim")]]
+
+
+def _key_table(lookup: CacheLookup) -> list[Line]:
+    rows = [_block_cells(part.path, part.title, len(part.after), part.after) for part in key_parts(lookup)]
+    legend = "This is the key of a look-up in the response cache, and no prompt was sent; --raw prints it."
     return [*table(rows, right=("size",)), [Span(legend, "dim")]]
 
 

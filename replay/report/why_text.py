@@ -166,6 +166,8 @@ def reading(call: CallReport) -> str:
         return brief(call.error or "the provider refuses such a request", 300)
     if call.verdict == "local":
         return "no provider was called, so this turn is not in the hit rate"
+    if call.is_lookup:
+        return "the response cache missed, and no call to a provider was recorded for it"
     if call.read_tokens is None:
         return "the reply reports no cached tokens, so this is predicted from the provider's rules"
     expected = f"about {call.expected_tokens:,}" if call.estimated else figures.number(call.expected_tokens)

@@ -21,7 +21,7 @@ _VERDICTS = {
 }
 
 
-class Answer(Struct):
+class Answer(Struct, frozen=True, kw_only=True):
     call: CallReport
     cause: Cause | None
     finding: Finding | None

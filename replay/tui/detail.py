@@ -12,6 +12,7 @@ from replay.diagnosis.comparison import Picture
 from replay.diagnosis.results import CallReport, Cause
 from replay.errors import ReplayError
 from replay.report.diff_layout import Look, Row, diff_rows
+from replay.report.diff_text import SAME_KEY
 from replay.report.lines import visible
 from replay.tui.answer import Answer, AnswerView, answer_title
 from replay.tui.diff_view import DiffView
@@ -21,7 +22,7 @@ _CONTEXTS = (0, 1, 3, 6, 12, 30, 100)
 _PARENT, _PREVIOUS, _BASELINE = "parent", "previous turn", "baseline"
 
 
-class _Compared(Struct):
+class _Compared(Struct, frozen=True, kw_only=True):
     rows: list[Row] = []
     picture: Picture | None = None
     against: str = ""
@@ -91,19 +92,24 @@ class Detail(Vertical):
         self.app.call_from_thread(lambda: None if worker.is_cancelled else self._show(call, compared))
 
     def _compared(self, call: CallReport, other: str | None) -> _Compared:
-        comparison, picture = self._source.diagnosed.compare(call.id, other), self._source.diagnosed.picture(call.id)
-        compared = _Compared(list(diff_rows(comparison, self._look)), picture, "no earlier call shares enough with it")
+        diagnosed = self._source.diagnosed
+        comparison, message = diagnosed.compare(call.id, other), ""
+        against = "a look-up's key, not a prompt" if call.is_lookup else "no earlier call shares enough with it"
         if before := comparison.before:
-            compared.against = f"against {call.name_of(before)} ({self._versus if other else _PARENT})"
+            against = f"against {call.name_of(before)} ({self._versus if other else _PARENT})"
             if all(hunk.op == "new" for hunk in comparison.hunks):
-                compared.message = "Nothing that was sent before has changed."
-        return compared
+                message = SAME_KEY if call.is_lookup else "Nothing that was sent before has changed."
+        picture = None if call.is_lookup else diagnosed.picture(call.id)
+        return _Compared(
+            rows=list(diff_rows(comparison, self._look)), picture=picture, against=against, message=message
+        )
 
     def _show(self, call: CallReport, compared: _Compared) -> None:
         cause = self.cause
         alike = (each for each in self._snapshot.findings if cause and each.is_about(cause))
         finding = next((each for each in alike if call.id in each.calls), None)
         self.answer.border_title = Content(answer_title(call, cause))
-        self.answer.show(Answer(call, cause, finding, self._snapshot.reports, compared.picture))
+        reports = self._snapshot.reports
+        self.answer.show(Answer(call=call, cause=cause, finding=finding, reports=reports, picture=compared.picture))
         self.diff.border_title = Content(visible(f"[4] Diff · {compared.against}".rstrip(" ·")))
         self.diff.show(compared.rows, cause.path if cause else "", compared.message)
