@@ -102,13 +102,12 @@ def open_target(
 
 def open_recorded(sessions: Iterable[Path], admit: Callable[[CallReport], bool] = NO_FILTERS.admit) -> Opened | None:
     """The calls that `run` or `resend` has just recorded in these sessions' folders, or None if there are none."""
-    if not (logged := targets.read(*dict.fromkeys(sessions), lenient=True).calls):
+    folders = list(dict.fromkeys(sessions))
+    if not (logged := targets.read(*folders, lenient=True).calls):
         return None
-    diagnosed = DiagnosedLog(logged)
-    if not (calls := list(filter(admit, diagnosed.reports.values()))):
-        return None
-    captures = Path(os.path.commonpath({Path(call.source).parents[1] for call in calls}))
-    return select(Target(captures), diagnosed, admit=admit)
+    captures = Path(os.path.commonpath([folder.parent for folder in folders]))
+    opened = select(Target(captures), DiagnosedLog(logged), admit=admit)
+    return opened if opened.calls else None
 
 
 def select(
@@ -121,9 +120,8 @@ def select(
     too_new: ReplayError | None = None,
 ) -> Opened:
     """Picks the calls that count. Offline reruns, and the parents in a bundle, count only if nothing else does."""
-    named = [
-        call for call in diagnosed.reports.values() if session in (None, call.session) and turn in (None, call.turn)
-    ]
+    of_session = diagnosed.reports.values() if session is None else diagnosed.sessions.get(session, [])
+    named = [call for call in of_session if turn in (None, call.turn)]
     calls = list(filter(admit, diagnosed.chosen(named) or named))
     sessions = {call.session for call in calls}
     reruns = set() if all(map(is_rerun, sessions)) else set(filter(is_rerun, sessions))

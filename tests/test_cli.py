@@ -13,7 +13,7 @@ import replay
 from replay.causes.catalog import KINDS
 from tests.support.agent import MISTAKES
 from tests.support.commands import PROJECT, REPLAY, SAMPLES, run, run_json
-from tests.support.conversations import Claude
+from tests.support.conversations import Claude, prose
 
 
 def clocked(session="chat"):
@@ -245,3 +245,16 @@ def test_a_log_comes_from_stdin_or_a_rotated_file(tmp_path):
 def test_an_ambiguous_argument_is_named(arguments, told):
     Claude().turns(1).save()
     assert told in run(*arguments, status=2).stderr
+
+
+@pytest.mark.parametrize("own_turns_first", [0, 2])
+def test_a_named_session_that_resumes_another_reads_as_in_its_folder(own_turns_first):
+    monday = Claude(session="monday").turns(3)
+    helper = Claude(monday.provider, "tuesday", seed="h")
+    helper.system, helper.tools = prose(7000, "helper"), []
+    helper.turns(own_turns_first)
+    monday.session = "tuesday"
+    run("import", monday.turns(3).save())
+    calls = run_json("why", "tuesday")["calls"]
+    assert calls == [call for call in run_json("why")["calls"] if call["session"] == "tuesday"]
+    assert calls[own_turns_first]["parent"] == "monday:3"

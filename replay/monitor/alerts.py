@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from typing import Literal, TypeVar
 
 from msgspec import Struct
@@ -23,7 +23,7 @@ MANY_SESSIONS = 5
 """With this many sessions some user has surely paused, so an agent's rates are pooled over all of its sessions."""
 _POOLED_MISSES = 3  # Among many sessions, one or two misses are a pause or an eviction.
 _LIVE_CALLS = 20  # A service that has just started has no rate to speak of.
-_RUN = 3  # Turns in a row. Two may be one compaction and the turn after it.
+_STREAK = 3  # Turns in a row. Two may be one compaction and the turn after it.
 _UNCACHED_SLOPE = 0.8  # The share of a history's growth that is paid in full when the cache does not work.
 _TOO_SHORT, _UNMARKED = BELOW_MINIMUM.code, BREAKPOINT_MISPLACED.code
 
@@ -89,8 +89,8 @@ class _Scope:
             yield from self._low_reuse()
             answered = (call for call in self._calls if call.verdict != "error")
             lanes = grouped(answered, lambda call: (call.session, call.lane)).values()
-            yield from self._of_runs("write-heavy", [run for lane in lanes for run in self._write_runs(lane)])
-            yield from self._of_runs("cost-growth", [run for lane in lanes for run in self._growth_runs(lane)])
+            yield from self._of_streaks("write-heavy", chain.from_iterable(map(self._write_streaks, lanes)))
+            yield from self._of_streaks("cost-growth", chain.from_iterable(map(self._growth_streaks, lanes)))
 
     def _of_finding(self, finding: Finding) -> Iterator[Alert]:
         calls = [self._by_id[name] for name in finding.calls]
@@ -107,9 +107,8 @@ class _Scope:
             yield self._alert("never-cached", "critical", summary, finding)
         elif check in ("unsafe", "leak"):
             level: Level = "critical" if check == "leak" else "warning"
-            yield self._alert(
-                "response-cache", level, f"the response cache is unsafe for {counted(len(hit), 'call')}", finding
-            )
+            summary = f"the response cache is unsafe for {counted(len(hit), 'call')}"
+            yield self._alert("response-cache", level, summary, finding)
         elif finding.code == _UNMARKED and finding.role == "advice" and len(hit) > 1 and self._enough:
             expected, unmarked = self._expected_tokens(), sum(map(self._unmarked, hit))
             if unmarked and expected / (expected + unmarked) < self._policy.warn_below:
@@ -128,7 +127,7 @@ class _Scope:
                 yield self._alert("low-reuse", level, summary, self._findings[0], rate)
                 return
 
-    def _write_runs(self, lane: list[CallReport]) -> Iterator[list[CallReport]]:
+    def _write_streaks(self, lane: list[CallReport]) -> Iterator[list[CallReport]]:
         """Turns in a row that write more than they read, and lose tokens. A large tool result only does the first."""
 
         def rewrites(call: CallReport) -> bool:
@@ -136,10 +135,11 @@ class _Scope:
             return heavy and (call.verdict == "cold" or bool(self._lost(call)))
 
         for heavy, calls in groupby(lane, rewrites):
-            if heavy and len(run := list(calls)) >= _RUN and sum(map(bool, map(self._lost, run))) >= _RUN - 1:
-                yield run
+            streak = list(calls)
+            if heavy and len(streak) >= _STREAK and sum(bool(self._lost(call)) for call in streak) >= _STREAK - 1:
+                yield streak
 
-    def _growth_runs(self, lane: list[CallReport]) -> Iterator[list[CallReport]]:
+    def _growth_streaks(self, lane: list[CallReport]) -> Iterator[list[CallReport]]:
         """Turns in a row whose unread tokens grow with the history. With a working cache, they stay level."""
 
         def grows(step: tuple[CallReport, CallReport]) -> bool:
@@ -151,17 +151,18 @@ class _Scope:
             return wasteful and growth > 0 and _unread(after) - _unread(before) >= growth * _UNCACHED_SLOPE
 
         for growing, steps in groupby(pairwise(lane), grows):
-            if growing and len(run := list(steps)) >= _RUN:
-                yield [run[0][0], *(after for _, after in run)]
+            if growing and len(streak := list(steps)) >= _STREAK:
+                yield [streak[0][0], *(after for _, after in streak)]
 
-    def _of_runs(self, kind: Kind, runs: list[list[CallReport]]) -> Iterator[Alert]:
-        calls = [call for run in runs for call in run]
+    def _of_streaks(self, kind: Kind, found: Iterable[list[CallReport]]) -> Iterator[Alert]:
+        streaks = list(found)
+        calls = [call for streak in streaks for call in streak]
         rare = len(calls) <= len(self._expecting) * (1 - self._policy.warn_below)
         if (self._pooled and rare) or not (findings := self._findings_in(calls)):
             return
-        run = max(runs, key=len)
-        first, last = run[0], run[-1]
-        where = f"{len(run)} turns running, from {first.id if self._pooled else f'turn {first.turn}'}"
+        streak = max(streaks, key=len)
+        first, last = streak[0], streak[-1]
+        where = f"{len(streak)} turns running, from {first.id if self._pooled else f'turn {first.turn}'}"
         if kind == "write-heavy":
             summary = f"more was written than read for {where}"
         else:

@@ -40,20 +40,19 @@ def moment(unix_s: float | None) -> str:
 
 
 def turn_ranges(turns: Sequence[int], most: int = 6) -> str:
-    runs: list[list[int]] = []
+    """Such as `2-4, 7`."""
+    ranges: list[list[int]] = []
     for turn in turns:
-        if runs and runs[-1][1] == turn - 1:
-            runs[-1][1] = turn
+        if ranges and ranges[-1][1] == turn - 1:
+            ranges[-1][1] = turn
         else:
-            runs.append([turn, turn])
-    told = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs[:most])
-    return told + (", …" if len(runs) > most else "")
+            ranges.append([turn, turn])
+    told = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in ranges[:most])
+    return told + (", …" if len(ranges) > most else "")
 
 
 def verdict(call: CallReport) -> Span:
     """A question mark says that no usage confirms it."""
     harmless = call.verdict == "uncached" and not call.lost_tokens
-    return Span(
-        call.verdict + ("?" if call.evidence == "predicted" else ""),
-        "dim" if harmless else _VERDICT_STYLES[call.verdict],
-    )
+    doubt = "?" if call.evidence == "predicted" else ""
+    return Span(call.verdict + doubt, "dim" if harmless else _VERDICT_STYLES[call.verdict])

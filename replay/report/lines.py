@@ -1,6 +1,7 @@
 """Styled lines that any medium can draw. Captured text passes through `visible` on its way in."""
 
 import re
+import textwrap
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -96,14 +97,11 @@ def split_at(text: str, width: int) -> tuple[str, str]:
 
 
 def clipped(line: Line, width: int) -> Line:
-    if line_width(Span(span.text[: width + 1]) for span in line) <= width and all(
-        len(span.text) <= width * 2 for span in line
-    ):
+    """Cut to `width` cells, with an ellipsis. A span may hold megabytes, so only its start is measured."""
+    starts = [Span(span.text[: width + 1], span.style) for span in line]
+    if line_width(starts) <= width and all(len(span.text) <= width * 2 for span in line):
         return line
-    return [
-        *wrapped([Span(span.text[: width + 1], span.style) for span in line], max(width - 1, 1))[0],
-        Span("…", "dim"),
-    ]
+    return [*wrapped(starts, max(width - 1, 1))[0], Span("…", "dim")]
 
 
 def padded(line: Line, width: int) -> Line:
@@ -132,13 +130,9 @@ def paragraph(label: Line, text: str, width: int | None, style: Style = "") -> l
     indent, text = line_width(label), visible(text)
     if width is None or indent + cells(text) <= width:
         return [[*label, Span(text, style)]]
-    import textwrap
-
-    rows = [
-        row
-        for words in textwrap.wrap(text, max(width - indent, 20), break_on_hyphens=False)
-        for row in wrapped([Span(words, style)], max(width - indent, 20))
-    ]
+    room = max(width - indent, 20)
+    parts = textwrap.wrap(text, room, break_on_hyphens=False)
+    rows = [row for words in parts for row in wrapped([Span(words, style)], room)]  # Wide characters may not fit yet.
     return [[*(label if index == 0 else [Span(" " * indent)]), *row] for index, row in enumerate(rows)]
 
 

@@ -65,10 +65,9 @@ def _headline(result: WhatIf, options: Sequence[Option], *, asked: bool) -> Line
     if best and not best.saved_usd and best.unread_tokens < unread:
         fewer = Span(f"{unread - best.unread_tokens:,} fewer tokens", "good")
         return [Span(f"{best.option} would have left ", "bold"), fewer, Span(" to process outside the cache.")]
-    nothing = (
-        f"{options[0].option} would have saved nothing" if asked else "No --fix or --ttl would have saved anything"
-    )
-    return [Span(nothing, "bold"), scope]
+    if asked:
+        return [Span(f"{options[0].option} would have saved nothing", "bold"), scope]
+    return [Span("No --fix or --ttl would have saved anything", "bold"), scope]
 
 
 def _bills(result: WhatIf, options: Sequence[Option]) -> list[Line]:

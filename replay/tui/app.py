@@ -40,9 +40,8 @@ class ReplayApp(App[ReplayError | None]):
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for keys, meaning, active in described_keys(self, screen):
             if not active.binding.action.startswith(("move", "page", "command_palette")):
-                yield SystemCommand(
-                    meaning, f"Key: {keys}", partial(self.run_action, active.binding.action, active.node)
-                )
+                run = partial(self.run_action, active.binding.action, active.node)
+                yield SystemCommand(meaning, f"Key: {keys}", run)
 
 
 def browse(target: str | None, within: str | None) -> list[str]:

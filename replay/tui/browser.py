@@ -21,6 +21,7 @@ from replay.tui.dialogs import Prompt
 from replay.tui.exporting import ask_and_export
 from replay.tui.line_view import CursorView, LineView, next_index
 from replay.tui.lists import FindingList, ItemList, SessionList, TurnList
+from replay.tui.payload import PayloadScreen
 from replay.tui.source import Snapshot, Source
 from replay.wording import counted
 
@@ -306,8 +307,6 @@ class Browser(Screen[None]):
     # The payload, copying and exporting.
 
     def action_payload(self) -> None:
-        from replay.tui.payload import PayloadScreen
-
         if call := self.turns.current:
             try:
                 recorded = self.source.diagnosed.result(call.id).logged

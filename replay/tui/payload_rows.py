@@ -136,9 +136,8 @@ class JsonTree:
                 continue
             if type(row.value) is str:
                 if row.address not in self._texts:
-                    self._texts[row.address] = WrappedText(
-                        readable(row.value), self.width - self._indent(row.address) - 4
-                    )
+                    room = self.width - self._indent(row.address) - 4
+                    self._texts[row.address] = WrappedText(readable(row.value), room)
                 rows += (TreeRow(row.address, row.value, n) for n in range(len(self._texts[row.address])))
             waiting += reversed([TreeRow((*row.address, key), child) for key, child in _children(row.value)])
         return rows
