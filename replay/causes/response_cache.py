@@ -88,7 +88,7 @@ class NearMiss(Facts, frozen=True):
     def words(self, quote: Quoting) -> Words:
         summary = "LangChain's response cache missed, although its key differs from an earlier one only in a "
         field = "llm_string" if self.detail is None else "messages"
-        leaf = next(leaves(quote.value(field, self.before), quote.value(field, self.after)), None)
+        leaf = next(iter(leaves(quote.value(field, self.before), quote.value(field, self.after))), None)
         excerpt = leaf.differences()[0].excerpt if leaf else None
         if self.detail is None:
             return Words(summary + "setting of the model", "build the model with the same settings every time", excerpt)

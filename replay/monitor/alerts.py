@@ -1,9 +1,10 @@
 """What in a set of diagnosed calls is worth failing a build, or waking somebody, for."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import groupby, pairwise
-from typing import Literal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, groupby, pairwise
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 
@@ -16,12 +17,13 @@ from replay.wording import counted
 
 Kind = Literal["changed-request", "never-cached", "low-reuse", "write-heavy", "cost-growth", "response-cache"]
 Level = Literal["critical", "warning"]
+Key = TypeVar("Key")
 
 MANY_SESSIONS = 5
-"""From here on, somebody is bound to have paused, and rates are judged over all of an agent's sessions."""
+"""With this many sessions some user has surely paused, so an agent's rates are pooled over all of its sessions."""
 _POOLED_MISSES = 3  # Among many sessions, one or two misses are a pause or an eviction.
 _LIVE_CALLS = 20  # A service that has just started has no rate to speak of.
-_RUN = 3  # Turns in a row. Two may be one compaction and the turn after it.
+_STREAK = 3  # Turns in a row. Two may be one compaction and the turn after it.
 _UNCACHED_SLOPE = 0.8  # The share of a history's growth that is paid in full when the cache does not work.
 _TOO_SHORT, _UNMARKED = BELOW_MINIMUM.code, BREAKPOINT_MISPLACED.code
 
@@ -49,13 +51,13 @@ def alerts_of(
 ) -> list[Alert]:
     """Critical ones first, then the costliest. `live` calls are the latest of a service, and more will come."""
     pooled = live or len({call.session for call in calls}) >= MANY_SESSIONS
-    alerts, least_calls = list[Alert](), _LIVE_CALLS if live else 1
-    for of_agent in _grouped(calls, lambda call: call.agent):
-        whole = _Scope(of_agent, by_id, policy, pooled, least_calls)
+    scope = partial(_Scope, by_id=by_id, policy=policy, pooled=pooled, least_calls=_LIVE_CALLS if live else 1)
+    alerts: list[Alert] = []
+    for of_agent in grouped(calls, lambda call: call.agent).values():
+        whole = scope(of_agent)
         alerts += whole.of_findings()
-        sessions = [] if pooled else _grouped(of_agent, lambda call: call.session)
-        for scope in [_Scope(own, by_id, policy, pooled, least_calls) for own in sessions] or [whole]:
-            alerts += scope.of_rates()
+        for part in [whole] if pooled else map(scope, grouped(of_agent, lambda call: call.session).values()):
+            alerts += part.of_rates()
     return sorted(alerts, key=lambda a: (a.level != "critical", -(a.finding.lost_usd or 0), -a.finding.lost_tokens))
 
 
@@ -86,9 +88,9 @@ class _Scope:
         if self._enough:
             yield from self._low_reuse()
             answered = (call for call in self._calls if call.verdict != "error")
-            lanes = _grouped(answered, lambda call: (call.session, call.lane))
-            yield from self._of_runs("write-heavy", [run for lane in lanes for run in self._write_runs(lane)])
-            yield from self._of_runs("cost-growth", [run for lane in lanes for run in self._growth_runs(lane)])
+            lanes = grouped(answered, lambda call: (call.session, call.lane)).values()
+            yield from self._of_streaks("write-heavy", chain.from_iterable(map(self._write_streaks, lanes)))
+            yield from self._of_streaks("cost-growth", chain.from_iterable(map(self._growth_streaks, lanes)))
 
     def _of_finding(self, finding: Finding) -> Iterator[Alert]:
         calls = [self._by_id[name] for name in finding.calls]
@@ -105,9 +107,8 @@ class _Scope:
             yield self._alert("never-cached", "critical", summary, finding)
         elif check in ("unsafe", "leak"):
             level: Level = "critical" if check == "leak" else "warning"
-            yield self._alert(
-                "response-cache", level, f"the response cache is unsafe for {counted(len(hit), 'call')}", finding
-            )
+            summary = f"the response cache is unsafe for {counted(len(hit), 'call')}"
+            yield self._alert("response-cache", level, summary, finding)
         elif finding.code == _UNMARKED and finding.role == "advice" and len(hit) > 1 and self._enough:
             expected, unmarked = self._expected_tokens(), sum(map(self._unmarked, hit))
             if unmarked and expected / (expected + unmarked) < self._policy.warn_below:
@@ -126,19 +127,20 @@ class _Scope:
                 yield self._alert("low-reuse", level, summary, self._findings[0], rate)
                 return
 
-    def _write_runs(self, lane: list[CallReport]) -> Iterator[list[CallReport]]:
-        """A first call, or one with a large tool result, writes more than it reads too, but it loses nothing."""
+    def _write_streaks(self, lane: list[CallReport]) -> Iterator[list[CallReport]]:
+        """Turns in a row that write more than they read, and lose tokens. A large tool result only does the first."""
 
         def rewrites(call: CallReport) -> bool:
             heavy = (call.written_tokens or 0) > (call.read_tokens or 0)
             return heavy and (call.verdict == "cold" or bool(self._lost(call)))
 
         for heavy, calls in groupby(lane, rewrites):
-            if heavy and len(run := list(calls)) >= _RUN and sum(map(bool, map(self._lost, run))) >= _RUN - 1:
-                yield run
+            streak = list(calls)
+            if heavy and len(streak) >= _STREAK and sum(bool(self._lost(call)) for call in streak) >= _STREAK - 1:
+                yield streak
 
-    def _growth_runs(self, lane: list[CallReport]) -> Iterator[list[CallReport]]:
-        """With a working cache, what a turn pays in full for stays level as the history grows."""
+    def _growth_streaks(self, lane: list[CallReport]) -> Iterator[list[CallReport]]:
+        """Turns in a row whose unread tokens grow with the history. With a working cache, they stay level."""
 
         def grows(step: tuple[CallReport, CallReport]) -> bool:
             before, after = step
@@ -149,17 +151,18 @@ class _Scope:
             return wasteful and growth > 0 and _unread(after) - _unread(before) >= growth * _UNCACHED_SLOPE
 
         for growing, steps in groupby(pairwise(lane), grows):
-            if growing and len(run := list(steps)) >= _RUN:
-                yield [run[0][0], *(after for _, after in run)]
+            if growing and len(streak := list(steps)) >= _STREAK:
+                yield [streak[0][0], *(after for _, after in streak)]
 
-    def _of_runs(self, kind: Kind, runs: list[list[CallReport]]) -> Iterator[Alert]:
-        calls = [call for run in runs for call in run]
+    def _of_streaks(self, kind: Kind, found: Iterable[list[CallReport]]) -> Iterator[Alert]:
+        streaks = list(found)
+        calls = [call for streak in streaks for call in streak]
         rare = len(calls) <= len(self._expecting) * (1 - self._policy.warn_below)
         if (self._pooled and rare) or not (findings := self._findings_in(calls)):
             return
-        run = max(runs, key=len)
-        first, last = run[0], run[-1]
-        where = f"{len(run)} turns running, from {first.id if self._pooled else f'turn {first.turn}'}"
+        streak = max(streaks, key=len)
+        first, last = streak[0], streak[-1]
+        where = f"{len(streak)} turns running, from {first.id if self._pooled else f'turn {first.turn}'}"
         if kind == "write-heavy":
             summary = f"more was written than read for {where}"
         else:
@@ -187,10 +190,12 @@ class _Scope:
         return sum(call.expected_tokens or 0 for call in self._expecting)
 
     def _lost(self, call: CallReport) -> int:
+        """Its lost tokens, unless their cause is excused."""
         cause = call.main_cause if call.lost_tokens else None
         return 0 if cause is None or cause.code in self._excused else call.lost_tokens or 0
 
     def _unmarked(self, call: CallReport) -> int:
+        """The tokens that it repeated behind its last marker."""
         avoidable = (cause.avoidable_tokens for cause in call.causes if cause.code == _UNMARKED)
         return 0 if _UNMARKED in self._excused else sum(avoidable)
 
@@ -199,8 +204,8 @@ def _unread(call: CallReport) -> int:
     return (call.input_tokens or 0) - (call.read_tokens or 0)
 
 
-def _grouped(calls: Iterable[CallReport], key: Callable[[CallReport], Hashable]) -> Iterable[list[CallReport]]:
-    groups: defaultdict[Hashable, list[CallReport]] = defaultdict(list)
+def grouped(calls: Iterable[CallReport], key: Callable[[CallReport], Key]) -> dict[Key, list[CallReport]]:
+    groups: defaultdict[Key, list[CallReport]] = defaultdict(list)
     for call in calls:
         groups[key(call)].append(call)
-    return groups.values()
+    return groups

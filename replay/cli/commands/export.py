@@ -7,6 +7,7 @@ from replay.cli import options, terminal
 
 if TYPE_CHECKING:
     from replay.export.bundle.lines import Content
+    from replay.loading import Filters
 
 
 @click.command("export")
@@ -23,9 +24,7 @@ def command(
     target: str | None,
     output: str,
     within: str | None,
-    since: float | None,
-    until: float | None,
-    agent: str | None,
+    filters: "Filters",
     no_content: bool,
     full: bool,
     masks: tuple[str, ...],
@@ -42,7 +41,7 @@ def command(
     content: Content = "full" if full else "none" if no_content else "excerpts"
     if output != "-":
         checked_format(Path(output), force=force)  # Before a long load.
-    opened = options.open_and_warn(target, within, since, until, agent)
+    opened = options.open_and_warn(target, within, filters)
     diagnosed, calls, notes = opened.diagnosed, opened.calls, opened.notes()
     if output == "-":
         data, told = render(diagnosed, calls, "markdown", content=content, masks=masks, notes=notes)
