@@ -210,6 +210,27 @@ def test_a_long_text_that_anybody_may_have_does_not_outweigh_a_conversations_own
     assert link(ann) == (own_call, CONTINUES)
 
 
+@pytest.mark.parametrize(("system", "parent"), [(SYSTEM, 2), (text(5000, "reviewer"), 3)], ids=["back", "stays"])
+def test_an_edited_history_continues_the_last_call_of_the_agent_that_has_it_now(system, parent):
+    ann = talk(Desk().customer(), 2)
+    ann.chat.system = text(5000, "reviewer")
+    talk(ann, 1).chat.system = system
+    rewrite(ann, 0, "Something else entirely")
+    assert (link(talk(ann, 1)), codes(ann)) == ((parent, CONTINUES), ["history-edited"])
+
+
+def test_an_agents_earlier_call_does_not_win_unless_its_reply_can_be_found():
+    """Otherwise nothing tells which blocks are new since that call."""
+    ann = talk(Desk().customer(), 1)
+    ann.hears("OK")
+    ann.says(QUESTION, "OK")
+    ann.chat.system = text(5000, "reviewer")
+    talk(ann, 2).chat.system = SYSTEM
+    ann.chat.provider.records.pop()  # The log lacks the reviewer's second call.
+    rewrite(ann, 0, "Something else entirely")
+    assert link(talk(ann, 1)) == (3, CONTINUES)
+
+
 # The child lacks the parent's reply, so the parent's newest turn has to show the link.
 
 
@@ -256,6 +277,33 @@ def test_a_repeated_answer_is_the_parents_if_it_follows_a_version_of_the_parents
         ann.says(question + REMINDER, ANSWER)
         rewrite(ann, -2, question)
     assert link(ann) == (2, CONTINUES)
+
+
+@pytest.mark.parametrize("answer", [ANSWER, "OK"], ids=["long", "short"])
+def test_a_repeated_answer_is_the_parents_even_if_the_question_was_repeated_too(answer):
+    ann = Desk().customer()
+    for question in ("Yes, go ahead", "Yes, go ahead", "thanks"):
+        ann.says(question + REMINDER, answer)
+        rewrite(ann, -2, question)
+    assert (link(ann), codes(ann)) == ((2, CONTINUES), ["history-edited"])
+
+
+def test_a_user_who_takes_back_a_repeated_question_has_kept_the_first_answer():
+    ann = Desk().customer()
+    for _ in range(2):
+        ann.says(QUESTION, ANSWER)
+    del ann.records[0], ann.chat.provider.records[0], ann.chat.messages[-2:]  # The log lacks the first call.
+    ann.says("thanks", "Bye")
+    assert [cause.path for cause in calls(ann)[-1].causes] == ["messages[2].content[0].text"]
+
+
+@pytest.mark.parametrize("second_answer", [ANSWER, text(300, "other")], ids=["repeated", "new"])
+def test_a_sliding_window_has_moved_nothing_even_if_it_keeps_an_answer_that_was_given_twice(second_answer):
+    ann = talk(Desk().customer(), 1)
+    ann.says("yes", ANSWER)
+    ann.says("Say that again", second_answer)
+    del ann.chat.messages[:-2]
+    assert [cause.summary for cause in calls(talk(ann, 1))[-1].causes] == ["4 messages were dropped from the history"]
 
 
 def test_a_history_with_no_new_answer_has_no_new_turn():
@@ -377,3 +425,11 @@ def test_heads_of_nearly_one_size_are_taken_for_one_agents_across_sessions():
         customer.chat.tools = [customer.chat.tool("search") | {"name": f"search_as_{name}"}]
         customer.says(text(50, name), "OK")
     assert last_link(hashed(desk, "ab")) == (1, BRANCHES)
+
+
+@pytest.mark.parametrize(("longer_by", "expected"), [(290, (1, BRANCHES)), (310, NO_PARENT)])
+def test_hashed_heads_are_one_agents_if_their_sizes_are_within_200_bytes_and_two_percent(longer_by, expected):
+    desk = Desk()
+    for name, size in (("ann", 5000), ("bob", 5000 + longer_by)):
+        desk.customer(text(size, name), session=name).says(text(50, name), "OK")
+    assert last_link(hashed(desk, "ab")) == expected

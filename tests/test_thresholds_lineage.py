@@ -257,6 +257,18 @@ def test_a_branch_expects_its_question_in_the_cache_only_if_it_is_no_stock_phras
     assert (call.relation, call.expected_tokens == parent.written_tokens) == (BRANCHES, expected_in_cache)
 
 
+@pytest.mark.parametrize("is_marked", [True, False])
+def test_a_marker_is_advised_only_where_there_is_none_even_if_the_head_barely_clears_the_minimum(is_marked):
+    def unmark(request):
+        del request["system"][0]["cache_control"]
+
+    desk = Desk()
+    for number in range(3):
+        customer = desk.customer(f"Customer cus_8f3a91c{number}\n{SYSTEM}")
+        customer.says(text(170, "question"), "OK", edit=None if is_marked else unmark)
+    assert codes(customer) == ["volatile-value", *([] if is_marked else ["breakpoint-misplaced"])]
+
+
 # A new session, and the other session whose head it should have read.
 
 

@@ -171,22 +171,26 @@ class Pair:
         return not any(difference.is_edit for _, difference in self.differences(change))
 
     def _repeated_reply_at(self, reply: set[int]) -> int | None:
-        """A reply that was given before is still the parent's if it follows a question that only the parent asked."""
+        """A reply that was given before is still the parent's if it follows a version of the parent's question."""
         old, new, start = self.old, self.new, self.new.newest_turn
         while start > new.history_start and new.blocks[start - 1].role == "assistant":
             start -= 1
         if start == new.history_start or new.blocks[start].ident not in reply or not old.keys:
             return None
         asked, answered = old.blocks[-1], new.blocks[start - 1]
-        is_answered = asked.key == answered.key or is_version(asked, answered)
-        return start if is_answered and old.keys.count(answered.key) == (asked.key == answered.key) else None
+        if asked.key != answered.key and not is_version(asked, answered):
+            return None
+        # If the history is unchanged up to and including it, it is the earlier answer: the user has gone back.
+        unchanged = common_prefix(old.keys[old.history_start :], new.keys[new.history_start :])
+        return start if start >= new.history_start + unchanged else None
 
     def _past_displaced(self, start: int) -> int:
         """If the newest exchange was sorted in ahead of older ones, the new turn starts only after those."""
+        earlier = self.old_keys - {block.key for block in self.reply}
         old_replies = [
             index
             for index, block in self.new.blocks_from(start)
-            if block.role == "assistant" and block.size >= _DISTINCTIVE_SIZE and block.key in self.old_keys
+            if block.role == "assistant" and block.size >= _DISTINCTIVE_SIZE and block.key in earlier
         ]
         if not old_replies or self.new.keys[old_replies[-1]] in self.new.keys[:start]:
             return start

@@ -67,10 +67,12 @@ def of_branch(pair: Pair, child: LinkedCall) -> Expectation:
         return Expectation(Entry(parent, shared if is_readable else 0, False, end), shared, end)
     entry, unmarked = entry_within(parent, end, child), None
     if is_cached and (unread := shared - max(entry.tokens, child.read_tokens)) >= WORTH_ADVICE_TOKENS:
+        ends_inside = inside * per_byte >= WORTH_ADVICE_TOKENS
+        needs_marker = ends_inside or entry.end < end
         if not entry.tokens and pair.common < min(end, pair.old.history_start):
             # A volatile value would spoil the shared part even with a marker, so it is a loss, not only advice.
             entry, unread = Entry(parent, shared, False, end), 0
-        unmarked = Unmarked(end, unread, ends_inside_block=inside * per_byte >= WORTH_ADVICE_TOKENS)
+        unmarked = Unmarked(end, unread, ends_inside_block=ends_inside) if needs_marker else None
     return Expectation(entry, shared, end, unmarked)
 
 

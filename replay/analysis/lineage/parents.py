@@ -81,15 +81,21 @@ class SessionParents:
         if pair.same_history and pair.new_turn == len(pair.new.keys):
             match = self._repeated_opening(pair) if pair.new.is_opening else self._repeated_turn(pair)
         else:
-            # An earlier turn, or another run of the same task, can share as much as the call that this one answers.
-            continues, next_turn = self._continues(pair), self._descendants.next_turn(pair.parent)
-            rivals = (other for other in others if not continues or other.parent is next_turn)
-            answered = (other for other in rivals if other.reply_at is not None)
-            match = next(map(Match, filter(self._continues, answered)), Match(pair, continues))
+            match = self._or_answered(pair, others)
         carries_reply = match.continues and match.pair.reply_at is not None
         if not carries_reply and self._shared(match.pair) < min(child.prompt.offsets[-1] * _ENOUGH_SHARE, _ENOUGH_SIZE):
             return None
         return self._with_summary(match)
+
+    def _or_answered(self, best: Pair, others: list[Pair]) -> Match:
+        """An earlier turn, or another run of the task, can share as much as the call whose reply the child carries."""
+        if continues := self._continues(best):  # Then only its own next turn can be a better parent.
+            next_turn = self._descendants.next_turn(best.parent)
+            # But not if that turn was another agent's, since its entry cannot be read under this head.
+            needs_same_head = best.same_head and best.reply_at is not None
+            others = [pair for pair in others if pair.parent is next_turn and (pair.same_head or not needs_same_head)]
+        answered = (Match(pair) for pair in others if pair.reply_at is not None and self._continues(pair))
+        return next(answered, Match(best, continues))
 
     def _plainly_continues(self, pair: Pair) -> bool:
         """A shortcut for an agent that edits its history on every turn: no other call can share more than this."""
