@@ -13,6 +13,12 @@ import httpx
 import pytest
 
 import replay
+from replay.analysis.blind_spots import Note
+from replay.analysis.diffing.texts import text_differences
+from replay.masking.keys import Key
+from replay.masking.masker import Masker
+from replay.model.call import Envelope, Origin, Outcome
+from replay.store.folder import CaptureFolder, OpenCall
 from tests.support.conversations import Claude, Gpt, Provider, prose
 from tests.test_thresholds_verdicts import (
     bare,
@@ -716,3 +722,29 @@ def test_a_time_is_noise_in_a_system_prompt_but_meaning_in_a_question(role, near
 def test_an_entry_that_was_written_for_no_tenant_belongs_to_nobody(writer, leaked):
     lookups = [(tenant, "human", "Hi", "model") for tenant in (writer, "bolt")]
     assert looked_up(*lookups) == ["response-cache-tenant"] * leaked
+
+
+@pytest.mark.parametrize(("waited_s", "is_blamed"), [(101, True), (99, False), (0, False)])
+def test_the_rate_limiter_is_blamed_only_if_the_entry_would_have_lasted_without_its_wait(waited_s, is_blamed):
+    chat, folder = Claude(), CaptureFolder(Path("captures"), Masker(Key(b"test")), Origin())
+    for number, (record, waited_ms) in enumerate(((chat.turn(), None), (chat.turn(pause=400), waited_s * 1000))):
+        body, reply = (json.dumps(record[side]).encode() for side in ("request", "response"))
+        call = OpenCall(session="chat", uid=str(number), started=record["ts"], envelope=Envelope(chat.url), body=body)
+        folder.begin(call)
+        folder.finish(call, Outcome(status=200, waited_ms=waited_ms), reply)
+    [cause] = replay.why("chat").calls[-1].causes
+    assert (cause.code, "rate limiter" in cause.summary, "limiter" in cause.fix) == ("expired", is_blamed, is_blamed)
+
+
+@pytest.mark.parametrize(
+    ("key", "steady", "expected"),
+    [
+        pytest.param("bbbb", "2" * 8, ("unseen", Note.MASKED_OTHERWISE), id="another key"),
+        pytest.param("aaaa", "2" * 8, ("edit", None), id="the same key"),
+        pytest.param("aaaa", "1" * 8, ("volatile", None), id="the same key, and equal but for volatile values"),
+    ],
+)
+def test_unequal_hashes_show_a_change_only_under_one_key(key, steady, expected):
+    before, after = f"[hidden:300:aaaa:{'1' * 12}:{'1' * 8}]", f"[hidden:300:{key}:{'2' * 12}:{steady}]"
+    [difference] = text_differences(before, after)
+    assert (difference.nature, difference.hidden_by) == expected

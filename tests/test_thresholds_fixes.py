@@ -2,10 +2,12 @@
 
 import pytest
 
+from replay.causes.catalog import KINDS
 from replay.loading import open_target
+from replay.rerun.fixes.remedies import fixed
 from replay.rerun.whatif import what_if
 from tests.support.conversations import Claude
-from tests.support.links import Desk, text
+from tests.support.links import BRANCHES, CONTINUES, Desk, link, text
 
 
 def added_tokens(chat, code):
@@ -13,6 +15,12 @@ def added_tokens(chat, code):
     opened = open_target(chat.save())
     call = what_if(opened.diagnosed, opened.calls, {code}).calls[-1]
     return call.whatif_input_tokens - call.input_tokens
+
+
+def rewritten(customer):
+    """The text of each request in the log, with every fix applied."""
+    versions = fixed(open_target(customer.chat.save()).diagnosed.sent(), KINDS)
+    return [version.call.request.raw().decode() for version in versions]
 
 
 def after_a_tool_call():
@@ -72,3 +80,37 @@ def test_a_call_that_names_its_parent_is_no_stranger_whatever_was_said():
     log("bob", tools=[tool])
     log("bob again", previous_response_id="bob")
     assert added_tokens(desk.customer().chat, "tools-changed") > 0
+
+
+@pytest.mark.parametrize(("answer_size", "restored"), [(1050, True), (300, False)])
+def test_a_long_text_in_the_newest_turn_removes_no_doubt_since_anybody_may_send_it(answer_size, restored):
+    document, ann = text(2000, "terms"), Desk().customer()
+    ann.chat.messages = [ann.chat.user("I am Ann"), ann.chat.user(document)]
+    ann.hears("Hello!")
+    ann.says("Is that right?", text(answer_size, "answer"))
+    del ann.chat.messages[:2]
+    ann.says(document, "Bye")
+    assert link(ann) == (1, CONTINUES)
+    assert ("I am Ann" in rewritten(ann)[-1]) == restored
+
+
+@pytest.mark.parametrize(("size", "crossed_out"), [(300, True), (1050, False)])
+def test_doubt_about_a_later_call_keeps_its_tools_words_out_of_the_earlier_calls(size, crossed_out):
+    """Its tools are bound from the first turn on, and that turn may be another customer's."""
+    (ann := Desk().customer()).says("Where is my parcel?", text(size, "answer"))
+    ann.chat.tools = [ann.chat.tool("account") | {"description": "Shows the account of Bob"}]
+    ann.says("thanks", "Bye")
+    first = rewritten(ann)[0]
+    assert ("input_schema" in first, "Bob" in first) == (True, not crossed_out)
+
+
+def test_a_doubtful_branch_takes_none_of_the_history_that_its_parent_gets_back():
+    desk, question = Desk(), text(300, "question")
+    (ann := desk.customer()).says("I am Ann", "Hello, Ann!")
+    ann.says(question, text(1050, "answer"))
+    del ann.chat.messages[:-2]
+    ann.says("thanks", "Bye")
+    (bob := desk.customer()).says(question, "OK")
+    assert link(bob) == (3, BRANCHES)
+    *_, anns, bobs = rewritten(bob)
+    assert ("I am Ann" in anns, bobs.count('"role"')) == (True, 1)

@@ -157,6 +157,21 @@ def test_a_trimmed_reply_wins_over_a_call_that_shares_only_the_head():
     assert link(ann) == (1, CONTINUES)
 
 
+@pytest.mark.parametrize("same_middle", [True, False])
+def test_two_long_histories_with_the_same_ends_are_one_only_if_their_middles_agree(same_middle):
+    """The hash by which a history is looked up leaves out its middle."""
+    ann = Desk().customer(session="ann")
+    for turn in range(40):
+        ann.chat.messages.append(ann.chat.user(f"Example {turn}"))
+        ann.hears("Pass")
+    ann.says(QUESTION, "Fail")
+    bob = forked(ann, session="bob")
+    if not same_middle:
+        rewrite(bob, 40, "Bob's own example")
+    bob.says("thanks", "Bye")
+    assert link(bob) == (1, CONTINUES if same_middle else BRANCHES)
+
+
 def test_an_edited_call_with_the_reply_wins_over_an_equal_one_that_got_another_reply():
     desk = Desk()
     desk.customer().says(QUESTION, "OK")
