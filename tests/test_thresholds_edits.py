@@ -262,6 +262,15 @@ def test_an_old_answer_behind_the_newest_has_moved_unless_it_is_short_enough_to_
     assert ("history-reordered" in codes(talk(ann, 1))) == moved
 
 
+def test_an_old_answer_that_is_still_in_its_place_too_was_said_again_and_has_not_moved():
+    (ann := Desk().customer()).says(QUESTION, ANSWER)
+    ann.says("And the tent?" + REMINDER, text(300, "tent"))
+    rewrite(ann, -2, "And the tent?")
+    ann.chat.messages.append(ann.chat.user("Say that again"))
+    ann.hears(ANSWER)  # From the program's own store of answers, with no call.
+    assert (link(talk(ann, 1)), codes(ann)) == ((2, CONTINUES), ["history-edited"])
+
+
 def test_an_earlier_ok_is_not_taken_for_the_parents_reply():
     (ann := Desk().customer()).says(QUESTION, "OK")
     ann.says(text(300, "tent"), "OK")
