@@ -16,11 +16,11 @@ from replay.model.headers import REQUEST_ID_HEADERS
 from replay.model.jsontext import dumps
 
 _DISTINCTIVE_SIZE = 48  # A shorter reply, such as "Done.", may be said again by chance.
-_MAX_LEAVES = 20
+_MAX_LEAVES = 20  # Only a block's first differences are examined, to bound the time.
 
 
 class Pair:
-    """Each answer follows from the two calls alone, and is worked out when it is first asked for."""
+    """`old` is the parent's prompt and `new` the child's. Each fact is worked out when it is first asked for."""
 
     def __init__(self, parent: JudgedCall, child: ParsedCall) -> None:
         self.parent = parent
@@ -61,7 +61,7 @@ class Pair:
 
     @property
     def same_head_but_for_times(self) -> bool:
-        """A time differs between any two calls. Other values may tell two customers apart."""
+        """A time differs between any two calls, so it is overlooked. An id is not: it may tell two customers apart."""
         return self.same_head or all(
             change.op == "edited" and all(each.volatile_kind == "time" for _, each in self.differences(change))
             for change in self.head_changes
@@ -79,13 +79,13 @@ class Pair:
         began_ms = outcome.duration_ms if outcome.first_byte_ms is None else outcome.first_byte_ms
         if began_ms is not None and gap is not None and gap >= began_ms / 1000:
             return False
-        if self.child.held_from or self.reply_at is not None:
+        if self.child.held_from or self.reply_at is not None:  # It has the reply, whatever the clocks say.
             return False
         return None if began_ms is None or gap is None else True
 
     @property
     def is_copy(self) -> bool:
-        """Overlapping logs hold a call twice. A provider never gives two replies one id."""
+        """Whether both are one call that was logged twice. Mocks repeat their ids, so the time must agree too."""
         if self.gap != 0 or self.parent.reply != self.child.reply or self.old.keys != self.new.keys:
             return False
         old, new = (
@@ -112,7 +112,7 @@ class Pair:
         idents = {block.ident for block in self.reply}
         if self.same_history:
             return next((i for i, block in self.new.blocks_from(self.new_turn) if block.ident in idents), None)
-        # A reply that repeats an old block, such as "OK", shows nothing.
+        # Look for the blocks that are new with the reply: an "OK" may be an earlier answer.
         fresh = {block.ident for block in self.reply if block.key not in self.old_keys}
         found = next((i for i, block in self.new.blocks_backwards() if block.ident in fresh), None) if fresh else None
         return self._repeated_reply_at(idents) if found is None else self._run_start(found)
@@ -131,7 +131,7 @@ class Pair:
             return self._past_displaced(self.reply_at)
         last = next((i for i, block in self.new.blocks_backwards() if block.role == "assistant"), None)
         if last is None or any(block.ident == self.new.blocks[last].ident for block in self.old.blocks):
-            return len(self.new.keys)
+            return len(self.new.keys)  # With no new answer, there is no new turn.
         return self._run_start(last)
 
     @cached_property
@@ -192,7 +192,7 @@ class Pair:
             for index, block in self.new.blocks_from(start)
             if block.role == "assistant" and block.size >= _DISTINCTIVE_SIZE and block.key in earlier
         ]
-        if not old_replies or self.new.keys[old_replies[-1]] in self.new.keys[:start]:
+        if not old_replies or self.new.keys[old_replies[-1]] in self.new.keys[:start]:  # It was said again, not moved.
             return start
         end = old_replies[-1] + 1
         while end < len(self.new.keys) and self.new.keys[end] in self.old_keys:

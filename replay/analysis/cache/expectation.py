@@ -40,7 +40,7 @@ def of_continuation(pair: Pair, child: LinkedCall) -> Expectation:
     tokens = min(left.tokens, child.reply.usage.input) if child.reply.usage else left.tokens  # At most what it sent.
     # Where only sizes can be compared, the parent may be another call of the same size.
     entry = Entry(parent, tokens, left.exact and not pair.is_opaque, left.blocks)
-    is_unmarked = (
+    is_unmarked = (  # The parent cached only a start of what is repeated, and the child does no better.
         repeated - tokens >= WORTH_ADVICE_TOKENS
         and tokens > 0
         and parent.breakpoints
@@ -54,7 +54,7 @@ def of_continuation(pair: Pair, child: LinkedCall) -> Expectation:
 
 
 def of_branch(pair: Pair, child: LinkedCall) -> Expectation:
-    """Another conversation should read the start that it shares, and would share but for accidents."""
+    """Another conversation should read the start that it shares, or would share but for a volatile value or order."""
     parent = pair.parent
     if changed_model(parent, child):
         return Expectation(Entry(parent, 0, False, 0), 0, 0)
@@ -68,7 +68,7 @@ def of_branch(pair: Pair, child: LinkedCall) -> Expectation:
     entry, unmarked = entry_within(parent, end, child), None
     if is_cached and (unread := shared - max(entry.tokens, child.read_tokens)) >= WORTH_ADVICE_TOKENS:
         ends_inside = inside * per_byte >= WORTH_ADVICE_TOKENS
-        needs_marker = ends_inside or entry.end < end
+        needs_marker = ends_inside or entry.end < end  # A marked prefix near the minimum can be estimated at 0 tokens.
         if not entry.tokens and pair.common < min(end, pair.old.history_start):
             # A volatile value would spoil the shared part even with a marker, so it is a loss, not only advice.
             entry, unread = Entry(parent, shared, False, end), 0
@@ -79,8 +79,8 @@ def of_branch(pair: Pair, child: LinkedCall) -> Expectation:
 def _shared_start(pair: Pair) -> tuple[int, int]:
     """How many of the parent's blocks a branch repeats, accidents aside, and how many characters of the next."""
     old, new = pair.old, pair.new
-    if meant := next((change for change in pair.head_changes if not pair.is_accident(change)), None):
-        end, new_end = meant.old, meant.new
+    if deliberate := next((change for change in pair.head_changes if not pair.is_accident(change)), None):
+        end, new_end = deliberate.old, deliberate.new
     else:
         same = 0 if pair.is_opaque else common_prefix(old.keys[old.history_start :], new.keys[new.history_start :])
         turn = new.newest_turn - new.history_start

@@ -13,9 +13,9 @@ from replay.model.location import JsonPath
 from replay.model.placeholders import hidden_in
 from replay.model.prompt import Prompt
 
-_MAX_COMPARISONS = 400
+_MAX_COMPARISONS = 400  # Pairing texts by likeness takes quadratic time.
 _SAME_TEXT = 0.5  # A text that keeps this share of another is an edit of it, and no replacement.
-_CLOCK_DRIFT = 8  # Two ways to write a time differ in length by less.
+_CLOCK_DRIFT = 8  # Two ways to write a time differ in length by less, so other texts are not worth a diff.
 _SHORTEST_VERSION = 8  # "hi" and "thanks" are part of too many other texts.
 
 
@@ -77,6 +77,7 @@ def _align_section(old: Prompt, new: Prompt, gone: range, come: range) -> list[C
 
 
 def _runs(old: Prompt, new: Prompt, gone: range, come: range) -> Iterator[tuple[bool, range, range]]:
+    """Stretches of blocks on either side, each with whether they are the same blocks by their idents."""
     if not gone or not come or len(gone) == len(come) == 1:
         yield bool(gone and come) and old.blocks[gone[0]].ident == new.blocks[come[0]].ident, gone, come
         return
@@ -88,6 +89,7 @@ def _runs(old: Prompt, new: Prompt, gone: range, come: range) -> Iterator[tuple[
 
 
 def _moves(old: Prompt, new: Prompt, gaps: list[tuple[range, range]]) -> dict[int, int]:
+    """The old and new index of each block that left one gap between equal runs, and is now in a gap elsewhere."""
     waiting: defaultdict[int, list[int]] = defaultdict(list)
     for _, new_run in reversed(gaps):
         for j in reversed(new_run):
@@ -102,10 +104,10 @@ def _counterparts(old: Prompt, new: Prompt, left: list[int], right: list[int]) -
     for side, (prompt, indexes) in enumerate(((old, left), (new, right))):
         for index in indexes:
             block = prompt.blocks[index]
-            if block.kind != "tool":
+            if block.kind != "tool":  # "developer" is a newer name for the role of the system prompt.
                 sorts["system" if block.role == "developer" else block.role, block.kind][side].append(index)
     for (_, kind), (gone, come) in sorts.items():
-        if len(gone) == len(come):
+        if len(gone) == len(come):  # A block in the place of another is an edit, however unlike.
             yield from zip(gone, come, strict=True)
         elif kind == "text" and len(gone) * len(come) <= _MAX_COMPARISONS:
             for j in come:
@@ -128,7 +130,7 @@ def is_version(old: Block, new: Block) -> bool:
 
 
 def likeness(old: Block, new: Block) -> float:
-    """From 0 to 1, for text blocks."""
+    """How alike two texts are, from 0 to 1. Hashed texts are alike only if they are equal but for volatile values."""
     if type(old.value) is not str or type(new.value) is not str:
         return 0.0
     if (before := hidden_in(old.value)) and (after := hidden_in(new.value)):

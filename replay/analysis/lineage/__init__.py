@@ -1,1 +1,1 @@
-"""Which earlier call each call is compared with."""
+"""Which earlier call each call is compared with: its parent. Start at finder.py."""

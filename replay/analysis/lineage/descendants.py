@@ -11,12 +11,12 @@ class Descendants:
         self._children: dict[int, list[JudgedCall]] = {}
         self._next_turns: dict[int, JudgedCall] = {}
 
-    def remember(self, child: JudgedCall, match: Match) -> None:
+    def remember(self, judged: JudgedCall, match: Match) -> None:
         pair = match.pair
         if match.continues or pair.same_session:
-            self._children.setdefault(pair.parent.order, []).append(child)
-        if match.continues and pair.new_turn < pair.new.newest_turn:
-            self._next_turns[pair.parent.order] = child
+            self._children.setdefault(pair.parent.order, []).append(judged)
+        if match.continues and pair.new_turn < pair.new.newest_turn:  # It adds a turn, unlike a retry.
+            self._next_turns[pair.parent.order] = judged
 
     def forget(self, parent: JudgedCall) -> None:
         self._children.pop(parent.order, None)

@@ -1,4 +1,13 @@
-"""The second stage: finds a call's parent among all the calls before it."""
+"""The second stage: finds a call's parent among all the calls before it.
+
+A *child* either *continues* its parent, as the next turn of one conversation, or *branches* from it: the two only share
+a start. The parent is the first of these that exists:
+
+1. The call that the request names, as with `previous_response_id`, or that the log names.
+2. A call of any session whose whole history the child sends again (histories.py).
+3. The call of its own session that shares the most, if the history was edited or is new (parents.py).
+4. A call of another session that had the same *head*: the tools and the system prompt (shared_heads.py).
+"""
 
 from replay.analysis.lineage.descendants import Descendants
 from replay.analysis.lineage.histories import Histories

@@ -31,18 +31,21 @@ class Histories:
         return self._calls.get(child.history_hash, [])
 
     def extended_by(self, child: ParsedCall, nearby: Iterable[JudgedCall]) -> Match | None:
-        """The call to whose history and reply this one only adds a turn. `nearby` are calls of its own session."""
+        """The call to whose history and reply this one only adds a turn. `nearby` are calls of its own session.
+
+        Best is one with the same head, a clock aside. Next comes one with another head, then one with another reply.
+        """
         prompt = child.keyless_prompt
-        if prompt.is_opening:
+        if prompt.is_opening:  # Or it would extend the empty history of any call that warmed the cache.
             return None
         wanted = prompt.history_hash(prompt.newest_turn, ends_only=True)
         found = {*self._calls.get(wanted, ()), *(other for other in nearby if other.history_hash == wanted)}
         with_other_head, with_other_reply = [], None
         for other in sorted(found, key=lambda other: self._preference(other, child), reverse=True):
             pair = Pair(other, child)
-            if not pair.same_tenant or not pair.same_history:
+            if not pair.same_tenant or not pair.same_history:  # The hash leaves out a long history's middle.
                 continue
-            if pair.lacks_reply:  # Programs trim and reformat replies.
+            if pair.lacks_reply:  # Programs trim replies, but under another head this may well be a stranger.
                 if with_other_reply is None and pair.same_head_but_for_times and not pair.is_opaque:
                     with_other_reply = Match(pair)
             elif pair.same_head_but_for_times:
@@ -56,7 +59,10 @@ class Histories:
         return Match(own[0], continues=len({pair.parent.head_hash for pair in own}) == 1)
 
     def _preference(self, other: JudgedCall, child: ParsedCall) -> tuple[bool, bool, bool, int]:
-        """A call that still awaits its next turn comes first, unless it is so old that it would look expired."""
+        """Of calls with one history, prefer the same head, the same session, one that awaits its next turn, the latest.
+
+        An old call does not count as waiting: it would make the child look expired while another kept the entry alive.
+        """
         own_session = other.call.session == child.call.session
         is_recent = (child.call.started or 0) - (other.call.started or 0) < SHORTEST_LIFETIME_S
         is_waiting = is_recent and self._descendants.next_turn(other) is None

@@ -9,8 +9,8 @@ from replay.analysis.pair import Pair
 from replay.analysis.stages import JudgedCall, ParsedCall
 from replay.model.blocks import STOCK_SIZE, Block
 
-_TAIL = 96  # How many of a history's last blocks are indexed and looked up.
-_MOST_HOLDERS = 3
+_TAIL = 96  # How many of a history's last blocks are indexed and looked up, to bound time and memory.
+_MOST_HOLDERS = 3  # Somebody else may have said a call's newest words since, so more than one call is tried.
 _RESEMBLES = 0.5  # A text this like one of the parent's may be an edit of it, so it does not count against a tie.
 _SIZES_THAT_TIE = 3  # Under different keys only sizes can be compared, and one or two often agree by chance.
 
@@ -18,28 +18,29 @@ _SIZES_THAT_TIE = 3  # Under different keys only sizes can be compared, and one 
 class TextOrigins:
     """A text is *stock* once two conversations have brought it, as with "thanks". Until then it is *particular*.
 
-    A block's id and its content are judged apart, since some servers give every conversation a `call_0`.
+    Only particular text *ties* two calls: shows that they are of one conversation. A block's content (its `key`) and
+    its id (its `ident`) are judged apart, since some servers give every conversation a `call_0`.
     """
 
     def __init__(self, descendants: Descendants) -> None:
         self._descendants = descendants
         self._latest: dict[int, JudgedCall] = {}
-        """By a block's key, and by its ident."""
+        """The call that last brought each block, by the block's key and by its ident."""
         self._stock: set[int] = set()
         self._scripted: set[int] = set()
         """The assistant's words that no call was seen to write, such as a greeting or a worked example."""
         self._lacks_calls = False
         """Some conversation has come into view midway, so a text that we have met once may be common."""
 
-    def remember(self, child: JudgedCall, pair: Pair | None) -> None:
-        """`pair` is with the call that it continues, if it continues one."""
-        prompt = child.prompt
+    def remember(self, judged: JudgedCall, pair: Pair | None) -> None:
+        """Note the blocks that are new with this call. `pair` is with its parent, if it continues that."""
+        prompt = judged.prompt
         oldest = max(len(prompt.keys) - _TAIL, prompt.history_start)
         if pair:
             edits = (change.new for change in pair.history_changes[-_TAIL:] if change.op in ("added", "edited"))
             newest = prompt.blocks_from(max(min(pair.new_turn, prompt.newest_turn), oldest))
             brought = _hashes((*(prompt.blocks[index] for index in edits), *(block for _, block in newest)))
-            # The parent keeps its own reply, so that a sibling finds it.
+            # A reply stays credited to the call that wrote it, so that a second fork finds that call too.
             brought -= self._latest.keys() & _hashes(pair.parent.reply.blocks)
         else:
             history = [block for _, block in prompt.blocks_from(oldest)]
@@ -47,10 +48,10 @@ class TextOrigins:
             spoken = _hashes(block for block in history if block.role == "assistant")
             self._lacks_calls |= bool(self._latest) and not spoken <= self._scripted
             self._scripted.update(each for each in spoken if each not in self._latest)
-        brought |= (written := _hashes(child.reply.blocks))
+        brought |= (written := _hashes(judged.reply.blocks))
         if again := {each for each in brought if each in self._latest and each not in self._stock}:
-            self._stock |= _from_elsewhere(again, child, pair)
-        self._latest.update(dict.fromkeys(brought, child))
+            self._stock |= _from_elsewhere(again, judged, pair)
+        self._latest.update(dict.fromkeys(brought, judged))
         self._scripted -= written
 
     def is_stock(self, block: Block) -> bool:
@@ -89,6 +90,7 @@ class TextOrigins:
         return self._is_weighty([block for block in pair.reply if {block.key, block.ident} & particular])
 
     def ties_firmly(self, pair: Pair) -> bool:
+        """Whether they share more than chance explains. Hashed texts that agree only in size never do."""
         return self.has_particular_reply(pair) or (not pair.is_opaque and self._is_weighty(self.particular(pair)))
 
     def ties(self, pair: Pair) -> bool:
@@ -105,17 +107,17 @@ class TextOrigins:
         if self._lacks_calls:
             shared = 0
         # A few words may be stock that we have met only once, so they must outnumber what the parent never had.
-        for block in others:
+        for block in others:  # A version of the parent's text counts for a tie, unless others have said either.
             if any(is_version(other, block) and not self.is_stock(other) for other in theirs):
                 shared += block.key not in self._latest
             elif not any(other.role == block.role and likeness(other, block) >= _RESEMBLES for other in theirs):
                 shared -= 1
         return shared > 0
 
-    def _latest_turn(self, child: JudgedCall) -> JudgedCall:
+    def _latest_turn(self, judged: JudgedCall) -> JudgedCall:
         for _ in range(_TAIL):
-            child = self._descendants.next_turn(child) or child
-        return child
+            judged = self._descendants.next_turn(judged) or judged
+        return judged
 
     def _is_particular(self, key_or_ident: int) -> bool:
         return key_or_ident in self._latest and key_or_ident not in self._stock and key_or_ident not in self._scripted
@@ -130,10 +132,10 @@ def _hashes(blocks: Iterable[Block]) -> set[int]:
     return {each for block in blocks for each in (block.key, block.ident)}
 
 
-def _from_elsewhere(again: set[int], child: JudgedCall, pair: Pair | None) -> set[int]:
-    """A conversation that says "OK" again, or edits a block of its own, shows nothing about other conversations."""
+def _from_elsewhere(again: set[int], judged: JudgedCall, pair: Pair | None) -> set[int]:
+    """Those of the blocks seen `again` that another conversation brought first. To repeat its own makes no stock."""
     if pair is None:
         return again
-    if pair.parent.history_hash == child.history_hash:  # Two customers can have said the very same.
+    if pair.parent.history_hash == judged.history_hash:  # Two customers can have said the very same.
         return set() if pair.is_copy else again
     return again - _hashes((*pair.reply, *(block for _, block in islice(pair.old.blocks_backwards(), _TAIL))))

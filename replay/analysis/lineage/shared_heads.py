@@ -8,9 +8,9 @@ from replay.analysis.stages import JudgedCall, ParsedCall
 from replay.model import placeholders
 from replay.model.jsontext import utf8
 
-_RECENT = 12
-_VOLATILE_BYTES, _VOLATILE_SHARE = 200, 0.02  # Heads whose sizes differ by more are not worth aligning.
-_UNSTATED_LIFETIME = 3600  # With no known lifetime, nothing older is expected to be in the cache.
+_RECENT = 12  # Sessions. A head with a volatile value has no equal to look up, so each of these is compared.
+_VOLATILE_BYTES, _VOLATILE_SHARE = 200, 0.02  # Volatile values change a head's size by no more than their sum.
+_UNSTATED_LIFETIME_S = 3600  # With no known lifetime, nothing older is expected to be in the cache.
 
 
 class SharedHeads:
@@ -19,46 +19,46 @@ class SharedHeads:
         self._recent: dict[int, deque[JudgedCall]] = {}
         self._hashes: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)
 
-    def remember(self, child: JudgedCall) -> None:
-        agent, head = _hashes(child)
-        self._hashes[child.call.session].add((agent, head))
-        self._by_head[head] = child
+    def remember(self, judged: JudgedCall) -> None:
+        agent, head = _hashes(judged)
+        self._hashes[judged.call.session].add((agent, head))
+        self._by_head[head] = judged
         recent = self._recent.setdefault(agent, deque(maxlen=_RECENT))
-        if recent and recent[-1].call.session == child.call.session:
-            recent.pop()
-        recent.append(child)
+        if recent and recent[-1].call.session == judged.call.session:
+            recent.pop()  # A busy session must not push all the others out.
+        recent.append(judged)
 
     def forget(self, session: str) -> None:
         for agent, head in self._hashes.pop(session, ()):
             if head in self._by_head and self._by_head[head].call.session == session:
                 del self._by_head[head]
-            if others := [child for child in self._recent.pop(agent, ()) if child.call.session != session]:
+            if others := [other for other in self._recent.pop(agent, ()) if other.call.session != session]:
                 self._recent[agent] = deque(others, _RECENT)
 
     def find(self, child: ParsedCall) -> Match | None:
-        if not child.prompt.history_start:
+        if not child.prompt.history_start:  # It has no head to share.
             return None
         agent, head = _hashes(child)
         for other in (self._by_head.get(head), *reversed(self._recent.get(agent, ()))):
-            if other is None or other.call.session == child.call.session:
+            if other is None or other.call.session == child.call.session:  # Its own was searched already.
                 continue
             pair = Pair(other, child)
-            is_alive = (pair.gap or 0) <= (lifetime(other, pair.old.history_start) or _UNSTATED_LIFETIME)
+            is_alive = (pair.gap or 0) <= (lifetime(other, pair.old.history_start) or _UNSTATED_LIFETIME_S)
             if is_alive and pair.same_tenant and _same_agent(pair):
                 return Match(pair, continues=False)
         return None
 
 
-def _hashes(child: ParsedCall) -> tuple[int, int]:
-    """Of the agent, by its names and the shape of its head, and of that together with the head itself."""
-    prompt, envelope = child.prompt, child.call.envelope
-    names = placeholders.keyless(utf8(f"{envelope.agent}\0{envelope.tenant}\0{child.model}\0{child.host}"))
+def _hashes(parsed: ParsedCall) -> tuple[int, int]:
+    """Two hashes: one that all calls of an agent have (names and numbers of blocks), and one of its exact head too."""
+    prompt, envelope = parsed.prompt, parsed.call.envelope
+    names = placeholders.keyless(utf8(f"{envelope.agent}\0{envelope.tenant}\0{parsed.model}\0{parsed.host}"))
     agent = hash((names, prompt.tools_end, prompt.history_start))
-    return agent, hash((agent, child.head_hash))
+    return agent, hash((agent, parsed.head_hash))
 
 
 def _same_agent(pair: Pair) -> bool:
-    """Equal tools and system prompt, volatile values and order aside."""
+    """Whether the heads are equal, volatile values and order aside. Of hashed heads, only the sizes can tell."""
     if not placeholders.may_be_equal(pair.parent.call.envelope.agent, pair.child.call.envelope.agent):
         return False
     if pair.same_head:
