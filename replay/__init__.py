@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from replay.record.adapters.langchain import watch_cache, watch_limiter
     from replay.record.hook import Capture, capture
     from replay.record.naming import session
-    from replay.record.prefixes import PrefixChange
+    from replay.record.on_change import PrefixChange
 
 __all__ = [
     "CallReport",
@@ -44,7 +44,7 @@ _HOMES = {
     "Cause": "replay.diagnosis.results",
     "Diagnosis": "replay.diagnosis.results",
     "Finding": "replay.diagnosis.results",
-    "PrefixChange": "replay.record.prefixes",
+    "PrefixChange": "replay.record.on_change",
     "ReplayError": "replay.errors",
     "capture": "replay.record.hook",
     "session": "replay.record.naming",

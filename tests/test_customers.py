@@ -4,7 +4,6 @@ import json
 import re
 from pathlib import Path
 
-import httpx
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -16,7 +15,6 @@ from replay.rerun.fixes.remedies import fixed
 from tests.support.commands import run
 from tests.support.conversations import Claude, Gpt, Provider, prose
 from tests.support.customers import ANSWERS, QUESTIONS, customers
-from tests.support.hooked import MOCK, URL
 
 KINDS = st.sampled_from([Claude, Gpt])
 LOST = st.sampled_from([0, 0.4])  # The share of calls that the log lacks.
@@ -189,18 +187,6 @@ def test_an_export_of_one_session_holds_no_other_customers_call():
     run("export", "bob", "--full", "-o", "bob.jsonl")
     assert ["I am bob" in (text := Path("bob.jsonl").read_text()), "I am alice" in text] == [True, False]
     assert [call.verdict for call in replay.why("bob.jsonl").calls] == ["hit", "hit"]
-
-
-@given(st.booleans(), CHANCE)
-def test_on_change_is_not_told_of_conversations_of_stock_phrases(tmp_path_factory, greets, chance):
-    people, changes = customers(12), []
-    for customer in people if greets else ():
-        customer.hears("Welcome to the outdoor shop!")
-    with replay.capture(tmp_path_factory.mktemp("captures"), on_change=changes.append):
-        for customer in chance.choices(people, k=40):
-            request = customer.says(chance.choice(QUESTIONS), chance.choice(ANSWERS))["request"]
-            httpx.Client(transport=MOCK).post(URL, json=request)
-    assert changes == []
 
 
 def test_a_customer_whose_first_call_is_missing_gets_nothing_of_the_one_who_asked_the_same(tmp_path):

@@ -1,6 +1,5 @@
-"""Sampling, masking, hashes-only, on_change and tenants."""
+"""Sampling, masking, hashes-only and tenants."""
 
-import json
 import os
 import subprocess
 import sys
@@ -11,26 +10,10 @@ import pytest
 
 import replay
 from tests.support.commands import PROJECT
-from tests.support.conversations import WORDS, Claude, Gpt, Provider, prose
-from tests.support.hooked import URL, ask, asked, on_disk, question, recorded
+from tests.support.conversations import WORDS, Claude, Gpt, Provider
+from tests.support.hooked import URL, ask, asked, changes, on_disk, question, recorded, send
 
 EMAIL = "ada@example.com"
-
-
-def send(*records):
-    """Makes the calls of a plain log, and answers them as it says."""
-    replies = iter(records)
-    client = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, json=next(replies)["response"])))
-    for record in records:
-        with replay.session(record["session"], tenant=record.get("tenant")):
-            client.post("http://127.0.0.1:9" + httpx.URL(record["url"]).path, json=record["request"])
-
-
-def changes(chat, **options):
-    told = []
-    with replay.capture(on_change=told.append, **options):
-        send(*chat.provider.records)
-    return told
 
 
 def diagnosed(folder):
@@ -115,73 +98,6 @@ def test_hashes_alone_give_verdict_and_place_across_hosts(monkeypatch, agent):
     codes = [code for _, causes in diagnosed("hidden") for code, _ in causes]
     assert codes == ["volatile-value", "tools-reordered", "system-changed"]
     assert [word for word in (*WORDS, "09:41", "shared by") if word in on_disk("hidden")] == []
-
-
-@pytest.mark.parametrize("agent", [Claude, Gpt])
-def test_on_change_is_silent_on_growth_moving_markers_rewinds_and_other_lanes(agent):
-    provider = Provider()
-    main, twin, helper = (agent(provider, seed=seed) for seed in "abc")
-    helper.system, helper.tools = prose(3000, "helper"), []
-    for _ in range(4):
-        for chat in (main, twin, helper):
-            chat.turn()
-    main.messages[3:] = [main.user("Try another way.")]
-    assert changes(main.turns(2)) == []
-
-
-def test_on_change_ignores_what_follows_the_last_marker():
-    chat = Claude()
-    for note in "abc":
-        chat.turn(
-            edit=lambda request, note=note: request["messages"][-1]["content"].append({"type": "text", "text": note})
-        )
-    assert changes(chat) == []
-
-
-@pytest.mark.parametrize("agent", [Claude, Gpt])
-@pytest.mark.parametrize("part", ["model", "tools", "system", "history"])
-def test_on_change_names_the_part_once_and_no_content(agent, part):
-    chat = agent(session=EMAIL).turns(3)
-    edits = {"model": "other", "tools": chat.tools[::-1], "system": "Be brief.", "history": chat.messages[2:]}
-    setattr(chat, "messages" if part == "history" else part, edits[part])
-    [change] = changes(chat.turns(3), mask=True)
-    assert (change.part, change.session) == (part, recorded()[0].session)
-    assert change.before != change.after
-    assert not any(word in repr(change) for word in (*WORDS, "brief", EMAIL))
-
-
-def test_on_change_sees_a_clock_in_calls_that_stand_alone():
-    provider = Provider()
-    for second in range(3):
-        chat = Claude(provider, seed=str(second))
-        chat.system += f"It is 09:41:0{second}."
-        chat.turn()
-    assert [change.part for change in changes(chat)] == ["system", "system"]
-
-
-@pytest.mark.parametrize(("agent", "parts"), [(None, []), ("support", ["tools"])])
-def test_a_new_conversation_with_other_tools_is_another_agent_unless_it_is_named(agent, parts):
-    first = Claude().turns(2)
-    second = Claude(first.provider, seed="b")
-    second.tools.pop()
-    with replay.session(agent=agent):
-        assert [change.part for change in changes(second.turns(2))] == parts
-
-
-def test_an_error_in_on_change_never_reaches_the_program(caplog):
-    told, chat = [], Claude()
-
-    def broken(change):
-        told.append(change)
-        raise RuntimeError("no pager")
-
-    for _ in range(3):
-        chat.turns(1).tools.reverse()
-    with replay.capture(on_change=broken):
-        send(*chat.provider.records)
-        ask(json.dumps("\ud83d"))
-    assert (len(told), len(recorded())) == (2, 4)
-    assert ["no pager" in text for text in caplog.messages] == [True]
 
 
 @pytest.mark.parametrize("sessions", [("chat", "chat"), ("one", "two")])

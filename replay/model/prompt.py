@@ -18,6 +18,7 @@ from replay.model.placeholders import keyless
 from replay.model.settings import Section
 
 _MAX_CACHED_BYTES = 48 * 2**20
+_RUNS_KEPT = 256
 _HASHED_BLOCKS = 32
 
 
@@ -175,8 +176,6 @@ class Prompt:
 class PromptBuilder:
     """Builds prompts, and parses only the pieces that it has not met."""
 
-    runs_kept = 256
-
     def __init__(self) -> None:
         self._caches: dict[ItemReader, PartCache] = {}
         self._runs: OrderedDict[tuple[ItemReader, int], tuple[list[bytes], FlatParts]] = OrderedDict()
@@ -222,7 +221,7 @@ class PromptBuilder:
         key = (read, id(pieces))
         if (known := self._runs.get(key)) is None:
             known = self._runs[key] = (pieces, FlatParts(self._parts(read, pieces[:length])))
-            if len(self._runs) > self.runs_kept:
+            if len(self._runs) > _RUNS_KEPT:
                 self._runs.popitem(last=False)
         else:
             self._runs.move_to_end(key)

@@ -21,7 +21,7 @@ from replay.record.run.shared_privacy import RunRecorder, shared_privacy
 from replay.store.disk import background
 
 if TYPE_CHECKING:
-    from replay.record.prefixes import PrefixChange
+    from replay.record.on_change import PrefixChange
 
 _ADAPTERS: dict[str, Adapter] = {  # By the module that each one patches.
     "aiohttp": aiohttp.adapt,
@@ -97,9 +97,9 @@ def capture(
         return Capture(path, None)
     masker, notice = privacy.masker(), None
     if on_change is not None:
-        from replay.record.prefixes import PrefixWatch
+        from replay.record.on_change import ChangeWatcher
 
-        notice = PrefixWatch(masker, on_change).notice
+        notice = ChangeWatcher(masker, on_change).notice
     _announce(path)
     if shared:
         return Capture(path, RunRecorder(path, shared, release, sample=sample, notice=notice))

@@ -68,10 +68,10 @@ class Recorder:
         masker: Masker | None = None,
         *,
         sample: float = 1,
-        notice: Callable[[Names, str, bytes], None] | None = None,
+        notice: Callable[[OpenCall], None] | None = None,
         quotes_errors: bool = True,
     ) -> None:
-        """`notice` is called with the names, the URL and the body of each request that is recorded.
+        """`notice` is called with each request that is recorded, before it is sent.
 
         Without `quotes_errors`, only the kind of a failure is kept, since its message may quote the prompt.
         """
@@ -110,7 +110,7 @@ class Recorder:
         if not names.session and call.home and call.home.writer.size > MAX_FILE_BYTES:
             self._unnamed = (0, "")  # The next unnamed call starts a new session.
         if self._notice:
-            self._notice(names._replace(session=session), url, body)
+            self._notice(call)
         before_call.note_call(call.uid)
         return Recording(self, call, before_call.take_wait_ms())
 

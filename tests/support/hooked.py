@@ -5,6 +5,7 @@ from pathlib import Path
 
 import httpx
 
+import replay
 from replay.ingest import targets
 from replay.ingest.ordering import in_order
 from replay.store.layout import is_whole
@@ -39,3 +40,19 @@ def on_disk(folder="captures"):
     """Every name and every byte."""
     paths = list(Path(folder).rglob("*"))
     return "".join([*map(str, paths), *(path.read_text() for path in paths if path.is_file())])
+
+
+def send(*records):
+    """Makes the calls of a plain log, and answers them as it says."""
+    replies = iter(records)
+    client = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, json=next(replies)["response"])))
+    for record in records:
+        with replay.session(record["session"], tenant=record.get("tenant")):
+            client.post("http://127.0.0.1:9" + httpx.URL(record["url"]).path, json=record["request"])
+
+
+def changes(chat, **options):
+    told = []
+    with replay.capture(on_change=told.append, **options):
+        send(*chat.provider.records)
+    return told

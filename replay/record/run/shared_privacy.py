@@ -11,6 +11,7 @@ from replay.model.call import Lookup
 from replay.record.naming import Names
 from replay.record.privacy import Privacy
 from replay.record.recorder import Headers, Recorder, Recording, never_raises
+from replay.store.folder import OpenCall
 
 
 class SharedPrivacy:
@@ -65,7 +66,7 @@ class RunRecorder(Recorder):
         release: str | None = None,
         *,
         sample: float = 1,
-        notice: Callable[[Names, str, bytes], None] | None = None,
+        notice: Callable[[OpenCall], None] | None = None,
     ) -> None:
         privacy = shared.strictest()
         super().__init__(
