@@ -6,11 +6,16 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def no_collection() -> Iterator[None]:
-    """Loading makes many objects and no garbage, and each later collection would walk them all."""
+def no_collection() -> Iterator[list[object]]:
+    """Loading makes many objects and no garbage, and each later collection would walk them all.
+
+    What is added to the list is never freed, which spares a command that work just before it exits.
+    """
+    kept: list[object] = []
+    kept.append(kept)  # Only the collector can free a cycle, and it will not look at this one.
     gc.disable()
     try:
-        yield
+        yield kept
     finally:
         gc.freeze()
         gc.enable()

@@ -9,7 +9,9 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from pathlib import Path
+from uuid import uuid4
 
 import httpx
 import pytest
@@ -41,7 +43,7 @@ def watcher(told):
     watching = on_change.ChangeWatcher(Masker(Key.throwaway()), told.append)
 
     def notice(request, session="chat", url=URL):
-        watching.notice(OpenCall(session, "", None, Envelope(url), json.dumps(request).encode()))
+        watching.notice(OpenCall(session, uuid4().hex, None, Envelope(url), json.dumps(request).encode()))
 
     return notice
 
@@ -242,6 +244,22 @@ def test_turns_of_a_history_on_the_server_are_no_change_but_a_clock_in_the_instr
         notice(request, url="http://127.0.0.1:9/v1/responses")
         assert [change.part for change in told] == ["system"] * (turn == 5)
     assert not caplog.messages
+
+
+@pytest.mark.parametrize(
+    ("change", "part"),
+    [({}, None), ({"instructions": "Be brief."}, "system"), ({"model": "gpt-4.1"}, "model"), ({"tools": []}, "tools")],
+)
+def test_a_turn_that_names_an_earlier_reply_is_compared_with_that_call(change, part):
+    told, numbers = [], count()
+    reply = httpx.MockTransport(lambda _: httpx.Response(200, json={"id": f"resp_{next(numbers)}", "output": []}))
+    client, tools = httpx.Client(transport=reply), [{"type": "function", "name": "search"}]
+    with replay.capture(on_change=told.append):
+        for number in range(8):  # Two agents take turns.
+            request = {"model": "gpt-5", "instructions": prose(3000, number % 2), "tools": tools, "input": f"Q{number}"}
+            request |= {"previous_response_id": f"resp_{number - 2}"} if number > 1 else {}
+            client.post("http://127.0.0.1:9/v1/responses", json=request | (change if number == 6 else {}))
+    assert [each.part for each in told] == ([part] if part else [])
 
 
 def test_a_thread_on_the_server_is_not_blamed_for_the_head_that_it_inherits(caplog):

@@ -7,7 +7,7 @@ from cachetools import LRUCache
 from msgspec.structs import astuple, replace
 
 from replay.analysis.blind_spots import Note
-from replay.analysis.cache.rules import uses_breakpoints
+from replay.analysis.cache.rules import cached_end, uses_breakpoints
 from replay.analysis.detection import OPENING, Detectors, Opening
 from replay.analysis.lineage.finder import NamedParent, ParentFinder
 from replay.analysis.pair import Match, Pair
@@ -64,7 +64,13 @@ def _linked(parsed: ParsedCall, match: Match | None, lane: str) -> LinkedCall:
     link = parent = None
     if match:
         pair, parent = match.pair, match.pair.parent
-        link = Link(parent if pair.same_session else ref(parent), match.continues, pair.intact, pair.common)
+        link = Link(
+            parent=parent if pair.same_session else ref(parent),
+            continues=match.continues,
+            intact=pair.intact,
+            common=pair.common,
+            parents_cached_end=cached_end(parent),
+        )
     return LinkedCall(*astuple(parsed), link=link, lane=lane, breakpoints=uses_breakpoints(parsed, parent))  # type: ignore[misc]
 
 

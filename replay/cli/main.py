@@ -1,5 +1,6 @@
 """The `replay` command: finds the subcommand, and turns every failure into a message and an exit code."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -70,6 +71,7 @@ def replay() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # By default, the imports alone set off dozens of collections that find nothing.
     debug = "--debug" in takewhile(lambda word: word != "--", sys.argv)
     try:
         status = replay.main(prog_name="replay", standalone_mode=False)

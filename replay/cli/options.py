@@ -62,7 +62,7 @@ def filters(command: Callable[..., Any]) -> Callable[..., Any]:
 def open_and_warn(target: str | None, within: str | None, filters: "Filters | None" = None) -> "Opened":
     from replay.loading import NO_FILTERS, open_target
 
-    with no_collection():
-        opened = open_target(target, within, filters or NO_FILTERS)
+    with no_collection() as kept:
+        kept.append(opened := open_target(target, within, filters or NO_FILTERS))
     terminal.warn(*opened.diagnosed.warnings)
     return opened

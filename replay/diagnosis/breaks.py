@@ -10,6 +10,7 @@ from replay.analysis.stages import JudgedCall
 from replay.causes.catalog import DETECTORS
 from replay.causes.model_changed import MODEL_CHANGED
 from replay.causes.setting_changed import SETTING_CHANGED
+from replay.model.location import dotted
 from replay.model.rules import Rule
 
 ChangedPart = Literal["model", "settings", "tools", "system", "history"]
@@ -64,7 +65,7 @@ def _lies_in_new_turn(judged: JudgedCall, cause: DetectedCause) -> bool:
     prompt = judged.prompt
     if not prompt.partial or judged.held_from:
         return False
-    return prompt.dialect.inherits_head or cause.position.block >= prompt.part_starts[prompt.held_part]
+    return prompt.dialect.inherits_head or cause.location.path[:1] == dotted(prompt.dialect.layout[-1][0])
 
 
 def _accidents(judged: JudgedCall) -> list[DetectedCause]:

@@ -4,6 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from inspect import iscoroutinefunction
 
 from cachetools import LRUCache
@@ -20,9 +21,10 @@ from replay.errors import ReplayError
 from replay.masking.masker import Masker
 from replay.model.body import Body
 from replay.model.call import Call, Outcome
+from replay.model.jsontext import as_text, dig, parse_or_none
 from replay.providers.registry import dialect_of
 from replay.providers.rules import Rulebook
-from replay.record.recorder import log
+from replay.record.recorder import OnReply, log
 from replay.store.folder import OpenCall
 from replay.store.pool import Pool
 from replay.store.splitter import Splitter
@@ -62,7 +64,7 @@ class ChangeWatcher:
         self._rules = Rulebook((*load_config().rules, ANY_SIZE)).lookup
         self._sessions = LRUCache[str, _Session](_MOST_BYTES, _Session.weight)
 
-    def notice(self, sent: OpenCall) -> None:
+    def notice(self, sent: OpenCall) -> OnReply:
         """Never raises."""
         try:
             if change := self._change_in(sent):
@@ -71,6 +73,14 @@ class ChangeWatcher:
             if not self._warned:
                 self._warned = True
                 log.warning("replay: on_change failed (%r). Calls go on, and so does on_change.", error)
+        return partial(self._note_reply, sent.session, sent.uid)
+
+    def _note_reply(self, name: str, uid: str, reply: bytes) -> None:
+        """A later request may name this reply, and leave its history to the server."""
+        if reply_id := as_text(dig(parse_or_none(reply), "id")):
+            with _lock:
+                if session := self._sessions.get(name):
+                    session.uids_by_reply[reply_id] = uid
 
     def _change_in(self, sent: OpenCall) -> PrefixChange | None:
         with _lock:
@@ -107,6 +117,8 @@ class _Session:
         self._forgotten = forgotten
         """The hashes of the histories that were sent before this engine was made."""
         self._histories: list[int] = []
+        self.uids_by_reply: dict[str, str] = {}
+        self._judged: dict[str, JudgedCall] = {}
         self._size = sum(len(sent.body) for sent in earlier)
         self._engine = Engine(rules, DETECTORS)
         self._splitter, self._pool = Splitter(), Pool({})
@@ -130,8 +142,12 @@ class _Session:
         latest, room = list(self._latest), self._bytes_carried()
         while sum(length for _, length in latest) > room:
             del latest[0]
-        carried = [OpenCall(call.session, "", call.started, call.envelope, call.request.raw()) for call, _ in latest]
-        return _Session(self._rules, carried, [*self._forgotten, *self._histories][-_HASHES_CARRIED:])
+        carried = [
+            OpenCall(call.session, call.uid, call.started, call.envelope, call.request.raw()) for call, _ in latest
+        ]
+        renewed = _Session(self._rules, carried, [*self._forgotten, *self._histories][-_HASHES_CARRIED:])
+        renewed.uids_by_reply.update(list(self.uids_by_reply.items())[-_CALLS_CARRIED:])
+        return renewed
 
     def has_lost_parent(self, judged: JudgedCall) -> bool:
         """It adds a turn to a call that was forgotten, so the parent that was found for it is a stranger."""
@@ -156,10 +172,13 @@ class _Session:
             envelope=envelope,
             outcome=Outcome(),
             started=sent.started,
+            uid=sent.uid,
             dialect=dialect,
         )
         self._latest.append((call, len(sent.body)))
-        judged = self._engine.add(call, turn=0)
+        held = dialect.held_history(request.outline())
+        named = self._judged.get(self.uids_by_reply.get(held.id, "")) if held else None
+        judged = self._judged[sent.uid] = self._engine.add(call, 0, (named, True) if named else None)
         self._histories.append(judged.history_hash)
         self._size += _CALL_BYTES + _BLOCK_BYTES * len(judged.prompt.keys)
         return judged

@@ -36,6 +36,9 @@ log = logging.getLogger("replay")
 CLOSED_EARLY = "the program closed the reply before its end"
 ABANDONED = "the program stopped reading the reply"
 
+OnReply = Callable[[bytes], None]
+Notice = Callable[[OpenCall], OnReply]
+"""Is called with each request that is recorded, before it is sent. What it returns is given the reply."""
 Headers = Iterable[tuple[str, str]]
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -68,13 +71,10 @@ class Recorder:
         masker: Masker | None = None,
         *,
         sample: float = 1,
-        notice: Callable[[OpenCall], None] | None = None,
+        notice: Notice | None = None,
         quotes_errors: bool = True,
     ) -> None:
-        """`notice` is called with each request that is recorded, before it is sent.
-
-        Without `quotes_errors`, only the kind of a failure is kept, since its message may quote the prompt.
-        """
+        """Without `quotes_errors`, only the kind of a failure is kept, since its message may quote the prompt."""
         masker = masker or Masker(Key.of_user())
         origin = Origin(masker.text(socket.gethostname()), os.getpid(), release or os.environ.get("REPLAY_RELEASE", ""))
         self.folder = CaptureFolder(folder, masker, origin, self.warn)
@@ -109,10 +109,9 @@ class Recorder:
             self.warn(error)
         if not names.session and call.home and call.home.writer.size > MAX_FILE_BYTES:
             self._unnamed = (0, "")  # The next unnamed call starts a new session.
-        if self._notice:
-            self._notice(call)
+        on_reply = self._notice(call) if self._notice else None
         before_call.note_call(call.uid)
-        return Recording(self, call, before_call.take_wait_ms())
+        return Recording(self, call, before_call.take_wait_ms(), on_reply)
 
     def record_lookup(self, key: bytes, started: float, lookup: Lookup) -> None:
         """Raises OSError."""
@@ -150,7 +149,8 @@ class Recorder:
 class Recording:
     """One call between its request and the end of its reply."""
 
-    def __init__(self, recorder: Recorder, call: OpenCall, waited_ms: float | None) -> None:
+    def __init__(self, recorder: Recorder, call: OpenCall, waited_ms: float | None, on_reply: OnReply | None) -> None:
+        self._on_reply = on_reply
         self._recorder = recorder
         self._call: OpenCall | None = call
         self._process = os.getpid()
@@ -206,6 +206,8 @@ class Recording:
         self._body = Decoder()
         error = error if self._recorder.quotes_errors else error.partition(": ")[0]
         outcome = replace(self._outcome, error=error, duration_ms=self._elapsed_ms())
+        if self._on_reply:
+            self._on_reply(body)
         self._recorder.folder.finish(call, outcome, body or None)
 
     def abandon(self) -> None:

@@ -70,11 +70,13 @@ def entry_within(linked: LinkedCall, blocks: int, reader: LinkedCall) -> Entry:
         end = max((marker.end for marker in markers(linked) if marker.end <= blocks), default=0)
         ancestor, shared = linked, blocks
         for _ in range(_MAX_ANCESTORS):
-            if (parent := ancestor.parent) is None or (shared := min(shared, ancestor.common)) < max(end, 1):
+            link, parent = ancestor.link, ancestor.parent
+            if link is None or parent is None or (shared := min(shared, link.common)) < max(end, 1):
                 break
-            if cached_end(ancestor := parent) <= shared:
-                if cached_end(ancestor) >= end and (entry := stored(ancestor, reader)).tokens:
+            if link.parents_cached_end <= shared:
+                if link.parents_cached_end >= end and (entry := stored(parent, reader)).tokens:
                     return entry
                 break
+            ancestor = parent
     tokens = min(tokens_in(linked, end, scale_of=reader), stored(linked, reader).tokens)
     return Entry(linked, tokens if is_surely_cacheable(linked, tokens) else 0, False, end)

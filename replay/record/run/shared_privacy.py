@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial, reduce
 from pathlib import Path
@@ -10,8 +9,7 @@ from pathlib import Path
 from replay.model.call import Lookup
 from replay.record.naming import Names
 from replay.record.privacy import Privacy
-from replay.record.recorder import Headers, Recorder, Recording, never_raises
-from replay.store.folder import OpenCall
+from replay.record.recorder import Headers, Notice, Recorder, Recording, never_raises
 
 
 class SharedPrivacy:
@@ -66,7 +64,7 @@ class RunRecorder(Recorder):
         release: str | None = None,
         *,
         sample: float = 1,
-        notice: Callable[[OpenCall], None] | None = None,
+        notice: Notice | None = None,
     ) -> None:
         privacy = shared.strictest()
         super().__init__(
