@@ -1,12 +1,12 @@
 """Finds what the modules of a package declare, so that a new cause, provider or reader is one file and no list."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from importlib import import_module
 from typing import Any
 
 
-def declared_in(package: str, *, but: str = "") -> list[Any]:
+def declared_in(package: str, *, but: Collection[str] = ()) -> list[Any]:
     """The public values of all its modules, each once: by the name of the file, then in the order of the file."""
     folders = import_module(package).__path__
     names = sorted(
@@ -15,7 +15,7 @@ def declared_in(package: str, *, but: str = "") -> list[Any]:
     return list(
         {
             id(value): value
-            for value in _public_values(package, (name for name in names if f"{package}.{name}" != but))
+            for value in _public_values(package, (name for name in names if f"{package}.{name}" not in but))
         }.values()
     )
 

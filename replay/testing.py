@@ -18,6 +18,7 @@ from replay.masking.keys import Key
 from replay.masking.masker import Masker
 from replay.model.body import Body
 from replay.model.call import Logged
+from replay.providers.registry import USAGE_FIELDS
 from replay.record.hook import Capture
 from replay.record.recorder import Recorder, end_abandoned
 from replay.report.diff_layout import Look, diff_rows
@@ -26,7 +27,6 @@ from replay.report.lines import Line, Span, as_text, visible
 from replay.report.why_text import excerpt_lines, place
 from replay.wording import counted
 
-_USAGE_FIELDS = frozenset({"usage", "usageMetadata", "timings"})
 _DIFF_LINES_SHOWN = 60
 _WIDTH = 120
 
@@ -100,5 +100,5 @@ def _cause_lines(call: CallReport, cause: Cause) -> list[Line]:
 def _without_usage(call: Logged) -> Logged:
     """A mock's usage is made up, so the requests alone are judged."""
     if call.reply and type(reply := call.reply.value()) is dict:
-        return replace(call, reply=Body.of({name: value for name, value in reply.items() if name not in _USAGE_FIELDS}))
+        return replace(call, reply=Body.of({name: value for name, value in reply.items() if name not in USAGE_FIELDS}))
     return call

@@ -30,7 +30,7 @@ class NoMarker(Facts, frozen=True):
 
     def words(self, quote: Quoting) -> Words:
         dialect = self.dialect
-        fix = f"{dialect.marker_advice.format(name=dialect.marker_name)} the last system block and the newest message"
+        fix = f"{dialect.marker_advice} the last system block and the newest message"
         if dialect.request_marker and self.takes_request_marker:
             fix += f"; a top-level {dialect.request_marker} does the second"
         return Words("nothing in the request asks for caching", fix)

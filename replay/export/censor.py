@@ -20,17 +20,13 @@ from replay.model.call import Call, Envelope, Logged, Origin
 from replay.model.headers import REQUEST_ID_HEADERS
 from replay.model.jsontext import as_text
 from replay.model.lookup import LOOKUP_URL
-from replay.providers.headers import known_secrets
+from replay.providers.headers import ACCOUNT_HEADERS, known_secrets
+from replay.providers.registry import VENDORS, any_of
 from replay.regex import compiled
 from replay.wording import brief
 
-_PUBLIC_HOST = re.compile(
-    r"(?:[\w-]+\.)*(?:anthropic\.com|openai\.com|chatgpt\.com|openrouter\.ai|deepseek\.com|groq\.com|x\.ai|mistral\.ai"
-    r"|together\.(?:xyz|ai)|fireworks\.ai|cerebras\.ai|moonshot\.ai|githubcopilot\.com)"
-    r"|[\w-]+\.googleapis\.com|bedrock-[\w-]+\.[\w-]+\.(?:amazonaws\.com|api\.aws)|localhost|127\.0\.0\.1|\[::1\]"
-)
-_AZURE = re.compile(r"\.(?:openai|services\.ai|cognitiveservices)\.azure\.com$")
-_ACCOUNT_HEADERS = re.compile(r"-(?:organization|workspace|project)(?:-id)?$")
+_PUBLIC_HOST = re.compile(any_of(vendor.public_hosts for vendor in VENDORS) + r"|localhost|127\.0\.0\.1|\[::1\]")
+_PUBLIC_SUFFIX = re.compile(any_of(vendor.public_suffix for vendor in VENDORS) + "$")
 _USER_FIELDS = ("user", "safety_identifier", "metadata.user_id", "cache_salt")
 _ROLES = ("user", "assistant", "developer", "model")
 _OWN_STEP = re.compile(
@@ -164,7 +160,7 @@ def _machine(url: str) -> str:
 def _named_in(calls: Sequence[Logged]) -> Iterator[Pattern]:
     secrets = {secret for call in calls for secret in known_secrets(call.envelope.headers)}
     hosts = {_machine(call.envelope.url) for call in calls}
-    machines = {_AZURE.sub("", host) for host in hosts if not _PUBLIC_HOST.fullmatch(host)}
+    machines = {_PUBLIC_SUFFIX.sub("", host) for host in hosts if not _PUBLIC_HOST.fullmatch(host)}
     for kind, values, edge in (
         ("key", secrets, ""),
         ("host", machines | {call.origin.host for call in calls}, "[A-Za-z0-9]"),
@@ -187,5 +183,5 @@ def _request_ids(call: Logged) -> Iterable[str]:
 
 
 def _tenants(call: Logged) -> Iterable[str]:
-    accounts = (value for name, value in call.headers.items() if _ACCOUNT_HEADERS.search(name))
+    accounts = (value for name, value in call.headers.items() if name in ACCOUNT_HEADERS)
     return (call.envelope.tenant, *accounts, *(as_text(call.request.get(path)) for path in _USER_FIELDS))

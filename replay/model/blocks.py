@@ -17,9 +17,8 @@ TTL_SECONDS = {"5m": 300, "30m": 1800, "1h": 3600, "12h": 43200}
 MEDIA_SIZE = 4000  # An image costs about as many tokens as this much text, whatever its bytes.
 STOCK_SIZE = 200  # A sentence or two, which any two conversations may have in common.
 
-ANTHROPIC_MARKER, OPENAI_MARKER, CONVERSE_MARKER = "cache_control", "prompt_cache_breakpoint", "cachePoint"
-MARKER_KEYS = (ANTHROPIC_MARKER, OPENAI_MARKER)
-"""The markers that are a field of a block."""
+MARKER_KEYS = ANTHROPIC_MARKER, OPENAI_MARKER = "cache_control", "prompt_cache_breakpoint"
+"""The markers that are a field of a block. Gateways pass them on, so they count in every format."""
 # Values that reach the model as JSON text, so that their key order counts.
 _VERBATIM = frozenset(
     {

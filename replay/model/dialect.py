@@ -1,13 +1,13 @@
-"""What a wire format must tell the rest of the program."""
+"""What a wire format tells the rest of the program. A subclass in `replay.providers` is found by itself."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import ClassVar
 from urllib.parse import unquote
 
 from msgspec import Struct
 
-from replay.model.blocks import ANTHROPIC_MARKER, Block, ItemReader, ttl_of
+from replay.model.blocks import Block, ItemReader, ttl_of
 from replay.model.body import Body
 from replay.model.jsontext import Json, JsonObject, as_dict, as_text
 from replay.model.rules import Rules
@@ -48,41 +48,81 @@ class HeldHistory(Struct, frozen=True):
     """The id is a conversation's, and stands for its latest call. Otherwise it is one reply's."""
 
 
+class MarkerSyntax(Struct, frozen=True):
+    """How a cache marker is written: `{name: value}`, with a `ttl` in the value if it asks for a lifetime."""
+
+    name: str
+    value: JsonObject
+    is_item: bool = False
+    """It is a list item of its own after the block, not a field of the block."""
+    accepts: Callable[[Block, str], bool] = lambda block, model: True
+
+
+class Vocabulary(Struct, frozen=True, kw_only=True):
+    """The field names that a capture of hashes leaves readable, separated by spaces.
+
+    Those of the layout, the usage and the marker need no mention, nor the common ones in `masking/vocabulary.py`.
+    """
+
+    choices: str = ""
+    """Fields, some with the field that holds them, whose value is a word of the API's own."""
+    ids: str = ""
+    opaque: str = ""
+    """Fields that hold ciphertext, which the provider wants back unchanged."""
+    figures: str = ""
+    """Fields that hold only the provider's figures."""
+    content: str = ""
+    """Fields in whose object the application chooses the names and the numbers too."""
+    others: str = ""
+
+
 class Dialect:
+    """Enough to record and diagnose a format. It needs `name`, `endpoint`, `layout` and `read_reply`."""
+
     name: ClassVar[str]
     endpoint: ClassVar[str]
     """A pattern for the end of the URL's path."""
-    default_path: ClassVar[str]
+    telling_urls: ClassVar[tuple[str, ...]] = ()
+    telling_keys: ClassVar[tuple[str, ...]] = ("model",)
+    """Other services use the same paths, so a call must also have one of those in its URL, or of these in its body."""
+    rank: ClassVar[int] = 0
+    """Formats are tried from the lowest rank up, so one whose `fits` is loose has a high one."""
+
     layout: ClassVar[tuple[tuple[str, Section, ItemReader], ...]]
     """Where the prompt's items are in the body, in render order, and how to read one."""
+    wrapper: ClassVar[str] = ""
+    """A field in which some clients wrap the whole request."""
+    model_fields: ClassVar[tuple[str, ...]] = ("model",)
     settings: ClassVar[tuple[Setting, ...]] = ()
+    marker: ClassVar[MarkerSyntax | None] = None
+    vocabulary: ClassVar[Vocabulary] = Vocabulary()
     usual_model: ClassVar[str] = ""
     """Whose rules apply where only a URL, which the log lacks, would name the model."""
+    inherits_head: ClassVar[bool] = False
+    """Whether a request that names an earlier reply also takes over its tools and system prompt."""
+
+    usage_fields: ClassVar[tuple[str, ...]] = ("usage",)
+    """The fields of a reply that hold its token counts."""
+    cache_report_fields: ClassVar[tuple[str, ...]] = ()
+    """Its other fields that say how the request fared in the cache."""
+    reports_writes: ClassVar[bool] = False
+    """Its own provider always counts writes, so a reply with no such count comes from a server that imitates it."""
+    last_events: ClassVar[tuple[str, ...]] = ()
+    """The names of the events that end a stream."""
+    ends_with_done: ClassVar[bool] = False
+    """Whether its streams close with `data: [DONE]`."""
+
     usage_hint: ClassVar[str] = "Log each reply with its request."
-    marker_name: ClassVar[str] = ANTHROPIC_MARKER
-    marker_advice: ClassVar[str] = "add {name} to"
+    marker_advice: ClassVar[str] = "add cache_control to"
     request_marker: ClassVar[str] = ""
     """How to write a marker on the request itself, in a format that has one."""
     thinking_advice: ClassVar[str] = (
         "use a model that keeps reasoning across turns, and add no text to a turn of tool results"
     )
-    takes_markers: ClassVar[bool] = False
-    reports_writes: ClassVar[bool] = False
-    """Its own provider always counts writes, so a reply with no such count comes from a server that imitates it."""
-    text_type: ClassVar[str] = "text"
-    """The `type` of a text block in a message."""
-    signs_thinking: ClassVar[bool] = False
-    """Whether reasoning is valid only behind the very prefix that it was written for."""
-    lists_system: ClassVar[bool] = False
-    """Whether a system prompt may be several items."""
-    ends_with_done: ClassVar[bool] = False
-    """Whether its streams close with `data: [DONE]`."""
-    inherits_head: ClassVar[bool] = False
-    """Whether a request that names an earlier reply also takes over its tools and system prompt."""
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
         """Whether a call with no telling URL is in this format."""
-        raise NotImplementedError
+        return False
 
     def read_reply(self, reply: JsonObject) -> Reply:
         raise NotImplementedError
@@ -93,25 +133,24 @@ class Dialect:
 
     def assemble(self, events: list[JsonObject]) -> JsonObject | None:
         """The body that a stream's events add up to, or None if they are another format's."""
-        raise NotImplementedError
-
-    def events(self, reply: JsonObject) -> Iterator[JsonObject]:
-        """The reverse of `assemble`: a stream that adds up to this body."""
-        raise NotImplementedError
+        return None
 
     def root(self, request: JsonObject) -> str:
         """The path, with its final dot, of the object that holds the prompt."""
-        return ""
+        return f"{self.wrapper}." if self.wrapper and self.wrapper in request else ""
 
     def model(self, request: JsonObject, url: str) -> str:
-        return as_text(request.get("model")) or model_in_url(url)
+        for field in self.model_fields:
+            if name := as_text(request.get(field)):
+                return name
+        return model_in_url(url)
 
     def held_history(self, request: JsonObject) -> HeldHistory | None:
         return None
 
     def automatic_marker(self, request: JsonObject) -> int:
         """The lifetime of a marker that the provider puts on the last block, or 0."""
-        marker = request.get(self.marker_name) if self.takes_markers else None
+        marker = request.get(self.marker.name) if self.marker else None
         return ttl_of(marker) if type(marker) is dict else 0
 
     def cache_options(self, request: Body) -> CacheOptions:
@@ -125,7 +164,32 @@ class Dialect:
         """Whether the provider removes this block before it hashes the prompt."""
         return False
 
-    # What-if and resend write requests with the rest.
+
+class WritableDialect(Dialect):
+    """A format that can also be written, which `whatif --fix`, `resend` and the streams of `run --replies` need."""
+
+    default_path: ClassVar[str]
+    """Where a call goes whose URL was not logged. It may hold `{model}`."""
+    unstreamed_paths: ClassVar[tuple[tuple[str, str], ...]] = ()
+    """Each end of a path that asks for a stream, with the one that does not."""
+    text_type: ClassVar[str] = "text"
+    """The `type` of a text block in a message."""
+    lists_system: ClassVar[bool] = False
+    """Whether a system prompt may be several items."""
+    system_is_object: ClassVar[bool] = False
+    """Whether a system prompt of one item is never put in a list."""
+    signs_thinking: ClassVar[bool] = False
+    """Whether reasoning is valid only behind the very prefix that it was written for."""
+    thinking_budgets: ClassVar[tuple[str, ...]] = ()
+    """The fields above which the output limit has to stay."""
+    indivisible_fields: ClassVar[tuple[str, ...]] = ()
+    """Objects whose settings are only valid together."""
+    stored_cache_field: ClassVar[str] = ""
+    """Names a prefix that was stored on the server beforehand."""
+
+    def events(self, reply: JsonObject) -> Iterator[JsonObject]:
+        """The reverse of `assemble`: a stream that adds up to this body."""
+        yield reply
 
     def reply_items(self, reply: JsonObject) -> list[Json]:
         """A reply as the items that a client sends back."""
@@ -146,9 +210,24 @@ class Dialect:
         """The list at `path`, headed by a function that has this name and description, and no arguments."""
         return [{"type": "function", **named, "parameters": NO_ARGUMENTS}, *tools]
 
-    def key_header(self, path: str) -> str:
-        """Where the server at this path expects an API key."""
-        return "api-key" if "/deployments/" in path else "authorization"
+    def single_tools(self, entry: Json) -> list[Json]:
+        """An entry of the list of tools, as entries of one tool each."""
+        return [entry]
+
+    def grouped_tools(self, tools: list[Json]) -> list[Json]:
+        """The reverse of `single_tools`, for a whole list."""
+        return tools
+
+    def transport_fields(self, request: JsonObject) -> tuple[str, ...]:
+        """The fields that only say how to deliver the reply. A resend leaves them out."""
+        return "stream", "stream_options", "background", "n", "diagnostics"
+
+    def required_headers(self, path: str) -> dict[str, str]:
+        return {}
+
+    def key_header(self, path: str, recorded: dict[str, str]) -> str:
+        """Where the server at this path expects an API key, going by the recorded request's headers."""
+        return "authorization"
 
 
 def error_text(reply: JsonObject) -> str:

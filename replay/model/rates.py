@@ -1,7 +1,5 @@
 """What tokens cost."""
 
-from collections.abc import Callable
-
 from msgspec import Struct
 
 from replay.model.usage import Usage
@@ -29,7 +27,3 @@ class Rates(Struct, frozen=True, forbid_unknown_fields=True):
         long = min(tokens, usage.write_long)
         short = min(tokens, max(usage.write or 0, long)) - long
         return (long * self.write_long + short * self.write + (tokens - long - short) * self.input) / 1e6
-
-
-# Model, host, service tier, Unix time and prompt tokens.
-PriceLookup = Callable[[str, str, str, float | None, int], Rates | None]

@@ -1,8 +1,9 @@
-"""Anthropic Messages: direct, on Bedrock and Vertex, and on servers that imitate it."""
+"""Anthropic, and its Messages format: direct, on Bedrock and Vertex, and on servers that imitate it."""
 
 from collections.abc import Iterator
 
 from replay.model.blocks import (
+    ANTHROPIC_MARKER,
     Block,
     Kind,
     block,
@@ -13,12 +14,63 @@ from replay.model.blocks import (
     tool_block,
 )
 from replay.model.body import Body
-from replay.model.dialect import NO_ARGUMENTS, Dialect, HeldHistory, Reply, append_text, error_text
-from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, parse_or_none
+from replay.model.dialect import (
+    NO_ARGUMENTS,
+    HeldHistory,
+    MarkerSyntax,
+    Reply,
+    Vocabulary,
+    WritableDialect,
+    append_text,
+    error_text,
+)
+from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, loads, parse_or_none
 from replay.model.location import JsonPath
+from replay.model.rules import Rule
 from replay.model.settings import CacheOptions, Setting
-from replay.model.usage import anthropic_usage, openai_usage
+from replay.model.usage import Usage, cache_on_top
+from replay.model.vendor import BaseUrl, Vendor, under
+from replay.providers.openai import openai_usage
 
+BREAKPOINTS = {
+    "cache": "breakpoint",
+    "minimum_tokens": 1024,
+    "ttl_s": 300,
+    "ttl_documented": True,
+    "max_breakpoints": 4,
+}
+ANTHROPIC_VENDOR = Vendor(
+    name="Anthropic",
+    rank=20,
+    api_hosts=r"api\.anthropic\.(com|ai|xyz)",
+    public_hosts=under("anthropic.com"),
+    base_urls=(
+        BaseUrl(
+            "ANTHROPIC_BASE_URL",
+            "https://api.anthropic.com",
+            outranks="ANTHROPIC_API_URL",
+            missing_prefixes={"/messages": "/v1"},  # Vercel's AI SDK expects /v1, and Anthropic's own SDKs do not.
+            also_set={"ENABLE_TOOL_SEARCH": "true"},  # Behind a base URL, Claude Code turns it off.
+        ),
+        BaseUrl("ANTHROPIC_API_URL"),
+    ),
+    key_shape="sk-ant-",
+    key_header="x-api-key",
+    account_headers={"anthropic-workspace-id": "workspace", "anthropic-organization-id": "organisation"},
+    rules=(
+        Rule(BREAKPOINTS | {"merges_tool_runs": True, "key_order_documented": True}, ("claude",)),
+        Rule({"changed_prefix_error": "bound to a different conversation", "default_effort": "high"}, ("claude",)),
+        Rule({"drops_unhashed_lead": True}, hosts=("api.anthropic.com",)),
+        Rule({"minimum_tokens": 2048}, ("opus-4-7", "mythos-preview", "haiku-3", "3-5-haiku", "3-haiku")),
+        Rule({"minimum_tokens": 4096}, ("opus-4-5", "opus-4-6", "haiku-4-5", "4-5-haiku", "4-5-opus", "4-6-opus")),
+        Rule({"minimum_tokens": 512}, ("opus-5", "sonnet-5-5", "sonnet-5-6", "haiku-5", "fable-5", "mythos-5")),
+        Rule({"keeps_thinking": False}, ("claude-3", "haiku-4", "sonnet-4", "opus-4")),
+        Rule({"keeps_thinking": True}, ("sonnet-4-6", "opus-4-5", "opus-4-6", "opus-4-7", "opus-4-8")),
+        Rule({"default_effort": "medium"}, ("sonnet-5-6", "opus-5-5")),
+    ),
+)
+
+CACHE_CONTROL = MarkerSyntax(ANTHROPIC_MARKER, {"type": "ephemeral"})
 BILLING_HEADER = "x-anthropic-billing-header:"
 _KINDS: dict[str, Kind] = {
     "tool_use": "call",
@@ -73,6 +125,36 @@ def _content_block(role: str, path: JsonPath, item: Json) -> Block:
     return block(role, _KINDS.get(type_name, "other"), path, value, ttl=marker_ttl(item), name=name, ident=ident)
 
 
+def anthropic_usage(usage: JsonObject) -> Usage | None:
+    return cache_on_top(
+        plain=usage.get("input_tokens"),
+        read=usage.get("cache_read_input_tokens"),
+        write=usage.get("cache_creation_input_tokens"),
+        output=usage.get("output_tokens"),
+        long=dig(usage, "cache_creation.ephemeral_1h_input_tokens"),
+    )
+
+
+def is_claude(model: str) -> bool:
+    return "claude" in model
+
+
+def without_thinking(piece: bytes) -> bytes:
+    """A message without Claude's reasoning, in any format that carries it. Empty if it had nothing else."""
+    if b"thinking" not in piece and b"reasoning" not in piece:
+        return piece
+    message = as_dict(loads(piece))
+    kept = {key: value for key, value in message.items() if key not in ("thinking_blocks", "reasoning_details")}
+    if content := as_list(message.get("content")):
+        types = ("thinking", "redacted_thinking")
+        kept["content"] = [
+            item for item in content if dig(item, "type") not in types and not dig(item, "reasoningContent")
+        ]
+    if kept == message:
+        return piece
+    return dumps(kept) if kept.get("content") or kept.get("tool_calls") else b""
+
+
 def asks_to_keep_thinking(request: Body) -> bool:
     edits = map(as_dict, as_list(request.get("context_management.edits")))
     return any(as_text(edit.get("type")).startswith("clear_thinking") and "keep" in edit for edit in edits)
@@ -91,10 +173,10 @@ def has_citations(made: Block) -> bool:
     return made.kind == "media" and any(dig(made.value, path) for path in paths)
 
 
-class Anthropic(Dialect):
+class Anthropic(WritableDialect):
     name = "anthropic"
     endpoint = r"/v1/messages|/model/.+/invoke(?:-with-response-stream)?|:(?:streamR|r)awPredict"
-    default_path = "/v1/messages"
+    rank = 40
     layout = (("tools", "tools", read_tool), ("system", "system", read_system), ("messages", "messages", read_message))
     settings = (
         Setting("speed", "system", default="standard"),
@@ -114,9 +196,24 @@ class Anthropic(Dialect):
         Setting("inference_geo", "tools", documented=False),
         Setting("service_tier", "tools", documented=False, default="auto"),
     )
-    usual_model = "claude"
+    marker = CACHE_CONTROL
     request_marker = 'cache_control={"type": "ephemeral"}'
-    takes_markers = reports_writes = signs_thinking = lists_system = inherits_head = True
+    vocabulary = Vocabulary(
+        choices="stop_reason speed effort display inference_geo anthropic_version anthropic_beta media_type",
+        ids="tool_use_id",
+        content="input_examples input_schema",
+        others="""source caller citations is_error thinking budget_tokens output_config output_format task_budget
+        mcp_servers context_management edits disable_parallel_tool_use thread previous_message_id diagnostics
+        cache_miss_reason applied_edits input_transformations""",
+    )
+    usual_model = "claude"
+    cache_report_fields = ("diagnostics", "input_transformations", "amazon-bedrock-invocationMetrics")
+    last_events = ("message_stop",)
+    reports_writes = inherits_head = signs_thinking = lists_system = True
+    default_path = "/v1/messages"
+    unstreamed_paths = ((":streamRawPredict", ":rawPredict"), ("/invoke-with-response-stream", "/invoke"))
+    thinking_budgets = ("thinking.budget_tokens",)
+    indivisible_fields = ("thinking",)
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
         return "messages" in request and (
@@ -218,8 +315,15 @@ class Anthropic(Dialect):
     def with_tool(self, tools: list[Json], named: JsonObject, path: str) -> list[Json]:
         return [named | {"input_schema": NO_ARGUMENTS}, *tools]
 
-    def key_header(self, path: str) -> str:
-        return "x-api-key" if path.endswith(self.default_path) else "authorization"
+    def transport_fields(self, request: JsonObject) -> tuple[str, ...]:
+        return *super().transport_fields(request), "thread"
+
+    def required_headers(self, path: str) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01"} if path.endswith(self.default_path) else {}
+
+    def key_header(self, path: str, recorded: dict[str, str]) -> str:
+        by_login = "oauth" in recorded.get("anthropic-beta", "")
+        return "x-api-key" if path.endswith(self.default_path) and not by_login else "authorization"
 
 
 def _from_chat(completion: JsonObject) -> JsonObject:

@@ -14,25 +14,16 @@ from replay.model.blocks import (
     ttl_of,
 )
 from replay.model.body import Body
-from replay.model.dialect import NO_ARGUMENTS, Dialect, Reply, append_text, error_text
+from replay.model.dialect import NO_ARGUMENTS, Reply, Vocabulary, WritableDialect, append_text, error_text
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
 from replay.model.settings import CacheOptions, Setting
-from replay.model.usage import openai_usage
-from replay.providers.anthropic import asks_to_keep_thinking
+from replay.providers.anthropic import CACHE_CONTROL, asks_to_keep_thinking
+from replay.providers.openai import LEAST_REASONED_OUTPUT, SHARED_SETTINGS, openai_usage
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 _UNRENDERED = frozenset({"index", "type", "provider_specific_fields"})
 _ENVELOPE = frozenset({"role"})
-
-LEAST_REASONED_OUTPUT = 16  # OpenAI refuses less on Responses, and its reasoning models fail on less in Chat.
-SHARED_SETTINGS = (
-    Setting("parallel_tool_calls", "tools", default=True),
-    Setting("service_tier", "tools", default="auto"),
-    Setting("tool_choice", "messages", documented=False, default="auto"),
-    Setting("prompt_cache_options.mode", "tools", documented=False, default="implicit"),
-    Setting("reasoning.effort", "tools"),
-)
 
 
 def read_tool(tool: Json) -> list[Block]:
@@ -81,24 +72,36 @@ def is_short(retention: Json) -> bool:
     return retention in ("in_memory", "in-memory")
 
 
-def openai_options(request: Body) -> CacheOptions:
-    fields = request.outline()
-    options = as_dict(fields.get("prompt_cache_options"))
-    return CacheOptions(
-        lifetime_s=TTL_SECONDS.get(as_text(options.get("ttl"))),
-        explicit_only=options.get("mode") == "explicit",
-        short_retention=is_short(fields.get("prompt_cache_retention")),
-        names_stored_prompt=bool(request.get("prompt")),
-        has_routing_key=bool(request.get("prompt_cache_key")),
-        truncates=fields.get("truncation") == "auto",
-        keeps_thinking="context_management" in fields and asks_to_keep_thinking(request),  # Gateways pass it on.
-    )
+class OpenAiDialect(WritableDialect):
+    """What Chat Completions and Responses do alike."""
+
+    thinking_budgets = ("thinking.budget_tokens", "reasoning.max_tokens")  # Gateways take these.
+
+    def cache_options(self, request: Body) -> CacheOptions:
+        fields = request.outline()
+        options = as_dict(fields.get("prompt_cache_options"))
+        return CacheOptions(
+            lifetime_s=TTL_SECONDS.get(as_text(options.get("ttl"))),
+            explicit_only=options.get("mode") == "explicit",
+            short_retention=is_short(fields.get("prompt_cache_retention")),
+            names_stored_prompt=bool(request.get("prompt")),
+            has_routing_key=bool(request.get("prompt_cache_key")),
+            truncates=fields.get("truncation") == "auto",
+            keeps_thinking="context_management" in fields and asks_to_keep_thinking(request),  # Gateways pass it on.
+        )
+
+    def transport_fields(self, request: JsonObject) -> tuple[str, ...]:
+        return *super().transport_fields(request), "prompt_cache_options.comparison_response_id"
+
+    def key_header(self, path: str, recorded: dict[str, str]) -> str:
+        return "api-key" if "/deployments/" in path else "authorization"
 
 
-class Chat(Dialect):
+class Chat(OpenAiDialect):
     name = "chat"
     endpoint = r"/chat/completions"
-    default_path = "/v1/chat/completions"
+    telling_urls = ("/chat/completions", "/deployments/")
+    rank = 30
     layout = (("tools", "tools", read_tool), ("functions", "tools", read_tool), ("messages", "messages", read_message))
     settings = (
         Setting("cache_prompt", "tools", default=True),
@@ -112,7 +115,19 @@ class Chat(Dialect):
         Setting("lora", "tools"),
         *SHARED_SETTINGS,
     )
-    takes_markers = lists_system = ends_with_done = True
+    marker = CACHE_CONTROL
+    vocabulary = Vocabulary(
+        choices="provider finish_reason reasoning_effort verbosity prompt_cache_retention detail",
+        ids="tool_call_id",
+        others="""function custom strict image_url file_id file tool_calls refusal annotations logprobs reasoning
+        reasoning_content reasoning_details thinking_blocks provider_specific_fields max_completion_tokens
+        stream_options include_usage parallel_tool_calls response_format json_schema chat_template_kwargs
+        enable_thinking lora cache_prompt cache_salt id_slot prompt_cache_key prompt_cache_options choices x_groq""",
+    )
+    usage_fields = ("usage", "timings")
+    cache_report_fields = ("x_groq",)
+    lists_system = ends_with_done = True
+    default_path = "/v1/chat/completions"
     usage_hint = (
         'Streamed calls need stream_options={"include_usage": true} (stream_usage=True in LangChain). '
         "vLLM needs --enable-prompt-tokens-details, and SGLang --enable-cache-report."
@@ -120,9 +135,6 @@ class Chat(Dialect):
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
         return "messages" in request and "choices" in reply
-
-    def cache_options(self, request: Body) -> CacheOptions:
-        return openai_options(request)
 
     def read_reply(self, reply: JsonObject) -> Reply:
         choice = as_dict(next(iter(as_list(reply.get("choices"))), None))

@@ -1,14 +1,48 @@
-"""Bedrock Converse."""
+"""Amazon Bedrock, and its Converse format."""
 
+import os
 from collections.abc import Iterator
 
-from replay.model.blocks import CONVERSE_MARKER, Block, Kind, block, canonical, text_block, tool_block, ttl_of
-from replay.model.dialect import NO_ARGUMENTS, Dialect, Reply, append_text, error_text
-from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, parse_or_none
+from replay.model.blocks import Block, Kind, block, canonical, text_block, tool_block, ttl_of
+from replay.model.dialect import NO_ARGUMENTS, MarkerSyntax, Reply, Vocabulary, WritableDialect, append_text, error_text
+from replay.model.jsontext import Json, JsonObject, as_count, as_dict, as_list, as_text, dig, dumps, parse_or_none
 from replay.model.location import JsonPath
+from replay.model.rules import Rule
 from replay.model.settings import Setting
-from replay.model.usage import converse_usage
+from replay.model.usage import Usage, cache_on_top
+from replay.model.vendor import BaseUrl, Vendor
+from replay.providers.anthropic import BREAKPOINTS
 
+
+def _regional_url() -> str:
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+    return f"https://bedrock-runtime.{region}.amazonaws.com"
+
+
+BEDROCK = Vendor(
+    name="Amazon Bedrock",
+    rank=30,
+    api_hosts=r"bedrock-(runtime|mantle)\..+",
+    public_hosts=r"bedrock-[\w-]+\.[\w-]+\.(?:amazonaws\.com|api\.aws)",
+    base_urls=(
+        BaseUrl("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", _regional_url, is_signed=True),
+        BaseUrl("ANTHROPIC_BEDROCK_BASE_URL", _regional_url, is_signed=True),
+    ),
+    rules=(
+        Rule({"merges_tool_runs": False}, ("claude",), ("bedrock",)),
+        Rule({"takes_request_marker": False}, hosts=("bedrock",)),
+        Rule({"minimum_tokens": 4096}, ("opus-4-7",), ("bedrock",)),
+        Rule(BREAKPOINTS | {"max_cached_tokens": 20_000}, ("amazon-nova",)),
+        Rule({"lifetimes": ()}, ("nova",)),
+    ),
+)
+
+_CACHE_POINT = MarkerSyntax(
+    "cachePoint",
+    {"type": "default"},
+    is_item=True,
+    accepts=lambda block, model: block.kind != "tool" or "nova" not in model,
+)
 _KINDS: dict[str, Kind] = {
     "toolUse": "call",
     "toolResult": "result",
@@ -37,7 +71,7 @@ def read_message(message: Json) -> list[Block]:
 
 def _cache_point(entry: Json) -> Block | None:
     """A marker is a list element of its own here. With no value, it only marks the block before it."""
-    point = dig(entry, CONVERSE_MARKER)
+    point = dig(entry, _CACHE_POINT.name)
     return Block(0, 0, "", "other", (), None, 0, ttl_of(point)) if type(point) is dict else None
 
 
@@ -53,10 +87,22 @@ def _content_block(role: str, path: JsonPath, item: Json) -> Block:
     return block(role, _KINDS.get(key, "other"), path, {key: canonical(inner, _UNRENDERED)}, name=name, ident=ident)
 
 
-class Converse(Dialect):
+def converse_usage(usage: JsonObject) -> Usage | None:
+    details = map(as_dict, as_list(usage.get("cacheDetails")))
+    return cache_on_top(
+        plain=usage.get("inputTokens"),
+        read=usage.get("cacheReadInputTokens"),
+        write=usage.get("cacheWriteInputTokens"),
+        output=usage.get("outputTokens"),
+        long=sum(as_count(detail.get("inputTokens")) or 0 for detail in details if detail.get("ttl") == "1h"),
+    )
+
+
+class Converse(WritableDialect):
     name = "converse"
     endpoint = r"/model/.+/converse(?:-stream)?"
-    default_path = "/model/{model}/converse"
+    telling_urls = ("/model/",)
+    rank = 20
     layout = (
         ("toolConfig.tools", "tools", read_tool),
         ("system", "system", read_system),
@@ -73,16 +119,27 @@ class Converse(Dialect):
     )
     usage_hint = "Read each stream to its metadata event, which holds the usage."
     usual_model = "claude"
-    marker_name = CONVERSE_MARKER
-    marker_advice = "add a {name} after"
-    takes_markers = signs_thinking = lists_system = True
+    model_fields = ("modelId", "model")
+    marker = _CACHE_POINT
+    marker_advice = "add a cachePoint after"
+    vocabulary = Vocabulary(
+        choices="modelId stopReason image.format document.format video.format",
+        ids="toolUseId",
+        opaque="redactedContent",
+        figures="metrics",
+        content="inputSchema",
+        others="""toolSpec systemTool toolUse toolResult toolChoice auto any tool reasoningContent reasoningText image
+        document video bytes inferenceConfig maxTokens outputConfig textFormat additionalModelRequestFields
+        reasoningConfig guardrailConfig""",
+    )
+    signs_thinking = lists_system = True
+    default_path = "/model/{model}/converse"
+    unstreamed_paths = (("/converse-stream", "/converse"),)
+    thinking_budgets = ("additionalModelRequestFields.thinking.budget_tokens",)
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
         telling = ("toolConfig", "inferenceConfig", "modelId")
         return "messages" in request and ("stopReason" in reply or not request.keys().isdisjoint(telling))
-
-    def model(self, request: JsonObject, url: str) -> str:
-        return as_text(request.get("modelId")) or super().model(request, url)
 
     def read_reply(self, reply: JsonObject) -> Reply:
         return Reply(

@@ -1,14 +1,33 @@
-"""Gemini generateContent, on the Gemini API, on Vertex, and in Gemini CLI's wrapper."""
-
-from collections.abc import Iterator
+"""Google, and Gemini's generateContent format: on the Gemini API, on Vertex, and in Gemini CLI's wrapper."""
 
 from replay.model.blocks import Block, Kind, block, canonical, text_block, tool_block
 from replay.model.body import Body
-from replay.model.dialect import Dialect, Reply, append_text, error_text
+from replay.model.dialect import Reply, Vocabulary, WritableDialect, append_text, error_text
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
 from replay.model.location import JsonPath
+from replay.model.rules import Rule
 from replay.model.settings import CacheOptions, Section, Setting
-from replay.model.usage import gemini_usage
+from replay.model.usage import Usage, first_count
+from replay.model.vendor import BaseUrl, Vendor
+
+GOOGLE = Vendor(
+    name="Google",
+    rank=50,
+    api_hosts=r"(generativelanguage|cloudcode-pa|(.+-)?aiplatform)\.googleapis\.com",
+    public_hosts=r"[\w-]+\.googleapis\.com",
+    base_urls=(
+        BaseUrl("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com"),
+        *map(BaseUrl, ("GOOGLE_VERTEX_BASE_URL", "ANTHROPIC_VERTEX_BASE_URL", "CODE_ASSIST_ENDPOINT")),
+    ),
+    key_shape=r"AIza|\bAQ\.|\bya29\.",
+    key_header="x-goog-api-key",
+    account_headers={"x-goog-user-project": "project"},
+    rules=(
+        Rule({"minimum_tokens": 2048, "ttl_s": 3600, "max_ttl_s": 86_400}, ("gemini",)),
+        Rule({"minimum_tokens": 4096}, ("gemini-3", "gemini-4")),
+        Rule({"step_tokens": 2304}, ("gemini-4",)),
+    ),
+)
 
 _KINDS: dict[str, Kind] = {
     "functionCall": "call",
@@ -21,7 +40,7 @@ _KINDS: dict[str, Kind] = {
     "file_data": "media",
 }
 SIGNATURES = ("thoughtSignature", "thought_signature")
-DECLARATIONS = ("functionDeclarations", "function_declarations")
+_DECLARATIONS = ("functionDeclarations", "function_declarations")
 
 
 def plain_signature(text: str) -> str:
@@ -29,14 +48,20 @@ def plain_signature(text: str) -> str:
     return text.replace("-", "+").replace("_", "/")
 
 
-def google_key_header(path: str) -> str:
-    return "authorization" if "/projects/" in path else "x-goog-api-key"
+def gemini_usage(usage: JsonObject) -> Usage | None:
+    total = first_count(usage, "promptTokenCount", "total_input_tokens")
+    if not total:
+        return None
+    read = first_count(usage, "cachedContentTokenCount", "total_cached_tokens") or 0  # Gemini omits a count of zero.
+    thoughts = first_count(usage, "thoughtsTokenCount", "total_thought_tokens") or 0
+    output = first_count(usage, "candidatesTokenCount", "total_output_tokens") or 0
+    return Usage(input=total, read=read, write=None, output=output + thoughts, reasoning=thoughts)
 
 
 def read_tools(entry: Json) -> list[Block]:
     blocks = []
     for key, value in as_dict(entry).items():
-        if key in DECLARATIONS:
+        if key in _DECLARATIONS:
             tools = enumerate(as_list(value))
             blocks += [tool_block((key, index), tool, as_text(dig(tool, "name"))) for index, tool in tools]
         elif value is not None:
@@ -80,10 +105,21 @@ def _read_part(role: str, path: JsonPath, part: JsonObject) -> list[Block]:
     ]
 
 
-class Gemini(Dialect):
+class GoogleDialect(WritableDialect):
+    """What generateContent and the Interactions API do alike."""
+
+    system_is_object = True
+
+    def key_header(self, path: str, recorded: dict[str, str]) -> str:
+        return "authorization" if "/projects/" in path else GOOGLE.key_header
+
+
+class Gemini(GoogleDialect):
     name = "gemini"
     endpoint = r":(?:streamG|g)enerateContent"
-    default_path = "/v1beta/models/{model}:generateContent"
+    telling_urls = ("/models/", "enerateContent")
+    rank = 10
+    wrapper = "request"
     layout = (
         ("tools", "tools", read_tools),
         ("systemInstruction", "system", read_system),
@@ -99,12 +135,22 @@ class Gemini(Dialect):
         Setting("generationConfig.mediaResolution", "tools", documented=False),
     )
     usage_hint = "Read each stream to its end, which holds usageMetadata."
+    usage_fields = ("usageMetadata",)
+    vocabulary = Vocabulary(
+        choices="modelVersion finishReason thinkingLevel mediaResolution mimeType mime_type",
+        ids="responseId",
+        opaque=" ".join(SIGNATURES),
+        content="args labels parameters_json_schema parametersJsonSchema responseSchema responseJsonSchema",
+        others=" ".join((*_KINDS, *_DECLARATIONS))
+        + """ parts thought googleSearch codeExecution cachedContent generationConfig thinkingConfig thinkingBudget
+        includeThoughts maxOutputTokens functionCallingConfig allowedFunctionNames candidates""",
+    )
+    default_path = "/v1beta/models/{model}:generateContent"
+    unstreamed_paths = ((":streamGenerateContent", ":generateContent"),)
+    stored_cache_field = "cachedContent"
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
         return "contents" in request or "contents" in as_dict(request.get("request"))
-
-    def root(self, request: JsonObject) -> str:
-        return "request." if "request" in request else ""
 
     def cache_options(self, request: Body) -> CacheOptions:
         return CacheOptions(names_stored_cache="cachedContent" in request.outline())
@@ -141,9 +187,6 @@ class Gemini(Dialect):
         body["candidates"] = [candidate | {"content": {"role": "model", "parts": parts}}]
         return {"response": body} if "response" in events[0] else body
 
-    def events(self, reply: JsonObject) -> Iterator[JsonObject]:
-        yield reply
-
     def reply_items(self, reply: JsonObject) -> list[Json]:
         candidates = as_list(reply.get("candidates") or dig(reply, "response.candidates"))
         return [dig(candidate, "content") for candidate in candidates[:1]]
@@ -161,9 +204,18 @@ class Gemini(Dialect):
 
     def with_tool(self, tools: list[Json], named: JsonObject, path: str) -> list[Json]:
         # Some models refuse functions beside built-in tools, so it only joins other functions.
-        for declared in [dig(entry, key) for entry in tools for key in DECLARATIONS if dig(entry, key)][:1]:
+        for declared in [dig(entry, key) for entry in tools for key in _DECLARATIONS if dig(entry, key)][:1]:
             as_list(declared).insert(0, named)
         return tools
 
-    def key_header(self, path: str) -> str:
-        return google_key_header(path)
+    def single_tools(self, entry: Json) -> list[Json]:
+        fields = as_dict(entry)
+        if fields.keys().isdisjoint(_DECLARATIONS):
+            return [entry]
+        functions = [{_DECLARATIONS[0]: [tool]} for key in _DECLARATIONS for tool in as_list(fields.get(key))]
+        return functions + [{key: value} for key, value in fields.items() if key not in _DECLARATIONS]
+
+    def grouped_tools(self, tools: list[Json]) -> list[Json]:
+        key = _DECLARATIONS[0]
+        declared = [tool[key][0] for tool in tools if key in as_dict(tool)]
+        return ([{key: declared}] if declared else []) + [tool for tool in tools if key not in as_dict(tool)]

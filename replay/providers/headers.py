@@ -4,18 +4,26 @@ import re
 from collections.abc import Iterable
 
 from replay.model.headers import REQUEST_ID_HEADERS
+from replay.providers.registry import DIALECTS, VENDORS
 
-CREDENTIAL_HEADERS = ("x-api-key", "api-key", "x-goog-api-key", "authorization")
+_OWN_KEY_HEADERS = dict.fromkeys(vendor.key_header for vendor in VENDORS if vendor.key_header != "authorization")
+CREDENTIAL_HEADERS = (*_OWN_KEY_HEADERS, "authorization")
+ACCOUNT_HEADERS = {name: label for vendor in VENDORS for name, label in vendor.account_headers.items()}
+SCOPE_HEADERS = ACCOUNT_HEADERS | {name: label for vendor in VENDORS for name, label in vendor.routing_headers.items()}
+"""All that choose a cache, with what to call each."""
+RESENT_HEADERS = (
+    *(setting.name for dialect in DIALECTS for setting in dialect.settings if setting.is_header),
+    *(name for vendor in VENDORS for name in vendor.resent_headers),
+)
 
 _MIN_KNOWN_SECRET = 12  # Dummy keys such as "test" would mask ordinary words.
 _KEPT = frozenset(
     {
         *CREDENTIAL_HEADERS,
         *REQUEST_ID_HEADERS,
-        # Part of the cache's key, or of whose cache it is.
-        *("anthropic-version", "anthropic-beta", "anthropic-workspace-id", "anthropic-organization-id"),
-        *("openai-beta", "openai-organization", "openai-project", "x-goog-user-project", "x-grok-conv-id"),
-        *("x-litellm-model-id", "x-ms-region"),
+        *SCOPE_HEADERS,
+        *RESENT_HEADERS,
+        *(name for vendor in VENDORS for name in vendor.other_headers),
         # The client, and its retries.
         *("user-agent", "x-stainless-retry-count", "amz-sdk-request", "retry-after", "content-type", "server"),
     }

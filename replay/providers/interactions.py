@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from replay.model.blocks import Block, Kind, block, canonical, text_block
-from replay.model.dialect import Dialect, HeldHistory, Reply, append_text, error_text
+from replay.model.dialect import HeldHistory, Reply, Vocabulary, append_text, error_text
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, parse_or_none
 from replay.model.settings import Section, Setting
-from replay.model.usage import gemini_usage
 from replay.providers.chat import read_content, read_tool
-from replay.providers.gemini import google_key_header
+from replay.providers.gemini import GoogleDialect, gemini_usage
 
 
 def read_system(text: Json) -> list[Block]:
@@ -36,10 +35,11 @@ def _role_and_kind(type_name: str) -> tuple[str, Kind]:
     return ("tool", "result") if type_name.endswith("_result") else ("user", "media")
 
 
-class Interactions(Dialect):
+class Interactions(GoogleDialect):
     name = "interactions"
     endpoint = r"/v1\w*/interactions"
-    default_path = "/v1/interactions"
+    telling_keys = ("model", "agent")
+    rank = 50
     layout = (
         ("tools", "tools", read_tool),
         ("system_instruction", "system", read_system),
@@ -50,6 +50,9 @@ class Interactions(Dialect):
         Setting("generation_config.thinking_level", "tools", documented=False),
         Setting("generation_config.tool_choice", "tools", documented=False),
     )
+    vocabulary = Vocabulary(choices="thinking_level", ids="previous_interaction_id", others="generation_config steps")
+    last_events = ("interaction.completed",)
+    default_path = "/v1/interactions"
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
         telling = ("system_instruction", "previous_interaction_id", "generation_config")
@@ -103,9 +106,6 @@ class Interactions(Dialect):
 
     def text_item(self, text: str, section: Section) -> JsonObject:
         return {"type": "user_input", "content": [{"type": "text", "text": text}]}
-
-    def key_header(self, path: str) -> str:
-        return google_key_header(path)
 
 
 def _extend(step: JsonObject, delta: JsonObject) -> None:

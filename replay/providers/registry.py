@@ -1,30 +1,41 @@
-"""Which dialect a call is in."""
+"""The formats and vendors that the modules of this package declare, and which format a call is in."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
+from operator import attrgetter
 
 from replay.model.body import Body
 from replay.model.dialect import Dialect
-from replay.model.jsontext import JsonObject, as_text
-from replay.providers.anthropic import Anthropic
-from replay.providers.chat import Chat
-from replay.providers.converse import Converse
-from replay.providers.gemini import Gemini
-from replay.providers.interactions import Interactions
-from replay.providers.responses import Responses
+from replay.model.jsontext import JsonObject, as_text, dumps
+from replay.model.vendor import Vendor
+from replay.plugins import declared_in
+from replay.providers.anthropic import is_claude
 
-CHAT, ANTHROPIC = Chat(), Anthropic()
-# For calls with no URL, the most telling shapes come first.
-DIALECTS: tuple[Dialect, ...] = (Gemini(), Converse(), CHAT, ANTHROPIC, Interactions(), Responses())
+# These declare nothing. Some build on this module, and the hook should not pay for the prices.
+_HELPERS = "agent_headers aws_events encodings headers price_schedule prices registry rules scopes streams"
+_DECLARED = declared_in("replay.providers", but=[f"replay.providers.{name}" for name in _HELPERS.split()])
+_FORMATS = [each for each in _DECLARED if isinstance(each, type) and issubclass(each, Dialect)]
 
-# What tells a call to a model from other traffic at the same path.
-TELLING_URLS = ("/model/", "/models/", "/deployments/", "enerateContent", "/chat/completions")
-TELLING_KEYS = (b'"model"', b'"agent"', b'"prompt"')
+VENDORS = sorted((each for each in _DECLARED if isinstance(each, Vendor)), key=attrgetter("rank"))
+DIALECTS: list[Dialect] = sorted((each() for each in _FORMATS if hasattr(each, "name")), key=attrgetter("rank"))
+_BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
+CHAT, ANTHROPIC = _BY_NAME["chat"], _BY_NAME["anthropic"]
+
+USAGE_FIELDS = frozenset(field for dialect in DIALECTS for field in dialect.usage_fields)
+URL_SIGNS = [word for dialect in DIALECTS for word in dialect.telling_urls]
+BODY_SIGNS = list(dict.fromkeys(dumps(key) for dialect in DIALECTS for key in dialect.telling_keys))
+
 _COUNTS = frozenset({"input_tokens", "inputTokens", "totalTokens"})
 _BESIDE_COUNTS = frozenset({"object", "context_management", "promptTokensDetails", "totalBillableCharacters"})
 _NOT_A_CALL = (
     r"/(?:count[-_]tokens|input_tokens|cachedContents|embeddings|moderations|batches)$|[tT]okens$|[eE]mbedContents?$"
 )
+
+
+def any_of(patterns: Iterable[str]) -> str:
+    """One pattern for those that are not empty, such as every vendor's `api_hosts`."""
+    return f"(?:{'|'.join(filter(None, patterns))})"
 
 
 @lru_cache(maxsize=1024)
@@ -38,9 +49,9 @@ def asks_a_model(url: str, body: bytes) -> bool:
     """A check without parsing, for a URL that has a dialect. Surveys and SMS gateways use the same paths."""
     if _is_shared_endpoint(url):
         return b'"messages"' in body
-    if any(word in url for word in TELLING_URLS):
+    if any(word in url for word in URL_SIGNS):
         return True
-    return any(key in body[-512:] or key in body for key in TELLING_KEYS)  # SDKs put the model first or last.
+    return any(key in body[-512:] or key in body for key in BODY_SIGNS)  # SDKs put the model first or last.
 
 
 def dialect_of(url: str, request: Body, reply: JsonObject | None = None) -> Dialect | None:
@@ -63,7 +74,7 @@ def _by_shape(request: Body, fields: JsonObject, reply: JsonObject) -> Dialect |
     text = request.raw()
     if re.search(rb'"tool_calls"\s*:|"role"\s*:\s*"(?:system|developer|tool)"|"function"\s*:', text):
         return CHAT
-    anthropic = "claude" in as_text(fields.get("model")) or re.search(rb'"(?:input_schema|tool_use_id)"\s*:', text)
+    anthropic = is_claude(as_text(fields.get("model"))) or re.search(rb'"(?:input_schema|tool_use_id)"\s*:', text)
     return ANTHROPIC if anthropic else CHAT
 
 

@@ -2,31 +2,13 @@
 
 from collections.abc import Iterator
 
-from replay.model.blocks import (
-    OPENAI_MARKER,
-    Block,
-    Kind,
-    block,
-    canonical,
-    marker_ttl,
-    result_block,
-    text_block,
-    tool_block,
-)
-from replay.model.body import Body
-from replay.model.dialect import Dialect, HeldHistory, Reply, error_text
+from replay.model.blocks import Block, Kind, block, canonical, marker_ttl, result_block, text_block, tool_block
+from replay.model.dialect import HeldHistory, Reply, Vocabulary, error_text
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
 from replay.model.rules import Rules
-from replay.model.settings import CacheOptions, Setting
-from replay.model.usage import openai_usage
-from replay.providers.chat import (
-    LEAST_REASONED_OUTPUT,
-    SHARED_SETTINGS,
-    is_short,
-    openai_options,
-    read_content,
-    read_tool,
-)
+from replay.model.settings import Setting
+from replay.providers.chat import OpenAiDialect, is_short, read_content, read_tool
+from replay.providers.openai import BREAKPOINT, LEAST_REASONED_OUTPUT, SHARED_SETTINGS, openai_usage
 
 _UNRENDERED = frozenset({"id", "status", "metadata", "internal_chat_message_metadata_passthrough"})
 _HOSTED_CALLS = frozenset(
@@ -73,10 +55,11 @@ def _role_and_kind(type_name: str) -> tuple[str, Kind]:
     return "user", "other"
 
 
-class Responses(Dialect):
+class Responses(OpenAiDialect):
     name = "responses"
     endpoint = r"/responses(?:/compact)?"
-    default_path = "/v1/responses"
+    telling_keys = ("model", "prompt")
+    rank = 60
     layout = (
         ("tools", "tools", read_tool),
         ("instructions", "system", read_instructions),
@@ -91,9 +74,19 @@ class Responses(Dialect):
         *SHARED_SETTINGS,
     )
     usage_hint = "Read each stream to its last event, which holds the usage."
-    marker_name = OPENAI_MARKER
+    marker = BREAKPOINT
+    marker_advice = f"add {BREAKPOINT.name} to"
     thinking_advice = 'set reasoning.context to "all_turns"'
-    takes_markers = True
+    vocabulary = Vocabulary(
+        choices="truncation include reasoning.context reasoning.summary prompt_cache_diagnostics.reason",
+        ids="call_id previous_response_id",
+        opaque="encrypted_content",
+        content="variables output_schema",
+        others="internal_chat_message_metadata_passthrough context conversation created_at prompt_cache_diagnostics",
+    )
+    cache_report_fields = ("prompt_cache_diagnostics",)
+    last_events = ("response.completed", "response.incomplete", "response.failed")
+    default_path = "/v1/responses"
     text_type = "input_text"
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
@@ -104,9 +97,6 @@ class Responses(Dialect):
             return HeldHistory("previous_response_id", previous)
         conversation = as_text(request.get("conversation")) or as_text(dig(request, "conversation.id"))
         return HeldHistory("conversation", conversation, grows=True) if conversation else None
-
-    def cache_options(self, request: Body) -> CacheOptions:
-        return openai_options(request)
 
     def lifetimes(self, rules: Rules) -> tuple[str, ...]:
         return ("30m", "12h") if rules.implicit_breakpoints else rules.lifetimes
@@ -153,6 +143,10 @@ class Responses(Dialect):
 
     def output_limit(self, request: JsonObject, model: str, least: int) -> dict[str, int | None]:
         return {"max_output_tokens": max(least, LEAST_REASONED_OUTPUT)}
+
+    def transport_fields(self, request: JsonObject) -> tuple[str, ...]:
+        on_socket = ("type", "generate", "stream_id") if request.get("type") == "response.create" else ()
+        return *super().transport_fields(request), *on_socket
 
 
 def _item_events(item: JsonObject) -> Iterator[tuple[str, JsonObject]]:

@@ -8,20 +8,9 @@ from msgspec import Struct
 from replay.model.call import Call
 from replay.model.jsontext import Json
 from replay.model.rules import Rules
-from replay.providers.headers import CREDENTIAL_HEADERS, credential
+from replay.providers.headers import CREDENTIAL_HEADERS, SCOPE_HEADERS, credential
 
 SCOPE_FIELDS = ("cache_salt", "id_slot", "prompt_cache_key")
-_WORKSPACE = "anthropic-workspace-id"
-_ACCOUNT_HEADERS = {
-    _WORKSPACE: "workspace",
-    "anthropic-organization-id": "organisation",
-    "openai-organization": "organisation",
-    "openai-project": "project",
-    "x-goog-user-project": "project",
-    "x-litellm-model-id": "LiteLLM deployment",
-    "x-ms-region": "region",
-    "x-grok-conv-id": "x-grok-conv-id",
-}
 
 
 class Scope(Struct, frozen=True):
@@ -40,12 +29,12 @@ def scopes(old: Call, new: Call, rules: Rules) -> Iterator[Scope]:
     """The widest first."""
     yield Scope("project or region", _location(old.envelope.url), _location(new.envelope.url))
     before, after = old.headers, new.headers
-    for header, name in _ACCOUNT_HEADERS.items():
+    for header, name in SCOPE_HEADERS.items():
         yield Scope(name, before.get(header), after.get(header))
     for field in SCOPE_FIELDS:
         is_certain = field != "prompt_cache_key" or rules.cache_key_separates
         yield Scope(field, old.request.get(field), new.request.get(field), is_certain=is_certain, is_field=True)
-    if _WORKSPACE not in before or _WORKSPACE not in after:
+    if not any(SCOPE_HEADERS.get(header) == "workspace" for header in before.keys() & after.keys()):
         for header in CREDENTIAL_HEADERS:  # Keys of one workspace share a cache, and tokens are renewed.
             keys = credential(before.get(header, "")), credential(after.get(header, ""))
             yield Scope("API key", *keys, is_certain=False, is_secret=True)
@@ -53,7 +42,7 @@ def scopes(old: Call, new: Call, rules: Rules) -> Iterator[Scope]:
 
 def accounts(call: Call) -> dict[str, str]:
     headers = call.headers.items()
-    return {name: value for name, value in headers if name in _ACCOUNT_HEADERS or name in CREDENTIAL_HEADERS}
+    return {name: value for name, value in headers if name in SCOPE_HEADERS or name in CREDENTIAL_HEADERS}
 
 
 def _location(url: str) -> str:

@@ -3,15 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from replay.model.dialect import Dialect
+from replay.model.dialect import WritableDialect
 from replay.model.jsontext import JsonObject, as_dict, as_list, as_text, dumps, parse_or_none, utf8
 from replay.providers.aws_events import aws_events, aws_frame, is_aws_stream
 from replay.providers.registry import DIALECTS
 
-_LAST_EVENT = (
-    rb'(?m)^(?:data: ?\[DONE\]|(?:event: ?|data: ?\{\s*"type":\s*")'
-    rb"(?:message_stop|response\.(?:completed|incomplete|failed)|interaction\.completed)\b)"
-)
+_LAST_NAMES = "|".join(re.escape(name) for dialect in DIALECTS for name in dialect.last_events).encode()
+_LAST_EVENT = rb'(?m)^(?:data: ?\[DONE\]|(?:event: ?|data: ?\{\s*"type":\s*")(?:%b)\b)' % _LAST_NAMES
 
 
 def assemble(data: bytes) -> bytes:
@@ -42,7 +40,7 @@ def wants_stream(request: JsonObject, url: str) -> bool:
     return request.get("stream") is True or re.search(r"-stream$|:stream[A-Z]\w+$", url.partition("?")[0]) is not None
 
 
-def restream(dialect: Dialect, reply: JsonObject, url: str) -> tuple[str, list[bytes]]:
+def restream(dialect: WritableDialect, reply: JsonObject, url: str) -> tuple[str, list[bytes]]:
     """The content type and the chunks of a stream that adds up to this reply."""
     events = list(dialect.events(reply))
     if url.partition("?")[0].endswith("-stream"):

@@ -12,10 +12,12 @@ from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from replay.model.body import HOLE
+from replay.providers.registry import DIALECTS
 from replay.store.layout import Layout, Listing
 
-_LIST_KEYS = frozenset({"tools", "functions", "system", "messages", "input", "contents"})
-_WRAPPER_KEYS = frozenset({"request", "toolConfig"})
+_PATHS = [path.split(".") for dialect in DIALECTS for path, _, _ in dialect.layout]
+_LIST_KEYS = frozenset(path[-1] for path in _PATHS)
+_WRAPPER_KEYS = {path[0] for path in _PATHS if path[1:]} | {dialect.wrapper for dialect in DIALECTS if dialect.wrapper}
 _ECHOED_KEYS = frozenset({"instructions", "tools"})  # A Responses reply repeats these from its request.
 _LONG_VALUE = 512
 _LISTS_REMEMBERED = 32

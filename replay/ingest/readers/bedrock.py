@@ -10,7 +10,8 @@ from replay.ingest.readers.exchange import LoggedExchange
 from replay.ingest.readers.values import amount
 from replay.model.call import Reported
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, loads, parse_or_none
-from replay.model.usage import Usage, converse_usage
+from replay.model.usage import Usage
+from replay.providers.converse import converse_usage
 from replay.providers.encodings import decoded
 from replay.providers.streams import assemble_events
 

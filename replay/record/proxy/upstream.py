@@ -10,9 +10,8 @@ from urllib.request import getproxies, proxy_bypass
 import httpx2
 
 from replay.errors import ReplayError
+from replay.providers.registry import VENDORS
 from replay.record.proxy.asgi import RefusedError
-
-ANTHROPIC = "https://api.anthropic.com"
 
 
 class Upstream:
@@ -23,11 +22,13 @@ class Upstream:
         except (ValueError, httpx2.InvalidURL):
             usable = False
         if not usable:
-            raise ReplayError(f"the upstream must be an http or https URL, such as {ANTHROPIC}")
+            raise ReplayError("the upstream must be an http or https URL, such as https://api.anthropic.com")
         if parts.username is not None or parts.query or parts.fragment:
             raise ReplayError("the upstream's URL cannot hold a password or a query: the client sends its own")
         self.url = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
         self._parts = parts
+        known = (base for vendor in VENDORS for base in vendor.base_urls if base.default == self.url)
+        self._prefixes = next((base.missing_prefixes for base in known), {})
 
     def url_for(self, target: str) -> str:
         """Where a request goes. No target can lead to another host, or out of the upstream's path."""
@@ -35,8 +36,8 @@ class Upstream:
             raise RefusedError(400, f"this proxy forwards only to {self.url}. Use it as a base URL, not as HTTP_PROXY.")
         if ".." in re.split(r"[/\\;]", unquote(target.partition("?")[0])):
             raise RefusedError(400, "a path with `..` in it is not forwarded")
-        # Vercel's AI SDK expects /v1 in ANTHROPIC_BASE_URL, and Anthropic's own SDKs do not.
-        return self.url + ("/v1" if self.url == ANTHROPIC and target.startswith("/messages") else "") + target
+        prefix = next((prefix for start, prefix in self._prefixes.items() if target.startswith(start)), "")
+        return self.url + prefix + target
 
     @cached_property
     def transport(self) -> httpx2.AsyncHTTPTransport:

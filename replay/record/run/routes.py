@@ -3,57 +3,42 @@
 import os
 import re
 import socket
-from collections.abc import Mapping
 from urllib.parse import parse_qs, urlsplit
 
 from replay.errors import ReplayError
+from replay.model.vendor import BaseUrl
 from replay.providers.headers import CREDENTIAL_HEADERS
-from replay.providers.registry import dialect_at
+from replay.providers.registry import VENDORS, dialect_at
 from replay.record.proxy.asgi import Exchange, RefusedError
 from replay.record.proxy.serving import LOOPBACK, listen
-from replay.record.proxy.upstream import ANTHROPIC, Upstream
+from replay.record.proxy.upstream import Upstream
 from replay.record.run.dotenv import Assignment
-
-BASE_URLS: dict[str, str | None] = {
-    "ANTHROPIC_BASE_URL": ANTHROPIC,
-    "OPENAI_BASE_URL": "https://api.openai.com/v1",
-    "GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com",
-    # With no default, these are taken over only where they are set.
-    **dict.fromkeys(("ANTHROPIC_API_URL", "ANTHROPIC_VERTEX_BASE_URL", "ANTHROPIC_FOUNDRY_BASE_URL")),
-    **dict.fromkeys(("OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT", "GOOGLE_VERTEX_BASE_URL", "CODE_ASSIST_ENDPOINT")),
-}
-"""Each variable, and where its clients go when it is not set."""
-
-_OUTRANKS = {"ANTHROPIC_BASE_URL": "ANTHROPIC_API_URL", "OPENAI_BASE_URL": "OPENAI_API_BASE"}
-"""A client that finds both variables of a pair ignores the second."""
-_KEY_SHAPES = {
-    "ANTHROPIC_BASE_URL": r"sk-ant-",
-    "OPENAI_BASE_URL": r"sk-(?:proj|svcacct|admin)-|T3BlbkFJ",
-    "GOOGLE_GEMINI_BASE_URL": r"AIza|\bAQ\.|\bya29\.",
-}
 
 
 class Routes:
-    def __init__(self, dotenv: list[Assignment], defaults: Mapping[str, str | None] = BASE_URLS) -> None:
+    def __init__(self, dotenv: list[Assignment], *, offline: bool = False) -> None:
         self.listeners: list[socket.socket] = []
         self.upstreams: dict[int, Upstream] = {}
         self.swapped: dict[str, tuple[str | None, str]] = {}
         self.only_in_dotenv: list[str] = []
-        self._assumed: dict[int, str] = {}
-        """By port, the variables that were not set, and for which we assume the provider's own URL."""
+        self._assumed: dict[int, tuple[str, str]] = {}
+        """By port, each variable that was not set, for which we assume the vendor's own URL, and its keys' shape."""
         in_dotenv = {assignment.name for assignment in dotenv}
-        for name, default in defaults.items():
-            value, outranked = os.environ.get(name, ""), _OUTRANKS.get(name, "")
-            if value.strip():
-                self._take_over(name, value.strip())
-            # Our default must not win over a URL of the user's, or their key would go to another server.
-            elif default and not value and in_dotenv & {name, outranked}:
-                self.only_in_dotenv.append(name)
-            elif default and not os.environ.get(outranked):
-                self._assumed[self._take_over(name, default)] = name
-        if "ANTHROPIC_BASE_URL" in self._assumed.values() and "ENABLE_TOOL_SEARCH" not in os.environ:
-            # Behind a base URL Claude Code turns this off, and so would send another prompt than without us.
-            self.swapped["ENABLE_TOOL_SEARCH"] = (None, "true")
+        for vendor in VENDORS:
+            for base in vendor.base_urls:
+                if offline or not base.is_signed:
+                    self._route(base, vendor.key_shape, in_dotenv)
+
+    def _route(self, base: BaseUrl, key_shape: str, in_dotenv: set[str]) -> None:
+        name, value, default = base.variable, os.environ.get(base.variable, ""), base.default_url()
+        if value.strip():
+            self._take_over(name, value.strip())
+        # Our default must not win over a URL of the user's, or their key would go to another server.
+        elif default and not value and in_dotenv & {name, base.outranks}:
+            self.only_in_dotenv.append(name)
+        elif default and not os.environ.get(base.outranks):
+            self._assumed[self._take_over(name, default)] = name, key_shape
+            self.swapped |= {other: (None, ours) for other, ours in base.also_set.items() if other not in os.environ}
 
     def bypass_outer_proxy(self) -> None:
         """Add our address to NO_PROXY, since a company's proxy cannot reach it."""
@@ -64,11 +49,11 @@ class Routes:
 
     def upstream_for(self, exchange: Exchange) -> Upstream:
         """Where we only assumed the provider, refuses a request without its kind of key: that is another server's."""
-        upstream, name = self.upstreams[exchange.port], self._assumed.get(exchange.port)
+        upstream, (name, shape) = self.upstreams[exchange.port], self._assumed.get(exchange.port, ("", ""))
         keys = [exchange.header[each] for each in CREDENTIAL_HEADERS if each in exchange.header]
         keys += parse_qs(exchange.target.partition("?")[2]).get("key", [])
         is_private = keys or dialect_at(upstream.url_for(exchange.target))
-        if name and is_private and not re.search(_KEY_SHAPES[name], " ".join(keys)):
+        if name and is_private and not (shape and re.search(shape, " ".join(keys))):
             raise RefusedError(
                 400,
                 f"a request was not sent to {upstream.url}, since it has no key of that provider. "

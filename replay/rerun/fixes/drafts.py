@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from replay.analysis.cause import CauseKind
 from replay.analysis.parsing import host_of
 from replay.analysis.stages import JudgedCall
+from replay.errors import ReplayError
 from replay.model.body import HOLE, Body, Items
 from replay.model.call import Call
-from replay.model.dialect import Dialect
+from replay.model.dialect import WritableDialect
 from replay.model.jsontext import Json, JsonObject, as_dict, dig, dumps, loads
 from replay.model.prompt import Prompt
 from replay.model.settings import Section
@@ -22,14 +23,26 @@ Pieces = dict[str, list[bytes]]
 Kinds = Collection[CauseKind]
 """The causes that are to be undone."""
 
-_PLACE = "\0draft:"
+_PLACE = "\0draft:"  # Stands in `fields` where a list of pieces belongs.
+
+
+def is_writable(call: Call) -> bool:
+    return isinstance(call.dialect, WritableDialect)
+
+
+def writable_dialect(call: Call) -> WritableDialect:
+    if not isinstance(call.dialect, WritableDialect):
+        raise ReplayError(f"replay can read requests in the {call.dialect.name} format, but not write them")
+    return call.dialect
 
 
 class Draft:
+    """Edit `fields`, `pieces`, `url` and `headers`, then take the call from `finished`."""
+
     def __init__(self, original: JudgedCall) -> None:
         body = original.call.request
         self.original = original
-        self.dialect = original.call.dialect
+        self.dialect = writable_dialect(original.call)
         self.root = self.dialect.root(body.outline())
         self.url = original.call.envelope.url
         self.headers = dict(original.call.envelope.headers)
@@ -52,10 +65,10 @@ class Draft:
 
     def body(self) -> Body:
         fields, holes = deepcopy(self.fields), {}
-        for path in (self.root + path for path, _, _ in self.dialect.layout):
+        for path, section in ((self.root + path, section) for path, section, _ in self.dialect.layout):
             if pieces := self.pieces.get(path):
-                # Gemini's system instruction is one object, never a list.
-                lone = len(pieces) == 1 and (pieces[0].startswith(b'"') or path.lower().endswith("instruction"))
+                is_object = section == "system" and self.dialect.system_is_object
+                lone = len(pieces) == 1 and (is_object or pieces[0].startswith(b'"'))
                 if not lone and pieces[0].startswith(b'"'):
                     pieces = [dumps(self.text_item(path, loads(pieces[0]))), *pieces[1:]]
                 put(fields, path, _PLACE + path if lone else [_PLACE + path])
@@ -137,6 +150,7 @@ def put(fields: JsonObject, path: str, value: Json) -> None:
         fields[key] = value
 
 
-def reply_pieces(dialect: Dialect, call: Call) -> list[bytes]:
+def reply_pieces(call: Call, dialect: WritableDialect) -> list[bytes]:
+    """A call's reply, as the next request carries it."""
     items = dialect.reply_items(call.in_own_format(call.reply.outline())) if call.reply else []
     return [dumps(item) for item in items if item]

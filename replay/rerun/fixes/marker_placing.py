@@ -15,7 +15,7 @@ from replay.causes.lookback import out_of_reach
 from replay.causes.too_many_breakpoints import TOO_MANY_BREAKPOINTS
 from replay.model.blocks import DEFAULT_TTL
 from replay.model.prompt import Marker
-from replay.rerun.fixes.drafts import Kinds, relinked
+from replay.rerun.fixes.drafts import Kinds, is_writable, relinked
 from replay.rerun.fixes.marker_writing import markable_end, with_markers, with_split, written_markers
 
 _MOST_MARKERS = 4
@@ -44,7 +44,7 @@ def with_markers_fixed(
     starts, versions = _shared_starts(calls, kinds), dict[JudgedCall, JudgedCall]()
     for original, version in zip(recorded, calls, strict=True):
         fixed, causes = relinked(version, versions), version.judgement.causes
-        if fixed.breakpoints:
+        if fixed.breakpoints and is_writable(fixed.call):
             fixed, ends = _with_shared_starts(fixed, starts)
             if original in newest:
                 ends = [len(fixed.prompt.keys), *ends, *([] if fixed.prompt.markers else [fixed.prompt.history_start])]

@@ -4,21 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from replay.analysis.stages import JudgedCall
-from replay.model.blocks import (
-    ANTHROPIC_MARKER,
-    CONVERSE_MARKER,
-    MARKER_KEYS,
-    OPENAI_MARKER,
-    TTL_SECONDS,
-    Block,
-    ItemReader,
-)
+from replay.model.blocks import MARKER_KEYS, TTL_SECONDS, Block, ItemReader
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, dumps, loads
 from replay.model.location import JsonPath
 from replay.model.prompt import Marker
-from replay.rerun.fixes.drafts import Draft, place_of
+from replay.providers.openai import BREAKPOINT
+from replay.providers.registry import DIALECTS
+from replay.rerun.fixes.drafts import Draft, place_of, writable_dialect
 
 _TTL_NAMES = {seconds: name for name, seconds in TTL_SECONDS.items()}
+_MARKER_ITEMS = {dialect.marker.name for dialect in DIALECTS if dialect.marker and dialect.marker.is_item}
+_MARKER_FIELDS = {*MARKER_KEYS, *(dialect.marker.name for dialect in DIALECTS if dialect.marker)} - _MARKER_ITEMS
 
 
 def written_markers(version: JudgedCall) -> list[Marker]:
@@ -74,7 +70,7 @@ def with_split(version: JudgedCall, index: int, length: int) -> JudgedCall:
     holder, position = _locate(version, items, block.path or (("content",) if "role" in items[0] else ()))
     whole = holder[position]
     holder[position : position + 1] = [
-        _unmarked(whole | {"text": whole["text"][:length]}),
+        _without_marker(whole | {"text": whole["text"][:length]}),
         whole | {"text": whole["text"][length:]},
     ]
     draft.pieces[path][at : at + 1] = map(dumps, items)
@@ -82,7 +78,9 @@ def with_split(version: JudgedCall, index: int, length: int) -> JudgedCall:
 
 
 def _remarked(version: JudgedCall, item: Json, read: ItemReader, wanted: list[tuple[int, int]]) -> list[Json]:
-    items = [] if CONVERSE_MARKER in as_dict(item) else [_unmarked(item)]
+    """An item with these markers and no others. Where a marker is an item of its own, that makes more or fewer."""
+    items, own = _unmarked([item]), version.call.dialect.marker
+    syntax = own if own and (own.is_item or not version.rules.implicit_breakpoints) else BREAKPOINT
     blocks = read(items[0]) if wanted else []
     for count, ttl in reversed(wanted):
         block, lifetime = blocks[count - 1], {"ttl": _TTL_NAMES[ttl]} if ttl in _TTL_NAMES else {}
@@ -90,12 +88,11 @@ def _remarked(version: JudgedCall, item: Json, read: ItemReader, wanted: list[tu
         if block.kind == "result" and block.role == "tool":  # OpenAI's formats mark a result's text.
             path = ("output",) if "output" in item else ("content",)
         holder, position = _locate(version, items, path)
-        if version.call.dialect.marker_name == CONVERSE_MARKER:
-            holder.insert(position + 1, {CONVERSE_MARKER: {"type": "default"} | lifetime})
-        elif _uses_openai_markers(version):
-            holder[position][OPENAI_MARKER] = {"mode": "explicit"} | lifetime
+        marker = {syntax.name: syntax.value | lifetime}
+        if syntax.is_item:
+            holder.insert(position + 1, marker)
         else:
-            holder[position][ANTHROPIC_MARKER] = {"type": "ephemeral"} | lifetime
+            holder[position] |= marker
     return items
 
 
@@ -105,30 +102,24 @@ def _locate(version: JudgedCall, items: list[Json], path: JsonPath) -> tuple[lis
         return items, 0
     item, key = items[0], path[0]
     if type(item.get(key)) is not list or not item[key]:
-        item[key] = [{"type": version.call.dialect.text_type, "text": item.get(key) or ""}]
+        item[key] = [{"type": writable_dialect(version.call).text_type, "text": item.get(key) or ""}]
     return item[key], int(path[1]) if path[1:] else len(item[key]) - 1
 
 
-def _unmarked(item: Json) -> Json:
+def _unmarked(items: list[Json]) -> list[Json]:
+    return [_without_marker(item) for item in items if _MARKER_ITEMS.isdisjoint(as_dict(item))]
+
+
+def _without_marker(item: Json) -> Json:
     if type(item) is not dict:
         return item
-    bare: JsonObject = {key: value for key, value in item.items() if key not in MARKER_KEYS}
-    for key in ("content", "output", "tool_calls"):
-        if inner := as_list(bare.get(key)):
-            bare[key] = [_unmarked(each) for each in inner if CONVERSE_MARKER not in as_dict(each)]
-    return bare
-
-
-def _uses_openai_markers(version: JudgedCall) -> bool:
-    return version.call.dialect.marker_name == OPENAI_MARKER or version.rules.implicit_breakpoints
+    bare: JsonObject = {key: value for key, value in item.items() if key not in _MARKER_FIELDS}
+    return bare | {key: _unmarked(bare[key]) for key in ("content", "output", "tool_calls") if as_list(bare.get(key))}
 
 
 def _takes_marker(version: JudgedCall, block: Block) -> bool:
     if block.kind == "thinking" or not block.value or block.path == ("name",):
         return False
-    if _uses_openai_markers(version):
-        is_content = block.path[:1] == ("content",) and block.role != "assistant"
-        return is_content or (block.kind == "result" and not block.value.keys().isdisjoint(("content", "output")))
-    if version.call.dialect.marker_name == CONVERSE_MARKER:
-        return block.kind != "tool" or "nova" not in version.model
-    return version.call.dialect.takes_markers
+    # A model that places markers by itself takes them where OpenAI says, in whichever format it is asked.
+    syntax = BREAKPOINT if version.rules.implicit_breakpoints else version.call.dialect.marker
+    return syntax is not None and syntax.accepts(block, version.model)

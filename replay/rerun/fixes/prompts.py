@@ -17,7 +17,7 @@ from replay.causes.reply_altered import REPLY_ALTERED
 from replay.causes.setting_changed import SETTING_CHANGED
 from replay.causes.volatile_value import BillingHeader
 from replay.model.prompt import Marker, Prompt
-from replay.rerun.fixes.drafts import Draft, Kinds, Pieces, joined, pieces_of, reply_pieces
+from replay.rerun.fixes.drafts import Draft, Kinds, Pieces, joined, pieces_of, reply_pieces, writable_dialect
 from replay.rerun.fixes.marker_writing import with_markers, written_markers
 from replay.rerun.fixes.tools import tool_parts
 
@@ -149,7 +149,7 @@ class Splice:
         end = next((i for i, block in new.blocks_from(pair.new_turn) if block.role != "assistant"), len(new.keys))
         for pieces in history.values():
             start, stop = (len(pieces) - len(new.parts) + new.part_of(index) for index in (pair.new_turn, end))
-            pieces[start:stop] = reply_pieces(new.dialect, pair.parent.call)
+            pieces[start:stop] = reply_pieces(pair.parent.call, writable_dialect(pair.parent.call))
         return history
 
 

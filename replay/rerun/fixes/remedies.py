@@ -18,7 +18,7 @@ from replay.diagnosis.findings import findings_of
 from replay.diagnosis.results import CallReport, Finding
 from replay.diagnosis.stream import Result
 from replay.model.call import Visible
-from replay.rerun.fixes.drafts import relinked
+from replay.rerun.fixes.drafts import is_writable, relinked
 from replay.rerun.fixes.marker_placing import needing_newest_marker, with_markers_fixed
 from replay.rerun.fixes.prompts import Splice, own_pieces, with_pieces
 from replay.rerun.fixes.settings import with_parents_settings
@@ -45,7 +45,7 @@ def fixed(calls: Sequence[JudgedCall], codes: Collection[str]) -> list[JudgedCal
     for recorded in calls:
         version, before = relinked(recorded, versions), recorded.parent
         troubled = bool(recorded.judgement.causes) or version is not recorded or before in newest
-        if (troubled or recorded in tools) and not recorded.call.request.damaged:
+        if (troubled or recorded in tools) and is_writable(recorded.call) and not recorded.call.request.damaged:
             sections, mended = own_pieces(recorded.prompt), version.parent
             if troubled and before and mended and _comparable(before, recorded):
                 # The diagnosis lists the edits of a conversation with no markers too, though they cost nothing yet.
@@ -92,6 +92,8 @@ def obstacle(judged: JudgedCall, kind: CauseKind) -> str:
     parent = judged.parent
     if not kind.remedy:
         return kind.obstacle
+    if not is_writable(judged.call):
+        return f"replay cannot write requests in the {judged.call.dialect.name} format"
     if kind.check == "never-cached" and (prompt_tokens(judged) < judged.rules.minimum_tokens or not judged.breakpoints):
         return "the whole prompt is too short to cache"
     if parent is None or not (kind.is_edit or kind is CACHE_IDENTITY):

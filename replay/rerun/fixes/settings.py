@@ -11,6 +11,7 @@ from replay.causes.concurrent import CONCURRENT
 from replay.causes.model_changed import MODEL_CHANGED
 from replay.causes.setting_changed import SETTING_CHANGED, OtherValue
 from replay.model.settings import Setting
+from replay.providers.compatible import pinning_fields
 from replay.rerun.fixes.drafts import Draft, Kinds, started_at
 
 _MAX_SCOPES = 8
@@ -43,7 +44,7 @@ def with_parents_settings(recorded: JudgedCall, version: JudgedCall, kinds: Kind
 
 def _with_model(version: JudgedCall, parent: JudgedCall) -> JudgedCall:
     draft = Draft(version)
-    for key in draft.fields.keys() & {"model", "modelId"}:
+    for key in draft.fields.keys() & draft.dialect.model_fields:
         draft.fields[key] = parent.model
     for spelling in (str, lambda name: quote(name, safe="")):
         if version.model and spelling(version.model) in draft.url:
@@ -59,7 +60,7 @@ def _with_setting(version: JudgedCall, parent: JudgedCall, setting: Setting) -> 
         draft.headers.pop(setting.name, None)
         draft.headers |= {name: value for name, value in parent.call.envelope.headers.items() if name == setting.name}
     else:
-        path = "thinking" if setting.path[0] == "thinking" else setting.name  # Its fields are only valid together.
+        path = next((name for name in draft.dialect.indivisible_fields if name == setting.path[0]), setting.name)
         draft.set(path, parent.call.request.get(draft.root + path))
     return draft.finished()
 
@@ -76,9 +77,9 @@ def _in_cache_of(version: JudgedCall, parent: JudgedCall) -> JudgedCall:
             own = {name: value for name, value in draft.headers.items() if name in settings}
             others = {name: value for name, value in parent.call.envelope.headers.items() if name not in settings}
             draft.url, draft.headers = parent.call.envelope.url, others | own
-        elif "openrouter" in version.host:
-            draft.set("provider.order", [parent.reply.upstream])
-            draft.set("provider.allow_fallbacks", False)
+        else:
+            for path, value in pinning_fields(version.host, parent.reply.upstream).items():
+                draft.set(path, value)
         moved = draft.finished()
         call = replace(moved.call, outcome=replace(moved.call.outcome, headers=parent.call.outcome.headers))
         version = replace(moved, call=call, reply=replace(moved.reply, upstream=parent.reply.upstream))

@@ -10,7 +10,7 @@ from xxhash import xxh32_hexdigest
 from replay.analysis.stages import JudgedCall
 from replay.model.blocks import Block
 from replay.model.jsontext import Json, dumps, loads
-from replay.rerun.fixes.drafts import Pieces, relinked
+from replay.rerun.fixes.drafts import Pieces, is_writable, relinked
 from replay.rerun.fixes.prompts import own_pieces, with_pieces
 
 _WORD = re.compile(r"\[(?:redacted|hidden):[\w:-]{1,60}\]|(?P<word>[^\W_]+)")
@@ -96,7 +96,7 @@ class Kinship:
         replaced: dict[JudgedCall, JudgedCall] = {}
         for judged in versions.values():
             replaced[judged] = relinked(judged, replaced)
-            if not judged.call.request.damaged:
+            if is_writable(judged.call) and not judged.call.request.damaged:
                 replaced[judged] = with_pieces(replaced[judged], *map(neutral_section, own_pieces(judged.prompt)))
         return {recorded: replaced[judged] for recorded, judged in versions.items()}
 

@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from replay.analysis.stages import JudgedCall
 from replay.causes.tools_changed import TOOLS_CHANGED
 from replay.model.blocks import ItemReader
-from replay.model.jsontext import Json, as_dict, as_list, dumps, loads
+from replay.model.jsontext import Json, as_dict, dumps, loads
 from replay.model.prompt import Prompt
-from replay.providers.gemini import DECLARATIONS
-from replay.rerun.fixes.drafts import Pieces, pieces_of
+from replay.rerun.fixes.drafts import Pieces, is_writable, pieces_of, writable_dialect
 
 
 def tool_parts(prompt: Prompt) -> int:
@@ -31,7 +30,7 @@ def all_tools(calls: Sequence[JudgedCall], strangers: Collection[JudgedCall]) ->
         families.setdefault(judged, []).append(judged)
     bound: dict[JudgedCall, Pieces] = {}
     for first, family in families.items():
-        if family[0] is first and any(map(_is_blamed, family)):
+        if family[0] is first and is_writable(first.call) and any(map(_is_blamed, family)):
             bound |= dict.fromkeys(family, _union(family))
     return bound
 
@@ -46,7 +45,7 @@ def tool_names(judged: JudgedCall) -> set[str]:
 
 def _union(family: list[JudgedCall]) -> Pieces:
     """In order of first use, each with its first definition."""
-    dialect = family[0].call.dialect
+    dialect = writable_dialect(family[0].call)
     readers = {path: read for path, _, read in dialect.layout}
     tools: dict[str, dict[str, Json]] = {}
     seen = set()
@@ -57,29 +56,19 @@ def _union(family: list[JudgedCall]) -> Pieces:
             for piece in pieces:
                 if piece not in seen:
                     seen.add(piece)
-                    for name, tool in _named(loads(piece), readers[path.removeprefix(root)]):
+                    for name, tool in _named(dialect.single_tools(loads(piece)), readers[path.removeprefix(root)]):
                         if name not in known or (_is_deferred(known[name]) and not _is_deferred(tool)):
                             known[name] = tool
-    return {path: list(map(dumps, _regrouped(list(known.values())))) for path, known in tools.items()}
+    return {path: list(map(dumps, dialect.grouped_tools(list(known.values())))) for path, known in tools.items()}
 
 
 def _is_deferred(tool: Json) -> bool:
     return bool(as_dict(tool).get("defer_loading"))
 
 
-def _named(entry: Json, read: ItemReader) -> Iterator[tuple[str, Json]]:
-    """One of Gemini's entries holds many tools, and one of Converse's may be only a marker."""
-    fields, singles = as_dict(entry), [entry]
-    if any(key in fields for key in DECLARATIONS):
-        singles = [{DECLARATIONS[0]: [tool]} for key in DECLARATIONS for tool in as_list(fields.get(key))]
-        singles += [{key: value} for key, value in fields.items() if key not in DECLARATIONS]
+def _named(singles: list[Json], read: ItemReader) -> Iterator[tuple[str, Json]]:
+    """Each tool with a name that tells it from the others. An entry that is only a marker is left out."""
     for single in singles:
         blocks = read({key: value for key, value in as_dict(single).items() if key != "defer_loading"})
         if blocks and blocks[0].size:
             yield f"{blocks[0].name} {as_dict(single).get('server_label', '')}", single
-
-
-def _regrouped(tools: list[Json]) -> list[Json]:
-    key = DECLARATIONS[0]
-    declared = [tool[key][0] for tool in tools if key in as_dict(tool)]
-    return ([{key: declared}] if declared else []) + [tool for tool in tools if key not in as_dict(tool)]

@@ -5,10 +5,10 @@ import time
 
 from replay.analysis.stages import JudgedCall
 from replay.model.body import Body
-from replay.model.dialect import Dialect
+from replay.model.dialect import Dialect, WritableDialect
 from replay.model.jsontext import JsonObject, as_dict, as_text, dumps, parse_or_none
 from replay.providers.encodings import Decoder
-from replay.providers.registry import asks_a_model, dialect_at, dialect_of
+from replay.providers.registry import DIALECTS, USAGE_FIELDS, asks_a_model, dialect_at, dialect_of
 from replay.providers.streams import restream, wants_stream
 from replay.record.naming import UNNAMED_PREFIX, Names
 from replay.record.proxy.asgi import Exchange, RefusedError
@@ -21,10 +21,7 @@ from replay.rerun.offline.placeholders import Placeholder, harm_of, placeholder_
 from replay.rerun.offline.replies import NoReplyError, Replies
 
 # What the provider said of the old request's cache, which is not true of the new one.
-_USAGE_FIELDS = (
-    *("usage", "usageMetadata", "x_groq", "amazon-bedrock-invocationMetrics"),
-    *("diagnostics", "prompt_cache_diagnostics", "input_transformations"),
-)
+_STALE_FIELDS = USAGE_FIELDS.union(*(dialect.cache_report_fields for dialect in DIALECTS))
 
 
 class Answerer:
@@ -46,6 +43,9 @@ class Answerer:
         if not is_call or (dialect := dialect_of(url, request)) is None:
             place = recorder.folder.masker.text(url.partition("?")[0])
             raise RefusedError(404, f"{exchange.method} {place} was not sent: recordings hold no reply of this kind")
+        streams = wants_stream(request.outline(), url)
+        if streams and not isinstance(dialect, WritableDialect):
+            raise RefusedError(400, f"replay cannot write a stream in the {dialect.name} format: ask for a whole reply")
         names = Names(*(as_text(diverted.get(field)) for field in Names._fields))
         names = names.filled_from(client_names(exchange.header, body))
         names = names.filled_from(Names(session=f"{UNNAMED_PREFIX}{diverted.get('process') or os.getpid()}"))
@@ -58,12 +58,12 @@ class Answerer:
             raise
         status = judged.call.outcome.status or 200
         _record_reply(recording, status, judged.call.outcome.headers, dumps(_without_usage(reply)))
-        if status >= 300 or not wants_stream(request.outline(), url):
+        if status < 300 and streams and isinstance(dialect, WritableDialect):
+            kind, chunks = restream(dialect, reply, url)
+            await exchange.begin(status, [(b"content-type", kind.encode())])
+            await exchange.write(b"".join(chunks), last=True)
+        else:
             await exchange.answer(status, dumps(reply))
-            return
-        kind, chunks = restream(dialect, reply, url)
-        await exchange.begin(status, [(b"content-type", kind.encode())])
-        await exchange.write(b"".join(chunks), last=True)
 
     def _next_reply(self, names: Names, dialect: Dialect, request: Body) -> tuple[JudgedCall, JsonObject]:
         if self.stop_reason:
@@ -113,8 +113,8 @@ def _reply_of(judged: JudgedCall) -> JsonObject:
 
 
 def _without_usage(reply: JsonObject) -> JsonObject:
-    kept = {name: value for name, value in reply.items() if name not in _USAGE_FIELDS}
-    if "timings" in kept:  # llama.cpp's counts. The field itself tells which kind of cache to predict for.
+    kept = {name: value for name, value in reply.items() if name not in _STALE_FIELDS}
+    if "timings" in reply:  # llama.cpp's counts. The field itself tells which kind of cache to predict for.
         kept["timings"] = {}
     if type(kept.get("response")) is dict:
         kept["response"] = _without_usage(kept["response"])

@@ -8,17 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from urllib.parse import SplitResult, urlsplit
 
+from replay.providers.registry import VENDORS, any_of
 from replay.record.proxy.asgi import RefusedError
 from replay.record.proxy.upstream import is_loopback, outer_proxy, port_of
 from replay.record.run.dotenv import Assignment
 from replay.rerun.offline.connecting import Link, connect
 from replay.rerun.offline.diverting import Diversion
 
-_PROVIDERS = (
-    r"api\.(anthropic|openai|deepseek|groq|mistral|x|together|fireworks)\.(com|ai|xyz)|openrouter\.ai|chatgpt\.com"
-    r"|(generativelanguage|cloudcode-pa|(.+-)?aiplatform)\.googleapis\.com"
-    r"|bedrock-(runtime|mantle)\..+|.+\.(openai|services\.ai)\.azure\.com"
-)
+_API_HOSTS = any_of(vendor.api_hosts for vendor in VENDORS)
 _TUNNEL_OPEN = b"HTTP/1.1 200 OK\r\n\r\n"
 
 
@@ -94,7 +91,7 @@ class FilteringProxy:
         if self._model_schemes.get(server) == "http":
             writer.write(_TUNNEL_OPEN)
             return (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").replace(" /", f" http://{target}/", 1)
-        if server in self._model_schemes or re.fullmatch(_PROVIDERS, server[0]):
+        if server in self._model_schemes or re.fullmatch(_API_HOSTS, server[0]):
             message = f"a connection to {target} was refused. Let the program take its base URL from the environment."
             self._warn(message)
             raise RefusedError(403, message)

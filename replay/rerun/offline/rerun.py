@@ -6,6 +6,7 @@ program meets the `FilteringProxy`. A call that escapes all three has only a dum
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,12 +15,12 @@ from urllib.request import getproxies
 from replay.analysis.stages import JudgedCall
 from replay.masking.personal import PERSONAL
 from replay.model.call import Call
-from replay.providers.registry import DIALECTS, TELLING_KEYS, TELLING_URLS
+from replay.providers.registry import BODY_SIGNS, DIALECTS, URL_SIGNS
 from replay.record.privacy import Privacy
 from replay.record.proxy.serving import Server, listen, url_of
 from replay.record.run.dotenv import dotenv_assignments
 from replay.record.run.plan import Plan
-from replay.record.run.routes import BASE_URLS, Routes
+from replay.record.run.routes import Routes
 from replay.record.run.shared_privacy import RunRecorder, shared_privacy
 from replay.rerun.offline import diverting
 from replay.rerun.offline.answering import Answerer
@@ -34,7 +35,6 @@ _OTHER_PATHS = (
     r"|/(?:messages/batches|images/generations|audio/speech)|(?::|%3A)(?:countTokens|predict|\w*[eE]mbedContents?)"
 )
 _NODE_PRELOAD = str(Path(diverting.__file__).with_suffix(".cjs"))
-_BEDROCK_URLS = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL")
 _ENDPOINTS = "|".join(dialect.endpoint.replace("(?:", "(").replace(":", "(:|%3A)") for dialect in DIALECTS)
 
 
@@ -47,10 +47,7 @@ class OfflineRerun:
         privacy.add(Privacy.asked(mask=_was_masked(self._calls)))
         self.replies = Replies(recorded)
         self.keys = ProviderKeys(self._calls, self._dotenv)
-        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
-        # Unlike a recording proxy, a rerun can take over Bedrock too: it does not mind a broken signature.
-        bedrock = dict.fromkeys(_BEDROCK_URLS, f"https://bedrock-runtime.{region}.amazonaws.com")
-        self._routes = Routes(self._dotenv, BASE_URLS | bedrock)
+        self._routes = Routes(self._dotenv, offline=True)
         self.answerer = Answerer(self.replies, self._routes.upstreams, RunRecorder(Path(plan.folder), privacy))
 
     @contextmanager
@@ -60,8 +57,8 @@ class OfflineRerun:
         diversion = diverting.Diversion(
             server=url_of(for_diverted),
             path=f"(?:{_ENDPOINTS}|{_OTHER_PATHS})/*$",
-            url_sign="|".join(TELLING_URLS),
-            body_sign=b"|".join(TELLING_KEYS).decode(),
+            url_sign="|".join(map(re.escape, URL_SIGNS)),
+            body_sign=b"|".join(map(re.escape, BODY_SIGNS)).decode(),
         )
         plan = self._plan._replace(
             entry=diverting.__name__,

@@ -11,8 +11,9 @@ import httpx2
 
 from replay.analysis.stages import JudgedCall
 from replay.errors import ReplayError
-from replay.providers.headers import CREDENTIAL_HEADERS
+from replay.providers.headers import CREDENTIAL_HEADERS, RESENT_HEADERS
 from replay.providers.registry import dialect_at
+from replay.rerun.fixes.drafts import writable_dialect
 
 Resolver = Callable[[str], list[str]]
 
@@ -21,13 +22,6 @@ _METADATA_NAMES = ("metadata", "metadata.goog", "metadata.google.internal", "ins
 _METADATA = tuple(map(ip_network, ("fd00:ec2::/32", "fd20:ce::254", "100.100.100.200", "168.63.129.16", "192.0.0.192")))
 _NAT64 = ip_network("64:ff9b::/96")
 _KEPT_QUERY = ("beta", "api-version")
-_KEPT_HEADERS = ("anthropic-version", "anthropic-beta", "x-grok-conv-id")
-_UNSTREAMED = {
-    ":streamGenerateContent": ":generateContent",
-    ":streamRawPredict": ":rawPredict",
-    "/converse-stream": "/converse",
-    "/invoke-with-response-stream": "/invoke",
-}
 
 
 def resolve(host: str) -> list[str]:
@@ -86,7 +80,7 @@ def read_key(variable: str | None, destination: httpx2.URL) -> str:
 
 def url_for(destination: httpx2.URL, judged: JudgedCall) -> str:
     """The destination with the call's path. An end that the path starts with, such as /v1, is not repeated."""
-    dialect = judged.call.dialect
+    dialect = writable_dialect(judged.call)
     # Not urlsplit, which takes a placeholder's brackets for a malformed address.
     path, _, recorded_query = re.sub(r"^[^/?#]*//[^/?#]*", "", judged.call.envelope.url).partition("?")
     path = path.replace("%3Astream", ":stream").rstrip("/")
@@ -94,7 +88,7 @@ def url_for(destination: httpx2.URL, judged: JudgedCall) -> str:
         if "{model}" in dialect.default_path and not judged.model:
             raise ReplayError(f"{judged.id} has no URL and names no model, so it has no path to be sent to")
         path = dialect.default_path.format(model=quote(judged.model.removeprefix("models/"), safe=""))
-    for streamed, whole in _UNSTREAMED.items():
+    for streamed, whole in dialect.unstreamed_paths:
         path = path.removesuffix(streamed) + whole if path.endswith(streamed) else path
     if ".." in re.split(r"[/\\]", unquote(path)):
         raise ReplayError(f"the recorded path of {judged.id} climbs out of its folder with `..`")
@@ -108,25 +102,17 @@ def url_for(destination: httpx2.URL, judged: JudgedCall) -> str:
 
 def headers_for(judged: JudgedCall, url: str, key: str) -> dict[str, str]:
     """Of the recorded headers, only those that are part of the cache key."""
-    recorded = judged.call.envelope.headers
-    headers = {"content-type": "application/json", "user-agent": "replay-resend"}
-    if urlsplit(url).path.endswith("/v1/messages"):
-        headers["anthropic-version"] = "2023-06-01"
+    dialect, recorded, path = writable_dialect(judged.call), judged.call.envelope.headers, urlsplit(url).path
+    headers = {"content-type": "application/json", "user-agent": "replay-resend"} | dialect.required_headers(path)
     headers |= {
-        name: recorded[name] for name in _KEPT_HEADERS if re.fullmatch(r"[!-~]+( +[!-~]+)*", recorded.get(name, ""))
+        name: recorded[name] for name in RESENT_HEADERS if re.fullmatch(r"[!-~]+( +[!-~]+)*", recorded.get(name, ""))
     }
     if key:
-        name = _key_header(judged, urlsplit(url).path)
+        # A recorded credential tells by its header's name, never by its value, where the server expects a key.
+        usual, used = dialect.key_header(path, recorded), [name for name in CREDENTIAL_HEADERS if name in recorded]
+        name = usual if usual in used or not used else used[0]
         headers[name] = f"Bearer {key}" if name == "authorization" else key
     return headers
-
-
-def _key_header(judged: JudgedCall, path: str) -> str:
-    """A recorded credential tells by its header's name, never by its value, where the server expects a key."""
-    by_login = "oauth" in judged.call.envelope.headers.get("anthropic-beta", "")
-    usual = "authorization" if by_login else judged.call.dialect.key_header(path)
-    used = [name for name in CREDENTIAL_HEADERS if name in judged.call.envelope.headers]
-    return usual if usual in used or not used else used[0]
 
 
 def _address(text: str) -> IPv4Address | IPv6Address:

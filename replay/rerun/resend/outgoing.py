@@ -7,14 +7,10 @@ from replay.analysis.stages import JudgedCall
 from replay.errors import ReplayError
 from replay.masking.masker import Masker
 from replay.model import placeholders
-from replay.model.jsontext import Json, as_count, as_dict, as_list, dig, dumps, loads
+from replay.model.jsontext import Json, as_count, as_dict, dig, dumps, loads
+from replay.providers.anthropic import is_claude, without_thinking
 from replay.regex import compiled
 from replay.rerun.fixes.drafts import Draft, pieces_of, reply_pieces
-
-_TRANSPORT_FIELDS = ("stream", "stream_options", "background", "n", "diagnostics")
-_SOCKET_FIELDS = ("type", "generate", "stream_id")
-_THINKING_TYPES = ("thinking", "redacted_thinking")
-_THINKING_FIELDS = ("thinking_blocks", "reasoning_details")
 
 
 class Outgoing:
@@ -26,34 +22,31 @@ class Outgoing:
         """How many calls lost their "thinking", or got their "history" spelled out."""
         self._masker = masker
         self._masked = cache(self._mask)
-        self._thoughtless = cache(_without_thinking)
+        self._thoughtless = cache(without_thinking)
 
     def prepare(self, judged: JudgedCall) -> tuple[Draft, int]:
         """The request, and the most output tokens that it can cost."""
         if judged.call.request.damaged or not judged.call.request.outline():
             raise ReplayError(f"{judged.id} cannot be sent again: its request is damaged in the capture")
         draft = Draft(judged)
-        if draft.get("cachedContent"):
+        if (stored := draft.dialect.stored_cache_field) and draft.get(stored):
             raise ReplayError(
-                f"{judged.id} cannot be sent again: its prefix is a cachedContent on the server, "
-                "which the log does not hold"
+                f"{judged.id} cannot be sent again: its prefix is a {stored} on the server, which the log does not hold"
             )
         self._spell_out_history(draft)
         self._redact(draft)
-        if draft.dialect.signs_thinking or "claude" in judged.model:
+        if draft.dialect.signs_thinking or is_claude(judged.model):
             self._drop_thinking(draft)
         _salt_tools(draft, self.salt)
         _salt_system(draft, f"[{self.salt}] ")
-        for field in (*_TRANSPORT_FIELDS, *(_SOCKET_FIELDS if draft.get("type") == "response.create" else ())):
+        for field in draft.dialect.transport_fields(draft.fields):
             draft.set(field, None)
-        draft.set("prompt_cache_options.comparison_response_id", None)
         return draft, _limit_output(draft)
 
     def _spell_out_history(self, draft: Draft) -> None:
         """The recorded ids name unsalted histories, on a server that may not be this one."""
         judged, dialect = draft.original, draft.dialect
         if (held := dialect.held_history(judged.call.request.outline())) is None:
-            draft.set("thread", None)
             return
         if judged.prompt.partial:
             raise ReplayError(
@@ -67,7 +60,7 @@ class Outgoing:
             if first.held_from is None:
                 break
             first = first.held_from
-            turns.append(reply_pieces(dialect, first.call))
+            turns.append(reply_pieces(first.call, dialect))
         if dialect.inherits_head:
             draft.pieces = pieces_of(first.prompt) | draft.pieces
         draft.pieces[path] = [piece for turn in reversed(turns) for piece in turn]
@@ -91,6 +84,7 @@ class Outgoing:
         return self._masker.json(piece)
 
     def _drop_thinking(self, draft: Draft) -> None:
+        """A signature binds reasoning to the prefix before it, which the salt changes."""
         path = draft.paths("messages")[0]
         pieces = draft.pieces.get(path, [])
         if (kept := list(filter(None, map(self._thoughtless, pieces)))) != pieces:
@@ -100,21 +94,6 @@ class Outgoing:
 
 class _HiddenError(Exception):
     pass
-
-
-def _without_thinking(piece: bytes) -> bytes:
-    """Claude's signatures bind reasoning to the prefix before it. Empty if the message had nothing else."""
-    if b"thinking" not in piece and b"reasoning" not in piece:
-        return piece
-    message = as_dict(loads(piece))
-    kept = {key: value for key, value in message.items() if key not in _THINKING_FIELDS}
-    if content := as_list(message.get("content")):
-        kept["content"] = [
-            item for item in content if dig(item, "type") not in _THINKING_TYPES and not dig(item, "reasoningContent")
-        ]
-    if kept == message:
-        return piece
-    return dumps(kept) if kept.get("content") or kept.get("tool_calls") else b""
 
 
 def _salt_tools(draft: Draft, salt: str) -> None:
@@ -152,8 +131,7 @@ def _salted(item: Json, salt: str) -> Json:
 
 def _limit_output(draft: Draft) -> int:
     """A thinking budget is part of the cache key, and the limit has to stay above it."""
-    budgets = ("thinking.budget_tokens", "additionalModelRequestFields.thinking.budget_tokens", "reasoning.max_tokens")
-    least = max(as_count(draft.get(path)) or 0 for path in budgets) + 1
+    least = max((as_count(draft.get(path)) or 0 for path in draft.dialect.thinking_budgets), default=0) + 1
     request = as_dict(dig(draft.fields, draft.root.removesuffix("."))) if draft.root else draft.fields
     limits = draft.dialect.output_limit(request, draft.original.model, least)
     for path, value in limits.items():
