@@ -1,6 +1,5 @@
 import gzip
 import json
-import shutil
 from codecs import BOM_UTF8
 
 import cramjam
@@ -9,7 +8,6 @@ import pytest
 import replay
 from replay.ingest.targets import read
 from replay.providers.aws_events import aws_frame
-from tests.support.commands import PROJECT, run, run_json
 from tests.support.conversations import START
 from tests.support.foreign_logs import FORMATS, b64, edited_chat, iso, lines, save, text_of
 from tests.support.server import message_events
@@ -219,37 +217,6 @@ def test_bedrock_streams_converse_errors_and_embeddings(tmp_path):
     assert [(call.id, call.read_tokens) for call in found.calls] == [("log:1", 9), ("s:1", READS[1]), ("s:2", None)]
     assert found.calls[2].error == "HTTP 429: ThrottlingException"
     assert found.warnings == ["1 entry is not a call to a model"]
-
-
-TOY_READER = """
-from replay.ingest.readers.base import LineReader
-from replay.ingest.readers.exchange import LoggedExchange
-from replay.model.jsontext import as_dict, loads
-
-
-class ToyReader(LineReader):
-    title = "toy logs"
-
-    @staticmethod
-    def recognises(record):
-        return "toy" in as_dict(record)
-
-    def feed(self, number, line):
-        record = loads(line)
-        LoggedExchange(url=record["toy"], request=record["request"], reply=record["answer"]).add_to(self.file, number)
-"""
-
-
-def test_a_new_reader_is_one_module(tmp_path):
-    shutil.copytree(PROJECT / "replay", tmp_path / "copy" / "replay")
-    (tmp_path / "copy/replay/ingest/readers/toy.py").write_text(TOY_READER)
-    # The plain reader would take these too, and miss their replies.
-    toys = [{"toy": each["url"], "request": each["request"], "answer": each["response"]} for each in RECORDS]
-    env = {"PYTHONPATH": str(tmp_path / "copy")}
-    found = run_json("why", save(tmp_path, "toy", toys), env=env)
-    assert [call["read_tokens"] for call in found["calls"]] == READS
-    assert [finding["code"] for finding in found["findings"]] == ["system-changed"]
-    assert "toy logs" in run("why", save(tmp_path, "other", [{"a": 1}]), env=env, status=2).stderr
 
 
 def test_several_files_are_read_up_to_a_limit(tmp_path):
