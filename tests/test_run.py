@@ -12,6 +12,8 @@ import httpx2
 import pytest
 
 import replay
+from replay.model.vendor import BaseUrl, Vendor
+from replay.providers.openai import OPENAI
 from replay.record.proxy.forwarding import forward
 from replay.record.proxy.serving import Server
 from replay.record.recorder import Recorder
@@ -174,7 +176,8 @@ def test_a_base_url_in_a_dotenv_file_is_not_outranked(tmp_path, server):
 
 
 def test_a_key_for_another_server_is_not_sent_to_the_provider_that_we_assumed(server):
-    routes, recorder, told = Routes([], {"OPENAI_BASE_URL": server.url}), Recorder(Path("captures")), []
+    vendor = Vendor(base_urls=(BaseUrl("OPENAI_BASE_URL", server.url),), key_shape=OPENAI.key_shape)
+    routes, recorder, told = Routes([], [vendor]), Recorder(Path("captures")), []
     proxy = Server(lambda each: forward(each, routes.upstream_for(each), recorder), routes.listeners, told.append)
     url = f"{routes.swapped['OPENAI_BASE_URL'][1]}/chat/completions"
     with proxy.in_background():

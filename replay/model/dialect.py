@@ -184,6 +184,8 @@ class WritableDialect(Dialect):
     """The fields above which the output limit has to stay."""
     indivisible_fields: ClassVar[tuple[str, ...]] = ()
     """Objects whose settings are only valid together."""
+    transport_fields: ClassVar[tuple[str, ...]] = ("stream", "stream_options", "background", "n", "diagnostics")
+    """The fields that only say how to deliver the reply. A resend leaves them out."""
     stored_cache_field: ClassVar[str] = ""
     """Names a prefix that was stored on the server beforehand."""
 
@@ -217,10 +219,6 @@ class WritableDialect(Dialect):
     def grouped_tools(self, tools: list[Json]) -> list[Json]:
         """The reverse of `single_tools`, for a whole list."""
         return tools
-
-    def transport_fields(self, request: JsonObject) -> tuple[str, ...]:
-        """The fields that only say how to deliver the reply. A resend leaves them out."""
-        return "stream", "stream_options", "background", "n", "diagnostics"
 
     def required_headers(self, path: str) -> dict[str, str]:
         return {}

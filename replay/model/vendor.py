@@ -30,7 +30,6 @@ class BaseUrl(Struct, frozen=True):
 class Vendor(Struct, frozen=True, kw_only=True):
     """Hosts and keys are regular expressions, and header names are in lower case."""
 
-    name: str
     rules: tuple[Rule, ...] = ()
     """Later ones override earlier ones."""
     rank: int = 100

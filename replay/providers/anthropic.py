@@ -40,7 +40,6 @@ BREAKPOINTS = {
     "max_breakpoints": 4,
 }
 ANTHROPIC_VENDOR = Vendor(
-    name="Anthropic",
     rank=20,
     api_hosts=r"api\.anthropic\.(com|ai|xyz)",
     public_hosts=under("anthropic.com"),
@@ -213,6 +212,7 @@ class Anthropic(WritableDialect):
     default_path = "/v1/messages"
     unstreamed_paths = ((":streamRawPredict", ":rawPredict"), ("/invoke-with-response-stream", "/invoke"))
     thinking_budgets = ("thinking.budget_tokens",)
+    transport_fields = (*WritableDialect.transport_fields, "thread")
     indivisible_fields = ("thinking",)
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
@@ -314,9 +314,6 @@ class Anthropic(WritableDialect):
 
     def with_tool(self, tools: list[Json], named: JsonObject, path: str) -> list[Json]:
         return [named | {"input_schema": NO_ARGUMENTS}, *tools]
-
-    def transport_fields(self, request: JsonObject) -> tuple[str, ...]:
-        return *super().transport_fields(request), "thread"
 
     def required_headers(self, path: str) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01"} if path.endswith(self.default_path) else {}

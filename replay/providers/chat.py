@@ -1,6 +1,7 @@
 """OpenAI Chat Completions, and the gateways and servers that speak it."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 from replay.model.blocks import (
     TTL_SECONDS,
@@ -76,6 +77,10 @@ class OpenAiDialect(WritableDialect):
     """What Chat Completions and Responses do alike."""
 
     thinking_budgets = ("thinking.budget_tokens", "reasoning.max_tokens")  # Gateways take these.
+    transport_fields: ClassVar[tuple[str, ...]] = (
+        *WritableDialect.transport_fields,
+        "prompt_cache_options.comparison_response_id",
+    )
 
     def cache_options(self, request: Body) -> CacheOptions:
         fields = request.outline()
@@ -89,9 +94,6 @@ class OpenAiDialect(WritableDialect):
             truncates=fields.get("truncation") == "auto",
             keeps_thinking="context_management" in fields and asks_to_keep_thinking(request),  # Gateways pass it on.
         )
-
-    def transport_fields(self, request: JsonObject) -> tuple[str, ...]:
-        return *super().transport_fields(request), "prompt_cache_options.comparison_response_id"
 
     def key_header(self, path: str, recorded: dict[str, str]) -> str:
         return "api-key" if "/deployments/" in path else "authorization"

@@ -5,15 +5,13 @@ from replay.model.rules import Rule
 from replay.model.vendor import BaseUrl, Vendor, under
 
 OPENROUTER = Vendor(
-    name="OpenRouter",
     rank=10,  # What a model's maker documents overrides it.
     api_hosts=r"openrouter\.ai",
     public_hosts=under("openrouter.ai"),
     rules=(Rule({"ttl_s": 600}, hosts=("openrouter",)),),
 )
-LITELLM = Vendor(name="LiteLLM", routing_headers={"x-litellm-model-id": "LiteLLM deployment"})
+LITELLM = Vendor(routing_headers={"x-litellm-model-id": "LiteLLM deployment"})
 AZURE = Vendor(
-    name="Azure",
     api_hosts=r".+\.(openai|services\.ai)\.azure\.com",
     public_suffix=r"\.(?:openai|services\.ai|cognitiveservices)\.azure\.com",
     base_urls=(BaseUrl("AZURE_OPENAI_ENDPOINT"), BaseUrl("ANTHROPIC_FOUNDRY_BASE_URL")),
@@ -21,27 +19,23 @@ AZURE = Vendor(
     routing_headers={"x-ms-region": "region"},
 )
 XAI = Vendor(
-    name="xAI",
     api_hosts=r"api\.x\.(com|ai|xyz)",
     public_hosts=under("x.ai"),
     routing_headers={"x-grok-conv-id": "x-grok-conv-id"},
     resent_headers=("x-grok-conv-id",),
 )
 DEEPSEEK = Vendor(
-    name="DeepSeek",
     api_hosts=r"api\.deepseek\.(com|ai|xyz)",
     public_hosts=under("deepseek.com"),
     rules=(Rule({"reads_branches": False}, hosts=("deepseek",)),),
 )
-GROQ = Vendor(name="Groq", api_hosts=r"api\.groq\.(com|ai|xyz)", public_hosts=under("groq.com"))
-MISTRAL = Vendor(name="Mistral", api_hosts=r"api\.mistral\.(com|ai|xyz)", public_hosts=under("mistral.ai"))
-FIREWORKS = Vendor(name="Fireworks", api_hosts=r"api\.fireworks\.(com|ai|xyz)", public_hosts=under("fireworks.ai"))
-TOGETHER = Vendor(
-    name="Together", api_hosts=r"api\.together\.(com|ai|xyz)", public_hosts=under("together.xyz", "together.ai")
-)
-CEREBRAS = Vendor(name="Cerebras", public_hosts=under("cerebras.ai"))
-MOONSHOT = Vendor(name="Moonshot", public_hosts=under("moonshot.ai"))
-COPILOT = Vendor(name="GitHub Copilot", public_hosts=under("githubcopilot.com"))
+GROQ = Vendor(api_hosts=r"api\.groq\.(com|ai|xyz)", public_hosts=under("groq.com"))
+MISTRAL = Vendor(api_hosts=r"api\.mistral\.(com|ai|xyz)", public_hosts=under("mistral.ai"))
+FIREWORKS = Vendor(api_hosts=r"api\.fireworks\.(com|ai|xyz)", public_hosts=under("fireworks.ai"))
+TOGETHER = Vendor(api_hosts=r"api\.together\.(com|ai|xyz)", public_hosts=under("together.xyz", "together.ai"))
+CEREBRAS = Vendor(public_hosts=under("cerebras.ai"))
+MOONSHOT = Vendor(public_hosts=under("moonshot.ai"))
+COPILOT = Vendor(public_hosts=under("githubcopilot.com"))
 
 
 def pinning_fields(host: str, upstream: str) -> JsonObject:

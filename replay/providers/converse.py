@@ -20,7 +20,6 @@ def _regional_url() -> str:
 
 
 BEDROCK = Vendor(
-    name="Amazon Bedrock",
     rank=30,
     api_hosts=r"bedrock-(runtime|mantle)\..+",
     public_hosts=r"bedrock-[\w-]+\.[\w-]+\.(?:amazonaws\.com|api\.aws)",

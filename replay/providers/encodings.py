@@ -1,6 +1,5 @@
 """HTTP content encodings."""
 
-import mmap
 import zlib
 
 from replay.model.limits import MAX_LINE_BYTES
@@ -35,6 +34,8 @@ class Decoder:
         """The body, or as much of it as arrived if the stream was closed early."""
         if not self._held:
             return bytes(self.plain)
+        import mmap
+
         # Not brotli or zstandard: once installed, they change what the application's HTTP clients accept.
         import cramjam
 

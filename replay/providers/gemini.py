@@ -11,7 +11,6 @@ from replay.model.usage import Usage, first_count
 from replay.model.vendor import BaseUrl, Vendor
 
 GOOGLE = Vendor(
-    name="Google",
     rank=50,
     api_hosts=r"(generativelanguage|cloudcode-pa|(.+-)?aiplatform)\.googleapis\.com",
     public_hosts=r"[\w-]+\.googleapis\.com",

@@ -13,7 +13,6 @@ from replay.model.vendor import BaseUrl, Vendor, under
 _NEW_MODELS = ("gpt-5-6", "gpt-5-7", "gpt-5-8", "gpt-5-9", "gpt-6", "gpt-7")
 
 OPENAI = Vendor(
-    name="OpenAI",
     rank=40,
     api_hosts=r"api\.openai\.(com|ai|xyz)|chatgpt\.com",
     public_hosts=under("openai.com", "chatgpt.com"),

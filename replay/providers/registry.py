@@ -18,11 +18,13 @@ _DECLARED = declared_in("replay.providers", but=[f"replay.providers.{name}" for 
 _FORMATS = [each for each in _DECLARED if isinstance(each, type) and issubclass(each, Dialect)]
 
 VENDORS = sorted((each for each in _DECLARED if isinstance(each, Vendor)), key=attrgetter("rank"))
+# A class with no name is only a base for others.
 DIALECTS: list[Dialect] = sorted((each() for each in _FORMATS if hasattr(each, "name")), key=attrgetter("rank"))
 _BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
 CHAT, ANTHROPIC = _BY_NAME["chat"], _BY_NAME["anthropic"]
 
 USAGE_FIELDS = frozenset(field for dialect in DIALECTS for field in dialect.usage_fields)
+# What tells a call to a model from other traffic at the same path.
 URL_SIGNS = [word for dialect in DIALECTS for word in dialect.telling_urls]
 BODY_SIGNS = list(dict.fromkeys(dumps(key) for dialect in DIALECTS for key in dialect.telling_keys))
 

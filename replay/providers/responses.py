@@ -87,6 +87,7 @@ class Responses(OpenAiDialect):
     cache_report_fields = ("prompt_cache_diagnostics",)
     last_events = ("response.completed", "response.incomplete", "response.failed")
     default_path = "/v1/responses"
+    transport_fields = (*OpenAiDialect.transport_fields, "type", "generate", "stream_id")  # A WebSocket's.
     text_type = "input_text"
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
@@ -143,10 +144,6 @@ class Responses(OpenAiDialect):
 
     def output_limit(self, request: JsonObject, model: str, least: int) -> dict[str, int | None]:
         return {"max_output_tokens": max(least, LEAST_REASONED_OUTPUT)}
-
-    def transport_fields(self, request: JsonObject) -> tuple[str, ...]:
-        on_socket = ("type", "generate", "stream_id") if request.get("type") == "response.create" else ()
-        return *super().transport_fields(request), *on_socket
 
 
 def _item_events(item: JsonObject) -> Iterator[tuple[str, JsonObject]]:

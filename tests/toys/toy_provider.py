@@ -13,7 +13,6 @@ from replay.model.usage import Usage, first_count
 from replay.model.vendor import BaseUrl, Vendor, under
 
 TOY = Vendor(
-    name="Toy",
     api_hosts=r"api\.toy\.example",
     public_hosts=under("toy.example"),
     base_urls=(BaseUrl("TOY_BASE_URL", default="https://api.toy.example"),),

@@ -3,10 +3,11 @@
 import os
 import re
 import socket
+from collections.abc import Iterable
 from urllib.parse import parse_qs, urlsplit
 
 from replay.errors import ReplayError
-from replay.model.vendor import BaseUrl
+from replay.model.vendor import BaseUrl, Vendor
 from replay.providers.headers import CREDENTIAL_HEADERS
 from replay.providers.registry import VENDORS, dialect_at
 from replay.record.proxy.asgi import Exchange, RefusedError
@@ -16,7 +17,7 @@ from replay.record.run.dotenv import Assignment
 
 
 class Routes:
-    def __init__(self, dotenv: list[Assignment], *, offline: bool = False) -> None:
+    def __init__(self, dotenv: list[Assignment], vendors: Iterable[Vendor] = VENDORS, *, offline: bool = False) -> None:
         self.listeners: list[socket.socket] = []
         self.upstreams: dict[int, Upstream] = {}
         self.swapped: dict[str, tuple[str | None, str]] = {}
@@ -24,7 +25,7 @@ class Routes:
         self._assumed: dict[int, tuple[str, str]] = {}
         """By port, each variable that was not set, for which we assume the vendor's own URL, and its keys' shape."""
         in_dotenv = {assignment.name for assignment in dotenv}
-        for vendor in VENDORS:
+        for vendor in vendors:
             for base in vendor.base_urls:
                 if offline or not base.is_signed:
                     self._route(base, vendor.key_shape, in_dotenv)

@@ -98,7 +98,7 @@ class Draft:
 
 
 def relinked(judged: JudgedCall, versions: dict[JudgedCall, JudgedCall]) -> JudgedCall:
-    """The call as it follows the new versions of earlier calls."""
+    """The call, linked to the rewritten version of its parent. `versions` has those by their originals."""
     parent, held_from = (each and versions.get(each, each) for each in (judged.parent, judged.held_from))
     if parent is judged.parent and held_from is judged.held_from:
         return judged
@@ -127,10 +127,10 @@ def place_of(prompt: Prompt, part: int) -> tuple[str, int] | None:
     return None if span.held else (span.path, part - span.first_part)
 
 
-def joined(runs: Iterable[Pieces]) -> Pieces:
+def joined(sections: Iterable[Pieces]) -> Pieces:
     whole: Pieces = {}
-    for run in runs:
-        for path, pieces in run.items():
+    for section in sections:
+        for path, pieces in section.items():
             whole.setdefault(path, []).extend(pieces)
     return whole
 

@@ -1,4 +1,4 @@
-"""Adds the cache markers that the findings miss, and removes those that are too many."""
+"""Decides where cache markers go: adds those that the findings ask for, and removes those over the limit."""
 
 from collections.abc import Sequence
 
@@ -83,14 +83,17 @@ def _shared_starts(versions: Sequence[JudgedCall], kinds: Kinds) -> SharedStarts
 
 
 def _common_text(first: str, second: str) -> str:
-    """Up to the last line end, or else the last space, that leaves something of both."""
+    """The start that two texts share, cut at a line end or else a space. Empty if it is not worth a marker."""
     shared = first[: min(common_prefix(first, second), len(first.rstrip()) - 1, len(second.rstrip()) - 1)]
     cuts = (shared[: shared.rfind(gap) + 1] for gap in "\n ")
     return next((cut for cut in cuts if len(cut) >= max(_WORTH_A_SPLIT, len(shared) * 0.9)), "")
 
 
 def _with_shared_starts(version: JudgedCall, starts: SharedStarts) -> tuple[JudgedCall, list[int]]:
-    """Every request with such a start gets the marker, as it would once the program is mended."""
+    """Where the shared starts end in this call, and the call with any block split in which one ends.
+
+    Every request with such a start gets a marker, as it would once the program is mended.
+    """
     ends: list[int] = []
     for end in sorted(starts, reverse=True):
         prompt = version.prompt

@@ -25,7 +25,11 @@ _TOOLS, _SYSTEM, _HISTORY = range(3)
 
 
 class Splice:
-    """One recorded call, its recorded parent, and that parent as it was mended."""
+    """Rebuilds a call's prompt on its parent's.
+
+    If `child` was sent with an edit of `parent`'s text, it gets that text as it stands in `mended`, the parent after
+    its own fixes, followed by whatever is new in `child`.
+    """
 
     def __init__(
         self, parent: JudgedCall, child: JudgedCall, mended: JudgedCall, kinds: Kinds, *, caches_all: bool
@@ -45,7 +49,7 @@ class Splice:
                 each for each in request_changes(DETECTORS, step) if each.kind not in (MODEL_CHANGED, SETTING_CHANGED)
             ]
         self._unchosen = {cause.position.block for cause in causes if cause.kind not in kinds and cause.location.path}
-        """With only some kinds chosen, the blocks at which the others strike."""
+        """The blocks that were changed by causes which are not to be undone."""
 
     def tools(self) -> Pieces:
         return self._head(_TOOLS)
@@ -54,7 +58,7 @@ class Splice:
         new = self._pair.new
         pieces = self._head(_SYSTEM)
         if new.unhashed and self._mended.unhashed:
-            # The billing header is no block, so no edit shows it: it is frozen only where it counts.
+            # No edit shows a billing header, since it is no block. A changed one is only undone if it is blamed.
             blamed = any(isinstance(facts, BillingHeader) for facts in self._undone)
             source = self._mended if blamed or new.unhashed == self._pair.old.unhashed else new
             for path, lead in pieces_of(source, tool_parts(source), tool_parts(source) + 1).items():
@@ -89,10 +93,8 @@ class Splice:
         kept = [change.new for change in changes if self._stays(change, [])]
         if self._summary is not None:
             kept += [index for index in after if new.path(index) == self._summary]
-        unchanged = (
-            not changes
-            and self._mended.keys[slice(*_edges(self._mended, section))] == new.keys[after.start : after.stop]
-        )
+        theirs = _blocks(self._mended, section)
+        unchanged = not changes and self._mended.keys[theirs.start : theirs.stop] == new.keys[after.start : after.stop]
         if unchanged or (self._on_server and (kept or new.dialect.inherits_head)):
             return own
         if kept:
@@ -106,6 +108,7 @@ class Splice:
         return taken
 
     def _stays(self, change: Change, appended: list[Change]) -> bool:
+        """Whether an edit is kept: it cost nothing, its cause was not chosen, or a new conversation meant it."""
         if change in appended:
             return False
         strikes = change.strikes_at
@@ -186,10 +189,6 @@ def _parts(prompt: Prompt, section: int) -> tuple[int, int]:
     return list(pairwise((0, tool_parts(prompt), prompt.history_part, len(prompt.parts))))[section]
 
 
-def _edges(prompt: Prompt, section: int) -> tuple[int, int]:
-    first, stop = _parts(prompt, section)
-    return prompt.part_starts[first], prompt.part_starts[stop]
-
-
 def _blocks(prompt: Prompt, section: int) -> range:
-    return range(*_edges(prompt, section))
+    first, stop = _parts(prompt, section)
+    return range(prompt.part_starts[first], prompt.part_starts[stop])

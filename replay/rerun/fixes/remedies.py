@@ -28,7 +28,7 @@ from replay.rerun.fixes.tools import all_tools, tool_names
 NOT_NAMED = "not named with --fix"
 
 
-class Remedy(Struct, frozen=True):
+class Remedy(Struct, frozen=True, kw_only=True):
     code: str
     path: str
     calls: list[str]
@@ -76,8 +76,8 @@ def remedies(
             reason = _obstacle_to(finding, diagnosed.result(name))
             by_reason.setdefault(reason or ("" if finding.code in codes else NOT_NAMED), []).append(name)
         for reason, names in by_reason.items():
-            remedy = Remedy(finding.code, finding.path, names, reason or kind_of(finding.code).remedy)
-            (left if reason else undone).append(remedy)
+            how = reason or kind_of(finding.code).remedy
+            (left if reason else undone).append(Remedy(code=finding.code, path=finding.path, calls=names, how=how))
     return undone, left
 
 
@@ -109,6 +109,7 @@ def obstacle(judged: JudgedCall, kind: CauseKind) -> str:
 
 
 def _comparable(parent: JudgedCall, child: JudgedCall) -> bool:
+    """Whether pieces of one request can be copied into the other."""
     old, new = parent.call, child.call
     return (
         old.dialect is new.dialect

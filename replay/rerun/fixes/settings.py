@@ -66,6 +66,7 @@ def _with_setting(version: JudgedCall, parent: JudgedCall, setting: Setting) -> 
 
 
 def _in_cache_of(version: JudgedCall, parent: JudgedCall) -> JudgedCall:
+    """The call, sent to the server and the account that its parent used."""
     for _ in range(_MAX_SCOPES):  # Only the first difference is named each time.
         if (scope := changed_scope(parent, version)) is None:
             break

@@ -1,4 +1,8 @@
-"""Keeps one conversation's text out of another's requests, since a rewrite copies from each call's parent."""
+"""Keeps one conversation's text out of another's requests.
+
+A rewrite copies from each call's parent. But two customers who both begin with "Hi" look like one conversation, and
+the second one's request must not get the first one's name.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -22,6 +26,7 @@ class Kinship:
 
     def __init__(self, calls: Sequence[JudgedCall]) -> None:
         self._authors = Counter[int]()
+        """By a block's key or id, how many conversations came up with it."""
         for judged in calls:
             prompt = judged.prompt
             for block in (*(block for _, block in prompt.blocks_from(prompt.newest_turn)), *judged.reply.blocks):
@@ -47,6 +52,7 @@ class Kinship:
             self.strangers.add(judged)
 
     def _only_theirs(self, judged: JudgedCall, parent: JudgedCall) -> Iterator[Block]:
+        """The blocks that the two calls share, and that no other conversation has."""
         own, reply = judged.prompt, {block.ident for block in parent.reply.blocks}
         for index, block in own.blocks_backwards():
             is_unique = index < own.newest_turn and 1 in (self._authors[block.key], self._authors[block.ident])
@@ -54,7 +60,7 @@ class Kinship:
                 yield block
 
     def may_restore_history(self, recorded: JudgedCall, mended_parent: JudgedCall) -> bool:
-        """In doubt only texts and versions of its own blocks are restored, since an id cannot be crossed out."""
+        """A doubtful call only gets texts and versions of its own blocks, since a foreign id cannot be crossed out."""
         if recorded not in self.doubtful:
             return True
         if not recorded.continues:
@@ -65,9 +71,10 @@ class Kinship:
     def with_foreign_words_crossed_out(
         self, versions: dict[JudgedCall, JudgedCall], tools: dict[JudgedCall, Pieces]
     ) -> dict[JudgedCall, JudgedCall]:
-        """A word that a doubtful call never sent is crossed out wherever that text stands, so prefixes still agree.
+        """Replace with x's the words that a doubtful call was given but never sent itself.
 
-        `tools` are bound from later calls too, so doubt about one call extends to all that share its tools.
+        That is done in every call that has the text, so that prefixes still agree. `tools` are collected from later
+        calls too, so doubt about one call extends to all that share its tools.
         """
         mixed = {id(tools[judged]) for judged in self.doubtful - self.strangers if judged in tools}
         foreign: defaultdict[str, set[str]] = defaultdict(set)

@@ -1,4 +1,4 @@
-"""Binds, from a conversation's first turn, every tool that it ever uses."""
+"""Undoes changed tools: every call of a conversation gets all the tools that any of them has."""
 
 from collections.abc import Collection, Iterator, Sequence
 

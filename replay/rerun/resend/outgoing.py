@@ -1,4 +1,7 @@
-"""Makes recorded requests fit to send again: whole, masked, salted, and asking for next to no output."""
+"""Makes recorded requests fit to send again: whole, masked, salted, and asking for next to no output.
+
+The salt is a random word at the start of the prompt. It keeps one resend from reading what another one cached.
+"""
 
 from collections import Counter
 from functools import cache
@@ -39,12 +42,12 @@ class Outgoing:
             self._drop_thinking(draft)
         _salt_tools(draft, self.salt)
         _salt_system(draft, f"[{self.salt}] ")
-        for field in draft.dialect.transport_fields(draft.fields):
+        for field in draft.dialect.transport_fields:
             draft.set(field, None)
         return draft, _limit_output(draft)
 
     def _spell_out_history(self, draft: Draft) -> None:
-        """The recorded ids name unsalted histories, on a server that may not be this one."""
+        """Send a history that the server held in full. Its id names an unsalted copy, perhaps on another server."""
         judged, dialect = draft.original, draft.dialect
         if (held := dialect.held_history(judged.call.request.outline())) is None:
             return
@@ -97,7 +100,7 @@ class _HiddenError(Exception):
 
 
 def _salt_tools(draft: Draft, salt: str) -> None:
-    """A tool of its own, since whichever tool comes first may be the one that moves."""
+    """Put a tool named after the salt first. Salting a real tool would not do, since its place may change."""
     for path in filter(draft.pieces.get, draft.paths("tools")):
         named = {"name": salt, "description": "Never call this."}
         draft.pieces[path] = list(
@@ -106,7 +109,7 @@ def _salt_tools(draft: Draft, salt: str) -> None:
 
 
 def _salt_system(draft: Draft, salt: str) -> None:
-    """A call may have no tools, and a chat template may put the system prompt ahead of them."""
+    """Salt the system prompt too: a call may have no tools, and a chat template may render them later."""
     paths = draft.paths("system") or draft.paths("messages")
     path = next((path for path in paths if draft.pieces.get(path)), paths[0])
     pieces, at = draft.pieces.setdefault(path, []), int(draft.original.prompt.unhashed is not None)
@@ -130,7 +133,7 @@ def _salted(item: Json, salt: str) -> Json:
 
 
 def _limit_output(draft: Draft) -> int:
-    """A thinking budget is part of the cache key, and the limit has to stay above it."""
+    """Set the lowest output limit, and return it. It stays above any thinking budget, which is in the cache key."""
     least = max((as_count(draft.get(path)) or 0 for path in draft.dialect.thinking_budgets), default=0) + 1
     request = as_dict(dig(draft.fields, draft.root.removesuffix("."))) if draft.root else draft.fields
     limits = draft.dialect.output_limit(request, draft.original.model, least)

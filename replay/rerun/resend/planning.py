@@ -30,7 +30,7 @@ from replay.rerun.simulation import Played, simulate
 _SALT_TOKENS = 100
 
 
-class Request(Struct):
+class Request(Struct, frozen=True, kw_only=True):
     judged: JudgedCall
     """The call as it will be sent. Its reply and its judgement are the original's."""
     names: Names
@@ -41,7 +41,7 @@ class Request(Struct):
     rates: Rates | None = None
 
 
-class ResendPlan(Struct):
+class ResendPlan(Struct, frozen=True, kw_only=True):
     salt: str
     requests: list[Request]
     masked_values: int
@@ -51,7 +51,7 @@ class ResendPlan(Struct):
 
 
 def calls_to_send(diagnosed: DiagnosedLog, calls: Sequence[CallReport], *, one_turn: bool) -> list[CallReport]:
-    """One turn needs its parent first, to write what it should read."""
+    """A single turn is sent after its parent, which fills the cache for it."""
     parents = [diagnosed.result(call.parent).report for call in calls if one_turn and call.parent]
     return [*parents, *calls]
 
@@ -66,23 +66,20 @@ def plan_resend(
     # The random part comes early, for caches that match token by token. A tool's name must start with a letter.
     salt = f"r{os.urandom(5).hex()}_resend"
     outgoing, requests = Outgoing(masker, salt), []
-    for judged, played in zip(
-        recorded, simulate(recorded, _untimed([versions[judged] for judged in recorded])), strict=True
-    ):
+    forecasts = simulate(recorded, _untimed([versions[judged] for judged in recorded]))
+    for judged, played in zip(recorded, forecasts, strict=True):
         draft, output = outgoing.prepare(versions[judged])
         envelope = judged.call.envelope
         names = Names(judged.call.session, envelope.agent, envelope.tenant).set_apart(f"resend-{salt[1:7]}")
-        requests.append(
-            Request(draft.finished(), names, played.usage(output), _worst(versions[judged], played, output))
-        )
+        worst = _worst(versions[judged], played, output)
+        requests.append(Request(judged=draft.finished(), names=names, expected=played.usage(output), worst=worst))
     timed = {cause.code for call in calls for cause in call.causes if kind_of(cause.code).is_timed}
-    changes = outgoing.changes
     return ResendPlan(
         salt=salt,
         requests=requests,
         masked_values=masker.masked.total(),
-        lost_thinking=changes["thinking"],
-        spelled_out=changes["history"],
+        lost_thinking=outgoing.changes["thinking"],
+        spelled_out=outgoing.changes["history"],
         timed_causes=sorted(timed),
     )
 
@@ -103,11 +100,12 @@ def _worst(judged: JudgedCall, played: Played, output: int) -> Usage:
     # A log's own count is not trusted to be high enough.
     tokens = max(played.input, round(judged.prompt.offsets[-1] / BYTES_PER_TOKEN)) + _SALT_TOKENS
     lifetimes = (lifetime(judged, marker.end) or 0 for marker in markers(judged))
-    return Usage(tokens, 0, tokens, output, tokens if max(lifetimes, default=0) >= LONG_LIFETIME_S else 0)
+    long = tokens if max(lifetimes, default=0) >= LONG_LIFETIME_S else 0
+    return Usage(input=tokens, read=0, write=tokens, output=output, write_long=long)
 
 
 def _untimed(sent: list[JudgedCall]) -> list[JudgedCall]:
-    """A resend keeps neither the pauses nor the overlaps of the recording."""
+    """The calls with no times, and no parent that is not sent: a resend keeps neither pauses nor overlaps."""
     versions: dict[JudgedCall, JudgedCall] = {}
     for judged in sent:
         parent = judged.parent and versions.get(judged.parent)
