@@ -14,7 +14,7 @@ import pytest
 
 import replay
 from replay.ingest.targets import read
-from replay.providers.aws_events import aws_frame
+from replay.providers.common.aws_events import aws_frame
 from replay.record.recorder import ABANDONED, CLOSED_EARLY, end_abandoned
 from tests.support.litellm_offline import litellm  # noqa: F401
 from tests.support.server import Answer, message, message_events

@@ -7,8 +7,8 @@ from botocore.eventstream import EventStreamBuffer
 
 import replay
 from replay.model.body import Body
+from replay.providers.common.streams import assemble, restream
 from replay.providers.registry import dialect_of
-from replay.providers.streams import assemble, restream
 from tests.support.conversations import Gpt, prose
 
 SYSTEM, ARGUMENTS = prose(20_000, "system"), {"query": "tent", "limit": 5}

@@ -1,8 +1,8 @@
 import cramjam
 import pytest
 
-from replay.providers import encodings
-from replay.providers.encodings import decoded
+from replay.providers.common import encodings
+from replay.providers.common.encodings import decoded
 
 each_codec = pytest.mark.parametrize(("name", "codec"), [("br", cramjam.brotli), ("zstd", cramjam.zstd)])
 

@@ -18,9 +18,9 @@ from replay.loading import open_target
 from replay.masking.keys import Key
 from replay.masking.masker import Masker
 from replay.model.jsontext import dumps, loads
-from replay.providers.aws_events import aws_frame
+from replay.providers.common.aws_events import aws_frame
+from replay.providers.common.streams import assemble
 from replay.providers.registry import dialect_at
-from replay.providers.streams import assemble
 from tests.support.conversations import Gpt
 from tests.support.foreign_logs import FORMATS, edited_chat, lines, text_of
 

@@ -14,7 +14,7 @@ import pytest
 
 import replay
 from replay.model.body import Body
-from replay.providers.agent_headers import names_from
+from replay.providers.common.agent_headers import names_from
 from replay.record.proxy.upstream import Upstream
 from tests.support import llama
 from tests.support.agent import APIS, build_agent, chat_model, converse

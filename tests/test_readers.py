@@ -7,7 +7,7 @@ import pytest
 
 import replay
 from replay.ingest.targets import read
-from replay.providers.aws_events import aws_frame
+from replay.providers.common.aws_events import aws_frame
 from tests.support.conversations import START
 from tests.support.foreign_logs import FORMATS, b64, edited_chat, iso, lines, save, text_of
 from tests.support.server import message_events

@@ -8,7 +8,7 @@ from replay.analysis.stages import ParsedCall
 from replay.model import placeholders
 from replay.model.jsontext import Json
 from replay.model.location import Location
-from replay.providers.scopes import Scope, accounts, scopes
+from replay.providers.common.scopes import Scope, accounts, scopes
 from replay.wording import brief
 
 CACHE_IDENTITY = CauseKind(

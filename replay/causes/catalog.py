@@ -5,7 +5,7 @@ from replay.analysis.detection import Detector, Detectors
 from replay.errors import ReplayError
 from replay.plugins import declared_in
 
-_DECLARED = declared_in("replay.causes", but=[__name__])
+_DECLARED = declared_in("replay.causes", but=__name__)
 _FROM_LATER_RELEASE = CauseKind(
     code="", page=Page(title="The cause has no explanation.", meaning="", broken="", repaired=""), category="unknown"
 )

@@ -21,7 +21,7 @@ from replay.model.jsontext import Json, as_text, dig, parse_or_none
 from replay.model.location import path_text
 from replay.model.lookup import CacheLookup
 from replay.model.prompt import Prompt
-from replay.providers.scopes import SCOPE_FIELDS
+from replay.providers.common.scopes import SCOPE_FIELDS
 from replay.wording import brief
 
 _MAX_LEAVES = 200

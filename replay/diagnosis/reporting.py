@@ -14,7 +14,7 @@ from replay.model.call import Logged
 from replay.model.lookup import CacheLookup
 from replay.model.rates import Rates
 from replay.model.usage import Usage
-from replay.providers.prices import PriceBook
+from replay.providers.common.prices import PriceBook
 
 _OTHER_KEYS = (
     "the two calls were masked under different keys; with one REPLAY_KEY on every host, a change of {} would show"

@@ -17,8 +17,8 @@ from replay.diagnosis.results import CallReport
 from replay.model.call import Call, Logged
 from replay.model.lookup import CacheLookup
 from replay.model.rules import Rule
-from replay.providers.prices import PriceBook
-from replay.providers.rules import Rulebook
+from replay.providers.common.prices import PriceBook
+from replay.providers.common.rules import Rulebook
 
 _TURN_COUNTS_KEPT = 10_000
 

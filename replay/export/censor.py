@@ -20,7 +20,7 @@ from replay.model.call import Call, Envelope, Logged, Origin
 from replay.model.headers import REQUEST_ID_HEADERS
 from replay.model.jsontext import as_text
 from replay.model.lookup import LOOKUP_URL
-from replay.providers.headers import ACCOUNT_HEADERS, known_secrets
+from replay.providers.common.headers import ACCOUNT_HEADERS, known_secrets
 from replay.providers.registry import VENDORS, any_of
 from replay.regex import compiled
 from replay.wording import brief

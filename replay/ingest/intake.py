@@ -14,8 +14,8 @@ from replay.model.body import Body
 from replay.model.call import Call, Envelope, Logged, Origin, Outcome, Visible
 from replay.model.jsontext import Json
 from replay.model.lookup import CacheLookup
+from replay.providers.common.streams import assemble
 from replay.providers.registry import dialect_at, dialect_of
-from replay.providers.streams import assemble
 from replay.store.pool import Pool
 from replay.store.splitter import Split, Splitter
 

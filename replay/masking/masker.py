@@ -16,7 +16,7 @@ from replay.masking.private_keys import KEY_START
 from replay.masking.secrets import CREDENTIALS
 from replay.masking.vocabulary import OPAQUE_FIELDS
 from replay.model import placeholders
-from replay.providers.headers import CREDENTIAL_HEADERS, credential
+from replay.providers.common.headers import CREDENTIAL_HEADERS, credential
 from replay.regex import compiled
 
 _Edit = tuple[int, int, str]

@@ -12,9 +12,7 @@ from replay.model.vendor import Vendor
 from replay.plugins import declared_in
 from replay.providers.anthropic import is_claude
 
-# These declare nothing. Some build on this module, and the hook should not pay for the prices.
-_HELPERS = "agent_headers aws_events encodings headers price_schedule prices registry rules scopes streams"
-_DECLARED = declared_in("replay.providers", but=[f"replay.providers.{name}" for name in _HELPERS.split()])
+_DECLARED = declared_in("replay.providers", but=__name__)
 _FORMATS = [each for each in _DECLARED if isinstance(each, type) and issubclass(each, Dialect)]
 
 VENDORS = sorted((each for each in _DECLARED if isinstance(each, Vendor)), key=attrgetter("rank"))

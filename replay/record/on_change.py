@@ -22,8 +22,8 @@ from replay.masking.masker import Masker
 from replay.model.body import Body
 from replay.model.call import Call, Outcome
 from replay.model.jsontext import as_text, dig, parse_or_none
+from replay.providers.common.rules import Rulebook
 from replay.providers.registry import dialect_of
-from replay.providers.rules import Rulebook
 from replay.record.recorder import OnReply, log
 from replay.store.folder import OpenCall
 from replay.store.pool import Pool

@@ -22,10 +22,10 @@ from replay.model.call import Envelope, Lookup, Origin, Outcome
 from replay.model.dialect import error_text
 from replay.model.jsontext import as_dict, parse_or_none
 from replay.model.lookup import LOOKUP_URL
-from replay.providers.encodings import Decoder, decoded
-from replay.providers.headers import kept_headers
+from replay.providers.common.encodings import Decoder, decoded
+from replay.providers.common.headers import kept_headers
+from replay.providers.common.streams import assemble, is_last_event
 from replay.providers.registry import asks_a_model, dialect_at
-from replay.providers.streams import assemble, is_last_event
 from replay.record import before_call
 from replay.record.naming import UNNAMED_PREFIX, Names, current_names
 from replay.record.run.plan import current_plan

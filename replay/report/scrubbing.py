@@ -11,7 +11,7 @@ from replay.masking.masker import Masker
 from replay.masking.personal import PERSONAL, user_patterns
 from replay.masking.secrets import CREDENTIALS
 from replay.model.body import Body
-from replay.providers.headers import known_secrets
+from replay.providers.common.headers import known_secrets
 
 _TELLING_CHARACTERS = 6
 

@@ -11,7 +11,7 @@ from replay.masking.masker import Masker
 from replay.model.blocks import MARKER_KEYS
 from replay.model.call import Envelope, Origin, Outcome, Visible
 from replay.model.jsontext import dumps, loads
-from replay.providers.headers import known_secrets
+from replay.providers.common.headers import known_secrets
 from replay.store.layout import Layout, checksum
 from replay.store.records import FORMAT, Derived, Header, Pieces, ReplyRecord, RequestRecord, pieces_checksum, without
 from replay.store.splitter import Split, Splitter

@@ -11,9 +11,9 @@ from replay.ingest.readers.values import amount
 from replay.model.call import Reported
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, loads, parse_or_none
 from replay.model.usage import Usage
+from replay.providers.common.encodings import decoded
+from replay.providers.common.streams import assemble_events
 from replay.providers.converse import converse_usage
-from replay.providers.encodings import decoded
-from replay.providers.streams import assemble_events
 
 _ACTIONS = {
     "converse": "converse",

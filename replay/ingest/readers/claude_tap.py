@@ -7,7 +7,7 @@ from replay.ingest.readers.exchange import LoggedExchange
 from replay.ingest.readers.values import amount, lowered
 from replay.model.jsontext import Json, as_dict, as_list, as_text, dig, dumps, loads
 from replay.model.limits import MAX_LINE_BYTES
-from replay.providers.streams import assemble_events
+from replay.providers.common.streams import assemble_events
 
 _TRACE, _RECORD, _BLOB = "__claude_tap_compact_trace__", "__claude_tap_compact_record__", "__claude_tap_blob_ref__"
 

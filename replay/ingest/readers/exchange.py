@@ -6,9 +6,9 @@ from replay.ingest.intake import FileIntake
 from replay.ingest.readers.values import encoded, integer, lowered
 from replay.model.call import Envelope, Outcome, Reported, Visible
 from replay.model.jsontext import Json, as_text
-from replay.providers.agent_headers import names_from
-from replay.providers.encodings import decoded
-from replay.providers.headers import kept_headers
+from replay.providers.common.agent_headers import names_from
+from replay.providers.common.encodings import decoded
+from replay.providers.common.headers import kept_headers
 from replay.providers.registry import asks_a_model, dialect_at
 
 _OTHER_METHODS = ("GET", "HEAD", "OPTIONS", "PUT", "PATCH", "DELETE", "CONNECT")

@@ -8,8 +8,8 @@ from replay.ingest.readers.exchange import LoggedExchange
 from replay.ingest.readers.values import elapsed_ms, lowered
 from replay.model.call import Reported, Visible
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, loads
-from replay.providers.agent_headers import names_from
 from replay.providers.chat import Chat
+from replay.providers.common.agent_headers import names_from
 from replay.providers.openai import openai_usage
 
 _PATHS = {

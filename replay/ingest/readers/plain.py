@@ -7,8 +7,8 @@ from replay.ingest.readers.values import amount, encoded, integer, lowered
 from replay.model.body import Body
 from replay.model.call import Envelope, Origin, Outcome
 from replay.model.jsontext import Json, JsonObject, as_dict, as_text, dumps, loads
-from replay.providers.agent_headers import names_from
-from replay.providers.headers import kept_headers
+from replay.providers.common.agent_headers import names_from
+from replay.providers.common.headers import kept_headers
 
 _REQUEST_KEY = re.compile(rb'"(?i:request)"\s*:\s*(?=\{)')
 _HTTP_KEYS = frozenset({"method", "url", "uri", "body"})  # Other logs keep a whole HTTP request under `request`.

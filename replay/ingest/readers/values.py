@@ -1,7 +1,7 @@
 """Values as other tools' logs hold them."""
 
 from replay.model.jsontext import Json, dumps, utf8
-from replay.providers.headers import header_pairs
+from replay.providers.common.headers import header_pairs
 
 
 def encoded(body: Json) -> bytes:

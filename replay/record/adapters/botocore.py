@@ -5,8 +5,8 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from replay.providers.aws_events import aws_events
-from replay.providers.headers import header_pairs
+from replay.providers.common.aws_events import aws_events
+from replay.providers.common.headers import header_pairs
 from replay.providers.registry import dialect_at
 from replay.record.adapters.common import Request, begin_recording, sending
 from replay.record.adapters.patching import Patcher

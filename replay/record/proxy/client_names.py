@@ -7,7 +7,7 @@ from functools import partial
 import msgspec
 
 from replay.model.jsontext import Json, dig
-from replay.providers.agent_headers import names_from
+from replay.providers.common.agent_headers import names_from
 from replay.record.naming import Names
 
 

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from replay.errors import ReplayError
 from replay.model.vendor import BaseUrl, Vendor
-from replay.providers.headers import CREDENTIAL_HEADERS
+from replay.providers.common.headers import CREDENTIAL_HEADERS
 from replay.providers.registry import VENDORS, dialect_at
 from replay.record.proxy.asgi import Exchange, RefusedError
 from replay.record.proxy.serving import LOOPBACK, listen

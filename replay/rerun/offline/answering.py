@@ -7,9 +7,9 @@ from replay.analysis.stages import JudgedCall
 from replay.model.body import Body
 from replay.model.dialect import Dialect, WritableDialect
 from replay.model.jsontext import JsonObject, as_dict, as_text, dumps, parse_or_none
-from replay.providers.encodings import Decoder
+from replay.providers.common.encodings import Decoder
+from replay.providers.common.streams import restream, wants_stream
 from replay.providers.registry import DIALECTS, USAGE_FIELDS, asks_a_model, dialect_at, dialect_of
-from replay.providers.streams import restream, wants_stream
 from replay.record.naming import UNNAMED_PREFIX, Names
 from replay.record.proxy.asgi import Exchange, RefusedError
 from replay.record.proxy.client_names import client_names

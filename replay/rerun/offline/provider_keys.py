@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from replay.masking.keys import Key
 from replay.model import placeholders
 from replay.model.call import Call
-from replay.providers.headers import CREDENTIAL_HEADERS, credential
+from replay.providers.common.headers import CREDENTIAL_HEADERS, credential
 from replay.record.run.dotenv import Assignment
 from replay.regex import compiled
 from replay.rerun.offline.dummies import WORDS, Dummies, fingerprint

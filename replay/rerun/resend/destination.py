@@ -11,7 +11,7 @@ import httpx2
 
 from replay.analysis.stages import JudgedCall
 from replay.errors import ReplayError
-from replay.providers.headers import CREDENTIAL_HEADERS, RESENT_HEADERS
+from replay.providers.common.headers import CREDENTIAL_HEADERS, RESENT_HEADERS
 from replay.providers.registry import dialect_at
 from replay.rerun.fixes.drafts import writable_dialect
 

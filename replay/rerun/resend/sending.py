@@ -10,7 +10,7 @@ import httpx2
 from replay.errors import ReplayError
 from replay.model.dialect import Reply
 from replay.model.jsontext import as_dict, parse_or_none
-from replay.providers.streams import assemble
+from replay.providers.common.streams import assemble
 from replay.record.recorder import Recorder
 from replay.rerun.resend.budget import Budget, Pace
 from replay.rerun.resend.destination import headers_for

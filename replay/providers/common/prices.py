@@ -19,8 +19,8 @@ from replay.config import Price
 from replay.folders import cache_folder
 from replay.model.jsontext import dumps
 from replay.model.rates import Rates
-from replay.providers import price_schedule
-from replay.providers.price_schedule import Schedule, schedule_of
+from replay.providers.common import price_schedule
+from replay.providers.common.price_schedule import Schedule, schedule_of
 
 
 class PriceBook:

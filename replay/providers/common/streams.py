@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from replay.model.dialect import WritableDialect
 from replay.model.jsontext import JsonObject, as_dict, as_list, as_text, dumps, parse_or_none, utf8
-from replay.providers.aws_events import aws_events, aws_frame, is_aws_stream
+from replay.providers.common.aws_events import aws_events, aws_frame, is_aws_stream
 from replay.providers.registry import DIALECTS
 
 _LAST_NAMES = "|".join(re.escape(name) for dialect in DIALECTS for name in dialect.last_events).encode()

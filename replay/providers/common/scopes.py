@@ -8,7 +8,7 @@ from msgspec import Struct
 from replay.model.call import Call
 from replay.model.jsontext import Json
 from replay.model.rules import Rules
-from replay.providers.headers import CREDENTIAL_HEADERS, SCOPE_HEADERS, credential
+from replay.providers.common.headers import CREDENTIAL_HEADERS, SCOPE_HEADERS, credential
 
 SCOPE_FIELDS = ("cache_salt", "id_slot", "prompt_cache_key")
 

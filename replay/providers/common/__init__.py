@@ -1,0 +1,1 @@
+"""What holds for all providers, or is worked out from their declarations."""
