@@ -69,7 +69,7 @@ def _linked(parsed: ParsedCall, match: Match | None, lane: str) -> LinkedCall:
             continues=match.continues,
             intact=pair.intact,
             common=pair.common,
-            parents_cached_end=cached_end(parent),
+            parents_cached_end=None if pair.intact else cached_end(parent),
         )
     return LinkedCall(*astuple(parsed), link=link, lane=lane, breakpoints=uses_breakpoints(parsed, parent))  # type: ignore[misc]
 

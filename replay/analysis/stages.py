@@ -92,8 +92,8 @@ class Link(Struct, frozen=True):
     """Its prompt starts with the whole of its parent's."""
     common: int
     """How many blocks both prompts start with."""
-    parents_cached_end: int
-    """Kept so that a walk through a call's ancestors need not build their prompts."""
+    parents_cached_end: int | None = None
+    """Noted after an edit, so that a walk through many edited ancestors need not build their prompts."""
 
 
 class LinkedCall(ParsedCall, frozen=True, eq=False):

@@ -60,6 +60,8 @@ def as_count(value: Json) -> int | None:
 
 def dig(value: Json, path: str) -> Json:
     """The value at a dotted path, or None."""
+    if "." not in path:
+        return value.get(path) if type(value) is dict else None
     for key in path.split("."):
         if type(value) is not dict:
             return None

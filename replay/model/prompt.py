@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, islice
 
 from msgspec import Struct
 
@@ -42,7 +42,7 @@ class Prompt:
     def __init__(self, dialect: Dialect, body: Body) -> None:
         self.dialect = dialect
         self.body = body
-        self.parts: list[Part] = []
+        self.part_count = 0
         self.spans: list[PartSource] = []
         self.keys: list[int] = []
         self.tools_end = 0
@@ -60,6 +60,10 @@ class Prompt:
         self._runs: list[tuple[FlatParts, int]] = []
 
     @cached_property
+    def parts(self) -> list[Part]:
+        return [part for run, length in self._runs for part in run.parts[:length]]
+
+    @cached_property
     def blocks(self) -> list[Block]:
         blocks: list[Block] = []
         for run, length in self._runs:
@@ -72,7 +76,9 @@ class Prompt:
         for run, length in self._runs:
             for index in (first + part for part in run.marked if part < length):
                 if index < self.history_part or not self.span_of(index).held:
-                    found += [Marker(self.part_starts[index] + end, ttl) for end, ttl in self.parts[index].markers]
+                    found += [
+                        Marker(self.part_starts[index] + end, ttl) for end, ttl in run.parts[index - first].markers
+                    ]
             first += length
         if ttl := self.dialect.automatic_marker(self.body.outline()):
             end = len(self.blocks)
@@ -115,7 +121,7 @@ class Prompt:
         return hash(tuple(self.keys[start:end]))
 
     def masked_with(self) -> frozenset[str]:
-        """As `marks.masked_with`."""
+        """As `placeholders.masked_with`."""
         return frozenset().union(*(run.masked_with for run, _ in self._runs))
 
     def head(self) -> list[int]:
@@ -125,15 +131,15 @@ class Prompt:
     def blocks_backwards(self) -> Iterator[tuple[int, Block]]:
         """The history from its end, with indexes. It costs only as much as is taken."""
         index = len(self.keys)
-        for part in reversed(self.parts):
-            for block in reversed(part.blocks):
+        for run, length in reversed(self._runs):
+            for at in range(run.starts[length] - 1, -1, -1):
                 if (index := index - 1) < self.history_start:
                     return
-                yield index, block
+                yield index, run.blocks[at]
 
     def blocks_from(self, start: int) -> list[tuple[int, Block]]:
         """The history from `start` on, with indexes."""
-        return list(takewhile(lambda entry: entry[0] >= start, self.blocks_backwards()))[::-1]
+        return list(islice(self.blocks_backwards(), max(len(self.keys) - start, 0)))[::-1]
 
     def section(self, index: int) -> Section:
         return "tools" if index < self.tools_end else "system" if index < self.history_start else "messages"
@@ -161,13 +167,25 @@ class Prompt:
 
     def add(self, runs: list[tuple[FlatParts, int]], path: str, *, indexed: bool, held: bool = False) -> None:
         """Append the first so many parts of each run."""
-        self.spans.append(PartSource(len(self.parts), path, indexed, held))
+        self.spans.append(PartSource(self.part_count, path, indexed, held))
         for run, length in runs:
-            self.parts += run.parts[:length]
+            self.part_count += length
             self.keys += run.keys[: run.starts[length]]
             self.part_starts.append(run.starts, length)
             self.offsets.append(run.offsets, run.starts[length])
         self._runs += runs
+
+    def take_leading_instructions(self) -> None:
+        """Some formats put the system prompt, and sometimes tools, among the first messages."""
+        parts = chain.from_iterable(islice(run.parts, length) for run, length in self._runs)
+        for blocks in (part.blocks for part in islice(parts, self.history_part, None)):
+            if blocks and blocks[0].kind == "tool":
+                if self.tools_end == self.history_start:
+                    self.tools_end += len(blocks)
+            elif blocks and blocks[0].role not in ("system", "developer"):
+                return
+            self.history_part += 1
+            self.history_start += len(blocks)
 
     def span_of(self, part: int) -> PartSource:
         return next(span for span in reversed(self.spans) if span.first_part <= part)
@@ -191,7 +209,7 @@ class PromptBuilder:
             prompt.tools_end = earlier[0].tools_end
         for path, section, read in dialect.layout:
             if section == "messages":
-                prompt.history_part, prompt.history_start = len(prompt.parts), len(prompt.keys)
+                prompt.history_part, prompt.history_start = prompt.part_count, len(prompt.keys)
                 if held and earlier:
                     before, reply = earlier
                     history = _whole([*before.parts[before.held_part :], Part.of(reply)])
@@ -214,7 +232,7 @@ class PromptBuilder:
                 prompt.add(runs, root + path, indexed=type(outlined) is list)
             if section == "tools":
                 prompt.tools_end = len(prompt.keys)
-        _take_leading_instructions(prompt)
+        prompt.take_leading_instructions()
         return prompt
 
     def _run(self, read: ItemReader, pieces: list[bytes], length: int) -> tuple[FlatParts, int]:
@@ -245,16 +263,3 @@ class KeylessBuilder(PromptBuilder):
 
 def _whole(parts: list[Part]) -> list[tuple[FlatParts, int]]:
     return [(FlatParts(parts), len(parts))]
-
-
-def _take_leading_instructions(prompt: Prompt) -> None:
-    """OpenAI's formats put the system prompt, and sometimes tools, among the first messages."""
-    while prompt.history_part < len(prompt.parts):
-        blocks = prompt.parts[prompt.history_part].blocks
-        if blocks and blocks[0].kind == "tool":
-            if prompt.tools_end == prompt.history_start:
-                prompt.tools_end += len(blocks)
-        elif blocks and blocks[0].role not in ("system", "developer"):
-            return
-        prompt.history_part += 1
-        prompt.history_start += len(blocks)

@@ -73,8 +73,9 @@ def entry_within(linked: LinkedCall, blocks: int, reader: LinkedCall) -> Entry:
             link, parent = ancestor.link, ancestor.parent
             if link is None or parent is None or (shared := min(shared, link.common)) < max(end, 1):
                 break
-            if link.parents_cached_end <= shared:
-                if link.parents_cached_end >= end and (entry := stored(parent, reader)).tokens:
+            parents_end = cached_end(parent) if link.parents_cached_end is None else link.parents_cached_end
+            if parents_end <= shared:
+                if parents_end >= end and (entry := stored(parent, reader)).tokens:
                     return entry
                 break
             ancestor = parent

@@ -6,7 +6,6 @@ from itertools import zip_longest
 
 from msgspec.structs import replace
 
-from replay.analysis.cache.rules import cached_end
 from replay.analysis.cause import CauseKind
 from replay.analysis.parsing import host_of
 from replay.analysis.stages import JudgedCall
@@ -103,9 +102,7 @@ def relinked(judged: JudgedCall, versions: dict[JudgedCall, JudgedCall]) -> Judg
     parent, held_from = (each and versions.get(each, each) for each in (judged.parent, judged.held_from))
     if parent is judged.parent and held_from is judged.held_from:
         return judged
-    link = (
-        replace(judged.link, parent=parent, parents_cached_end=cached_end(parent)) if judged.link and parent else None
-    )
+    link = replace(judged.link, parent=parent, parents_cached_end=None) if judged.link and parent else None
     return replace(judged, link=link, held_from=held_from)
 
 
