@@ -1,6 +1,7 @@
 """A rerun spends no money, and hands no placeholder to a real tool."""
 
 import json
+import re
 import shlex
 import socket
 import sys
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from replay.providers.registry import VENDORS
 from replay.record.proxy.upstream import outer_proxy
 from replay.rerun.offline.dummies import Dummies
 from replay.rerun.offline.placeholders import tool_call_with_placeholder
@@ -267,3 +269,15 @@ def test_a_placeholder_in_text_is_told_last(server):
     done = rerun(server, "sh", "-c", f"{POST} $ANTHROPIC_BASE_URL/v1/messages", entries=[entry(f"KEY = {MASKED}")])
     assert MASKED in done.stdout
     assert done.stderr.splitlines()[-1].startswith(f"warning: the program got {MASKED} in place of a value")
+
+
+@pytest.mark.parametrize(
+    ("host", "blocked"),
+    [
+        *((host, True) for host in ("api.anthropic.com", "api.openai.com", "api.x.ai", "api.together.xyz")),
+        *((host, True) for host in ("api.cerebras.ai", "api.moonshot.ai", "api.moonshot.cn")),
+        *((host, False) for host in ("api.x.com", "api.githubcopilot.com", "docs.anthropic.com")),
+    ],
+)
+def test_only_hosts_that_serve_nothing_but_models_are_on_the_list_to_block(host, blocked):
+    assert any(re.fullmatch(vendor.api_hosts, host) for vendor in VENDORS) == blocked

@@ -41,7 +41,7 @@ BREAKPOINTS = {
 }
 ANTHROPIC_VENDOR = Vendor(
     rank=20,
-    api_hosts=r"api\.anthropic\.(com|ai|xyz)",
+    api_hosts=r"api\.anthropic\.com",
     public_hosts=under("anthropic.com"),
     base_urls=(
         BaseUrl(

@@ -19,23 +19,23 @@ AZURE = Vendor(
     routing_headers={"x-ms-region": "region"},
 )
 XAI = Vendor(
-    api_hosts=r"api\.x\.(com|ai|xyz)",
+    api_hosts=r"api\.x\.ai",
     public_hosts=under("x.ai"),
     routing_headers={"x-grok-conv-id": "x-grok-conv-id"},
     resent_headers=("x-grok-conv-id",),
 )
 DEEPSEEK = Vendor(
-    api_hosts=r"api\.deepseek\.(com|ai|xyz)",
+    api_hosts=r"api\.deepseek\.com",
     public_hosts=under("deepseek.com"),
     rules=(Rule({"reads_branches": False}, hosts=("deepseek",)),),
 )
-GROQ = Vendor(api_hosts=r"api\.groq\.(com|ai|xyz)", public_hosts=under("groq.com"))
-MISTRAL = Vendor(api_hosts=r"api\.mistral\.(com|ai|xyz)", public_hosts=under("mistral.ai"))
-FIREWORKS = Vendor(api_hosts=r"api\.fireworks\.(com|ai|xyz)", public_hosts=under("fireworks.ai"))
-TOGETHER = Vendor(api_hosts=r"api\.together\.(com|ai|xyz)", public_hosts=under("together.xyz", "together.ai"))
-CEREBRAS = Vendor(public_hosts=under("cerebras.ai"))
-MOONSHOT = Vendor(public_hosts=under("moonshot.ai"))
-COPILOT = Vendor(public_hosts=under("githubcopilot.com"))
+GROQ = Vendor(api_hosts=r"api\.groq\.com", public_hosts=under("groq.com"))
+MISTRAL = Vendor(api_hosts=r"api\.mistral\.ai", public_hosts=under("mistral.ai"))
+FIREWORKS = Vendor(api_hosts=r"api\.fireworks\.ai", public_hosts=under("fireworks.ai"))
+TOGETHER = Vendor(api_hosts=r"api\.together\.(ai|xyz)", public_hosts=under("together.xyz", "together.ai"))
+CEREBRAS = Vendor(api_hosts=r"api\.cerebras\.ai", public_hosts=under("cerebras.ai"))
+MOONSHOT = Vendor(api_hosts=r"api\.moonshot\.(ai|cn)", public_hosts=under("moonshot.ai"))
+COPILOT = Vendor(public_hosts=under("githubcopilot.com"))  # Not blocked: the same host serves tools over MCP.
 
 
 def pinning_fields(host: str, upstream: str) -> JsonObject:

@@ -14,7 +14,7 @@ _NEW_MODELS = ("gpt-5-6", "gpt-5-7", "gpt-5-8", "gpt-5-9", "gpt-6", "gpt-7")
 
 OPENAI = Vendor(
     rank=40,
-    api_hosts=r"api\.openai\.(com|ai|xyz)|chatgpt\.com",
+    api_hosts=r"api\.openai\.com|chatgpt\.com",
     public_hosts=under("openai.com", "chatgpt.com"),
     base_urls=(
         BaseUrl("OPENAI_BASE_URL", "https://api.openai.com/v1", outranks="OPENAI_API_BASE"),
