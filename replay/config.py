@@ -12,6 +12,7 @@ from replay.errors import ReplayError
 from replay.model.rules import Rule, Rules
 
 Rate = Annotated[float, Meta(ge=0, le=1)]
+_MAY_HOLD_OUR_TABLE = r"tool\W*(replay|[]=])"  # `[tool.replay]`, or a table `tool` that could have it as a key.
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
@@ -41,7 +42,7 @@ def load_config() -> Config:
     path = Path(named) if named else _nearest_pyproject()
     try:
         text = path.read_text(encoding="utf-8-sig") if path else ""
-        if not named and "replay" not in text:  # Importing the parser would slow every command.
+        if not named and not re.search(_MAY_HOLD_OUR_TABLE, text):  # Importing the parser would slow every command.
             return Config()
         import tomllib
 

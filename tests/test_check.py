@@ -121,6 +121,21 @@ def test_thresholds_and_accepted_causes_come_from_the_settings():
     assert "warn_below" in run("check", log, status=2).stderr
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        '[ tool . "replay" ]\naccept = ["volatile-value"]',
+        '[tool]\nother = 1\nreplay = {accept = ["volatile-value"]}',
+        'tool = {other = 1, replay = {accept = ["volatile-value"]}}',
+        'tool.replay.accept = ["volatile-value"]',
+    ],
+)
+def test_the_settings_are_found_however_toml_spells_their_table(settings):
+    log = with_clock(Claude()).save()
+    Path("pyproject.toml").write_text(settings)
+    assert passes(log)
+
+
 def test_a_busy_service_passes_while_only_some_users_pause():
     log = service(pausing=0.1).save("log.jsonl")
     assert run_json("why", log)["totals"]["misses"] > 5
