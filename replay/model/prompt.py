@@ -139,7 +139,12 @@ class Prompt:
 
     def blocks_from(self, start: int) -> list[tuple[int, Block]]:
         """The history from `start` on, with indexes."""
-        return list(islice(self.blocks_backwards(), max(len(self.keys) - start, 0)))[::-1]
+        start, first = max(start, self.history_start), 0
+        found: list[Block] = []
+        for run, length in self._runs:
+            found += run.blocks[max(start - first, 0) : run.starts[length]]
+            first += run.starts[length]
+        return list(enumerate(found, start))
 
     def section(self, index: int) -> Section:
         return "tools" if index < self.tools_end else "system" if index < self.history_start else "messages"
