@@ -1,1 +1,1 @@
-"""Results as terminal text, JSON, Markdown and HTML."""
+"""Results as styled lines, for the terminal and the TUI."""

@@ -14,7 +14,7 @@ from replay.tui.line_view import LineView
 from replay.wording import duration
 
 _VERDICTS = {
-    "hit": "it read all that the cache owed it",
+    "hit": "it read all that was expected",
     "cold": "nothing earlier was there to read",
     "local": "LangChain's response cache served it",
     "error": "there is no successful reply",
