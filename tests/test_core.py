@@ -37,7 +37,7 @@ def codes(result):
 def test_the_analysis_names_no_vendor_and_no_wire_field():
     files = list((SOURCE / "analysis").rglob("*.py"))
     assert [path.name for path in files if re.search(VENDORS, path.read_text(encoding="utf-8"))] == []
-    fields = {name for dialect in DIALECTS for name in (dialect.marker_name, *(each.name for each in dialect.settings))}
+    fields = {each.name for dialect in DIALECTS for each in (dialect.marker, *dialect.settings) if each}
     assert (fields - {"thinking"}).isdisjoint(strings_in(files))  # "thinking" is also our own kind of block.
 
 
