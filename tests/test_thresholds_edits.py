@@ -219,6 +219,16 @@ def test_an_edited_history_continues_the_last_call_of_the_agent_that_has_it_now(
     assert (link(talk(ann, 1)), codes(ann)) == ((parent, CONTINUES), ["history-edited"])
 
 
+@pytest.mark.parametrize(("system_size", "parent"), [(6000, 1), (3000, 2)])
+def test_an_agent_that_comes_back_edited_is_compared_with_itself_if_that_is_worth_caching(system_size, parent):
+    ann = Desk().customer()
+    own = ann.chat.system = text(system_size, "writer")
+    talk(ann, 1, size=20).chat.system = "Review this."
+    talk(ann, 2, size=20).chat.system = own + " Be brief."
+    ann.chat.provider.records.pop()  # The log lacks the reviewer's second call.
+    assert link(talk(ann, 1)) == (parent, CONTINUES)
+
+
 def test_an_agents_earlier_call_does_not_win_unless_its_reply_can_be_found():
     """Otherwise nothing tells which blocks are new since that call."""
     ann = talk(Desk().customer(), 1)

@@ -97,11 +97,15 @@ class SessionParents:
         """Prefer a call whose reply the child carries, since an earlier turn or another run can share as much."""
         if continues := self._continues(best):  # Then only its own next turn can be a better parent.
             next_turn = self._descendants.next_turn(best.parent)
-            # But not if that turn was another agent's, since its entry cannot be read under this head.
-            needs_same_head = best.same_head and best.reply_at is not None
-            others = [pair for pair in others if pair.parent is next_turn and (pair.same_head or not needs_same_head)]
+            others = [pair for pair in others if pair.parent is next_turn and not self._was_detour(best, pair)]
         answered = (Match(pair) for pair in others if pair.reply_at is not None and self._continues(pair))
         return next(answered, Match(best, continues))
+
+    def _was_detour(self, earlier: Pair, later: Pair) -> bool:
+        """Whether the later call was another agent's, and the child is back with the earlier call's, edited or not."""
+        if earlier.reply_at is None or later.same_head:
+            return False
+        return earlier.same_head or self._shared(earlier) - self._shared(later) >= _ENOUGH_SIZE
 
     def _plainly_continues(self, pair: Pair) -> bool:
         """A shortcut for an agent that edits its history on every turn.
