@@ -92,3 +92,9 @@ async def test_the_tui_shows_the_key_and_no_picture():
         assert "llm_string" in await tui.press("p")
     async with browse("offline:1") as tui:
         assert "the response cache missed" in tui.screen() and "predicted" not in tui.screen().partition("\n")[2]
+
+
+def test_a_look_up_whose_result_was_lost_is_not_taken_for_a_failed_call():
+    (file,) = Path("captures/shop").glob("*.jsonl")
+    file.write_bytes(b"".join(file.read_bytes().splitlines(keepends=True)[:-1]))
+    assert [call["verdict"] for call in run_json("why", "shop")["calls"]] == ["hit", "local"]

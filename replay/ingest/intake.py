@@ -13,7 +13,7 @@ from replay.ingest.times import parse_time
 from replay.model.body import Body
 from replay.model.call import Call, Envelope, Logged, Origin, Outcome, Visible
 from replay.model.jsontext import Json
-from replay.model.lookup import CacheLookup
+from replay.model.lookup import LOOKUP_URL, CacheLookup
 from replay.providers.common.streams import assemble
 from replay.providers.registry import dialect_at, dialect_of
 from replay.store.pool import Pool
@@ -138,7 +138,7 @@ class FileIntake:
         make: Callable[..., Logged]
         if outcome.lookup:
             make = partial(CacheLookup, result=outcome.lookup)
-        elif dialect is None:
+        elif dialect is None or envelope.url == LOOKUP_URL:  # A look-up whose result was lost is still no call.
             self.intake.other_entries += 1
             return
         elif shows_request and not recorded and not request.outline():
