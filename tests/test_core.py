@@ -4,10 +4,13 @@ import ast
 import copy
 import re
 from collections import Counter
+from itertools import product
+from os.path import commonprefix
 
 import pytest
 from msgspec.structs import replace
 
+from replay.analysis.diffing.sequences import common_ends
 from replay.causes.catalog import KINDS
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.ingest.targets import read
@@ -107,3 +110,10 @@ def test_a_call_whose_request_is_absent_keeps_its_usage_and_gets_no_cause_from_t
         each.report.read_tokens for each in diagnosed(without_a_tool())
     ]
     assert {code for result in results for code in codes(result)} <= {"unexplained"}
+
+
+def test_the_common_ends_of_two_texts_never_overlap():
+    texts = ["".join(letters) for length in range(7) for letters in product("ab", repeat=length)]
+    for first, second in product(texts, repeat=2):
+        start = len(commonprefix([first, second]))
+        assert common_ends(first, second) == (start, len(commonprefix([first[start:][::-1], second[start:][::-1]])))

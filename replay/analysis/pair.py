@@ -186,11 +186,14 @@ class Pair:
 
     def _past_displaced(self, start: int) -> int:
         """If the newest exchange was sorted in ahead of older ones, the new turn starts only after those."""
-        earlier = self.old_keys - {block.key for block in self.reply}
+        reply = {block.key for block in self.reply}
         old_replies = [
             index
             for index, block in self.new.blocks_from(start)
-            if block.role == "assistant" and block.size >= _DISTINCTIVE_SIZE and block.key in earlier
+            if block.role == "assistant"
+            and block.size >= _DISTINCTIVE_SIZE
+            and block.key not in reply
+            and block.key in self.old_keys
         ]
         if not old_replies or self.new.keys[old_replies[-1]] in self.new.keys[:start]:  # It was said again, not moved.
             return start

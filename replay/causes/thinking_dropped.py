@@ -3,6 +3,7 @@ from itertools import takewhile
 
 from replay.analysis.cause import CauseKind, DetectedCause, Facts, Page, Quoting, Words
 from replay.analysis.detection import CHANGED, MISSED, Step
+from replay.analysis.pair import Pair
 from replay.causes._blocks import IN_HISTORY, change_cause
 from replay.model.blocks import Block
 from replay.model.call import Visible
@@ -69,8 +70,7 @@ def _first_dropped(step: Step) -> int | None:
     """The first reasoning block that the server rendered for the parent, and no longer does."""
     pair, child, says_so = step.pair, step.child, step.child.reply.dropped_thinking
     keeps = child.rules.keeps_thinking if child.reply.keeps_thinking is None else child.reply.keeps_thinking
-    is_new_question = any(_is_from_user(block) for _, block in pair.new.blocks_from(pair.new_turn))
-    if not says_so and (keeps or child.options.keeps_thinking or not is_new_question):
+    if not says_so and (keeps or child.options.keeps_thinking or not _has_new_question(pair)):
         return None
     # Reasoning before the parent's last question was not rendered for the parent either.
     rendered = takewhile(lambda entry: says_so or not _is_from_user(entry[1]), pair.old.blocks_backwards())
@@ -79,6 +79,10 @@ def _first_dropped(step: Step) -> int | None:
         (i for i, block in rendered if block.kind == "thinking" and i < end and block.key in pair.new_keys),
         default=None,
     )
+
+
+def _has_new_question(pair: Pair) -> bool:
+    return any(_is_from_user(block) for _, block in pair.new.blocks_from(pair.new_turn))
 
 
 def _is_from_user(block: Block) -> bool:

@@ -142,8 +142,9 @@ class Prompt:
         start, first = max(start, self.history_start), 0
         found: list[Block] = []
         for run, length in self._runs:
-            found += run.blocks[max(start - first, 0) : run.starts[length]]
-            first += run.starts[length]
+            if first + (size := run.starts[length]) > start:
+                found += run.blocks[max(start - first, 0) : size]
+            first += size
         return list(enumerate(found, start))
 
     def section(self, index: int) -> Section:

@@ -1,6 +1,7 @@
 """Values that change by themselves: times, dates, ids, counters, temporary paths and signatures."""
 
 import re
+from functools import lru_cache
 
 from replay.regex import compiled
 
@@ -40,6 +41,10 @@ def steady(text: str) -> str:
     return compiled(_PATTERN).sub(_blank, text)
 
 
+# What is new in one call is old in the next, so each stretch is met twice.
+_steady_stretch = lru_cache(maxsize=64)(steady)
+
+
 def volatile_kind(text: str, start: int, end: int, replacement: str) -> str | None:
     """The kind of value, such as "time", that replacing `text[start:end]` changes. None if it changes more."""
     lead, trail = (
@@ -47,7 +52,7 @@ def volatile_kind(text: str, start: int, end: int, replacement: str) -> str | No
         text[end : end + _CONTEXT].partition("\n")[0],
     )
     old, new = lead + text[start:end] + trail, lead + replacement + trail
-    if steady(old) != steady(new):
+    if _steady_stretch(old) != _steady_stretch(new):
         return None
     kinds = (found.lastgroup for found in compiled(_PATTERN).finditer(new) if found.end() >= len(lead))
     return (next(kinds, None) or "value").replace("_", " ")

@@ -116,7 +116,9 @@ class TextOrigins:
 
     def _latest_turn(self, judged: JudgedCall) -> JudgedCall:
         for _ in range(_TAIL):
-            judged = self._descendants.next_turn(judged) or judged
+            if (later := self._descendants.next_turn(judged)) is None:
+                break
+            judged = later
         return judged
 
     def _is_particular(self, key_or_ident: int) -> bool:
