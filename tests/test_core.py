@@ -5,7 +5,6 @@ import copy
 import re
 from collections import Counter
 from itertools import product
-from os.path import commonprefix
 
 import pytest
 from msgspec.structs import replace
@@ -113,7 +112,10 @@ def test_a_call_whose_request_is_absent_keeps_its_usage_and_gets_no_cause_from_t
 
 
 def test_the_common_ends_of_two_texts_never_overlap():
+    def equal_start(first, second):
+        return max(length for length in range(len(first) + 1) if second.startswith(first[:length]))
+
     texts = ["".join(letters) for length in range(7) for letters in product("ab", repeat=length)]
     for first, second in product(texts, repeat=2):
-        start = len(commonprefix([first, second]))
-        assert common_ends(first, second) == (start, len(commonprefix([first[start:][::-1], second[start:][::-1]])))
+        start = equal_start(first, second)
+        assert common_ends(first, second) == (start, equal_start(first[start:][::-1], second[start:][::-1]))
