@@ -83,7 +83,7 @@ def _parsed(
         held_from=held_from,
         prompts=prompts,
         head_hash=hash((model, *prompt.head())),
-        history_hash=keyless.history_hash(len(prompt.keys), ends_only=True),
+        history_hash=keyless.history_hash(len(prompt.keys)),
         masked_with=masked_with or _UNMASKED,
     )
 

@@ -103,10 +103,10 @@ class Prompt:
         """The assistant has not spoken yet."""
         return self.newest_turn == self.history_start
 
-    def history_hash(self, end: int, *, ends_only: bool = False) -> int:
+    def history_hash(self, end: int) -> int:
         """Of the history up to block `end`, without any words of the assistant's that close it.
 
-        `ends_only` leaves out the middle of a long one, for a caller that goes on to compare what it finds.
+        The middle of a long one is left out, so equal hashes do not prove equal histories.
         """
         for index, block in self.blocks_backwards():
             if index < end:
@@ -114,7 +114,7 @@ class Prompt:
                     break
                 end = index
         start = self.history_start
-        if ends_only and end - start > 2 * _HASHED_BLOCKS:
+        if end - start > 2 * _HASHED_BLOCKS:
             return hash(
                 (end - start, *self.keys[start : start + _HASHED_BLOCKS], *self.keys[end - _HASHED_BLOCKS : end])
             )

@@ -153,7 +153,7 @@ class _Session:
         """It adds a turn to a call that was forgotten, so the parent that was found for it is a stranger."""
         if not self._forgotten or judged.parent is None or judged.prompt.is_opening:
             return False
-        extended = judged.prompt.history_hash(judged.prompt.newest_turn, ends_only=True)
+        extended = judged.prompt.history_hash(judged.prompt.newest_turn)
         return extended != judged.parent.history_hash and extended in self._forgotten
 
     def _bytes_carried(self) -> int:

@@ -38,7 +38,7 @@ class Histories:
         prompt = child.keyless_prompt
         if prompt.is_opening:  # Or it would extend the empty history of any call that warmed the cache.
             return None
-        wanted = prompt.history_hash(prompt.newest_turn, ends_only=True)
+        wanted = prompt.history_hash(prompt.newest_turn)
         found = {*self._calls.get(wanted, ()), *(other for other in nearby if other.history_hash == wanted)}
         with_other_head, with_other_reply = [], None
         for other in sorted(found, key=lambda other: self._preference(other, child), reverse=True):
