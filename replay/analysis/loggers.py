@@ -7,7 +7,7 @@ from replay.analysis.diffing.alignment import Change
 from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.pair import Pair
 from replay.model import placeholders
-from replay.model.jsontext import Json, parse_or_none
+from replay.model.jsontext import Json, members, parse_or_none
 from replay.model.prompt import Prompt
 from replay.regex import compiled
 
@@ -49,9 +49,8 @@ def is_sorted(prompt: Prompt) -> bool:
 
 
 def _keys_sorted(value: Json, depth: int = 0) -> bool:
-    children = value.values() if type(value) is dict else value if type(value) is list else ()
     in_order = type(value) is not dict or list(value) == sorted(value)
-    return in_order and (depth > 8 or all(_keys_sorted(child, depth + 1) for child in children))
+    return in_order and (depth > 8 or all(_keys_sorted(child, depth + 1) for child in members(value)))
 
 
 def _cut_size(pair: Pair, change: Change) -> int:

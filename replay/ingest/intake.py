@@ -95,9 +95,7 @@ class FileIntake:
 
     def body(self, split: Split) -> Body:
         """The body that was split last, sharing the pieces that it repeats from earlier ones."""
-        first, pieces = self.splitter.take_new()
-        for number, piece in enumerate(pieces, first):
-            self.pool.add(number, piece)
+        self.pool.add_from(*self.splitter.take_new())
         return self.pool.body(split.layout)
 
     def request(self, data: bytes) -> Body:

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
-from replay.model.jsontext import Json, JsonObject, as_dict, as_text, dumps, loads
+from replay.model.jsontext import Json, JsonObject, as_dict, as_text, dumps, loads, members
 from replay.model.location import JsonPath
 from replay.model.placeholders import masked_with, true_size
 
@@ -165,5 +165,4 @@ def _size(kind: Kind, value: Json, encoded: bytes) -> int:
 def _size_without_base64(node: Json) -> int:
     if type(node) is str:
         return len(node) if " " in node[:MEDIA_SIZE] else min(len(node), MEDIA_SIZE)
-    children = node.values() if type(node) is dict else node if type(node) is list else ()
-    return 8 + sum(map(_size_without_base64, children))
+    return 8 + sum(map(_size_without_base64, members(node)))

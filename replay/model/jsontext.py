@@ -1,6 +1,7 @@
 """JSON in and out, and tolerant access to values whose shape a log does not guarantee."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -50,6 +51,11 @@ def as_list(value: Json) -> list[Json]:
 
 def as_text(value: Json) -> str:
     return value if type(value) is str else ""
+
+
+def members(value: Json) -> Iterable[Json]:
+    """The values of an object, or the items of a list. Anything else has none."""
+    return value.values() if type(value) is dict else as_list(value)
 
 
 def as_count(value: Json) -> int | None:

@@ -186,7 +186,6 @@ class _Session:
     def _sharing_history(self, data: bytes) -> Body:
         layout = self._splitter.split(data).layout
         first, pieces = self._splitter.take_new()
-        for number, piece in enumerate(pieces, first):
-            self._pool.add(number, piece)
-            self._size += _TEXT_COPIES * len(piece)
+        self._pool.add_from(first, pieces)
+        self._size += _TEXT_COPIES * sum(map(len, pieces))
         return self._pool.body(layout)

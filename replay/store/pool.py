@@ -1,5 +1,7 @@
 """Puts bodies back together from their layouts."""
 
+from collections.abc import Iterable
+
 from replay.model.body import HOLE, Body, Items
 from replay.model.jsontext import dumps
 from replay.model.placeholders import LOST_TEXT
@@ -20,6 +22,11 @@ class Pool:
 
     def add(self, number: int, piece: bytes) -> None:
         self._pieces[number] = self._interned.setdefault(piece, piece)
+
+    def add_from(self, first: int, pieces: Iterable[bytes]) -> None:
+        """Pieces that are numbered in a row."""
+        for number, piece in enumerate(pieces, first):
+            self.add(number, piece)
 
     def piece(self, number: int) -> bytes:
         piece = self._pieces.get(number, LOST)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from replay.analysis.diffing.readable import readable
 from replay.model.jsontext import Json, dig, dumps
-from replay.model.location import step_text
+from replay.model.location import path_text, step_text
 from replay.report.lines import Line, Span, clipped, split_at, visible
 from replay.wording import counted
 
@@ -145,7 +145,7 @@ class JsonTree:
 
 def path_of(address: Address) -> str:
     """Relative to the request or the reply, as a cause's path is."""
-    return "".join(map(step_text, address[1:])).removeprefix(".")
+    return path_text(address[1:])
 
 
 def _children(value: Json) -> Iterator[tuple[str | int, Json]]:

@@ -140,8 +140,7 @@ class Bundle:
             make = partial(Call, dialect=dialect)
         else:
             raise ValueError(f"this release does not know the API {line.dialect[:40]!r}")
-        for index, piece in enumerate(line.pieces, line.first):
-            self._pool.add(index, piece.encode(errors="surrogateescape"))
+        self._pool.add_from(line.first, (piece.encode(errors="surrogateescape") for piece in line.pieces))
         request = self._pool.body(line.request)
         request.damaged |= line.damaged
         return make(

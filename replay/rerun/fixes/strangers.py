@@ -13,7 +13,7 @@ from xxhash import xxh32_hexdigest
 
 from replay.analysis.stages import JudgedCall
 from replay.model.blocks import Block
-from replay.model.jsontext import Json, dumps, loads
+from replay.model.jsontext import Json, dumps, loads, members
 from replay.rerun.fixes.drafts import Pieces, is_writable, relinked
 from replay.rerun.fixes.prompts import own_pieces, with_pieces
 
@@ -115,7 +115,7 @@ def _filler(word: str) -> str:
 def _texts(value: Json) -> Iterator[str]:
     if type(value) is str:
         yield value
-    for inner in value.values() if type(value) is dict else value if type(value) is list else ():
+    for inner in members(value):
         yield from _texts(inner)
 
 
