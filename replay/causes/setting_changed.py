@@ -10,7 +10,7 @@ from replay.model.call import Visible
 from replay.model.jsontext import Json, dumps
 from replay.model.location import Location, path_text
 from replay.model.settings import Setting
-from replay.providers.anthropic import has_citations, is_image
+from replay.providers.common.claude import has_citations, is_image
 
 SETTING_CHANGED = CauseKind(
     code="setting-changed",

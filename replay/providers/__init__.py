@@ -1,5 +1,5 @@
-"""One module for each wire format or vendor, with its hosts, cache rules and prices.
+"""One module for each wire format or vendor, with its hosts and cache rules.
 
 `registry` finds each `Dialect` and `Vendor`. A module that declares one may import `replay.model` and others like it,
-but not the helpers that `registry` lists.
+but nothing in `common/`, most of which is built from those declarations.
 """

@@ -24,7 +24,7 @@ from replay.model.dialect import (
     append_text,
     error_text,
 )
-from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, loads, parse_or_none
+from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, parse_or_none
 from replay.model.location import JsonPath
 from replay.model.rules import Rule
 from replay.model.settings import CacheOptions, Setting
@@ -138,38 +138,9 @@ def is_claude(model: str) -> bool:
     return "claude" in model
 
 
-def without_thinking(piece: bytes) -> bytes:
-    """A message without Claude's reasoning, in any format that carries it. Empty if it had nothing else."""
-    if b"thinking" not in piece and b"reasoning" not in piece:
-        return piece
-    message = as_dict(loads(piece))
-    kept = {key: value for key, value in message.items() if key not in ("thinking_blocks", "reasoning_details")}
-    if content := as_list(message.get("content")):
-        types = ("thinking", "redacted_thinking")
-        kept["content"] = [
-            item for item in content if dig(item, "type") not in types and not dig(item, "reasoningContent")
-        ]
-    if kept == message:
-        return piece
-    return dumps(kept) if kept.get("content") or kept.get("tool_calls") else b""
-
-
 def asks_to_keep_thinking(request: Body) -> bool:
     edits = map(as_dict, as_list(request.get("context_management.edits")))
     return any(as_text(edit.get("type")).startswith("clear_thinking") and "keep" in edit for edit in edits)
-
-
-def is_image(made: Block) -> bool:
-    """Also a screenshot inside a tool's result, as this format or Converse nests it."""
-    if made.kind == "result":
-        content = as_list(dig(made.value, "content") or dig(made.value, "toolResult.content"))
-        return any(dig(item, "type") == "image" or dig(item, "image") for item in content)
-    return made.kind == "media" and "image" in made.name
-
-
-def has_citations(made: Block) -> bool:
-    paths = ("citations.enabled", "document.citations.enabled")
-    return made.kind == "media" and any(dig(made.value, path) for path in paths)
 
 
 class Anthropic(WritableDialect):

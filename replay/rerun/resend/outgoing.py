@@ -11,7 +11,8 @@ from replay.errors import ReplayError
 from replay.masking.masker import Masker
 from replay.model import placeholders
 from replay.model.jsontext import Json, as_count, as_dict, dig, dumps, loads
-from replay.providers.anthropic import is_claude, without_thinking
+from replay.providers.anthropic import is_claude
+from replay.providers.common.claude import without_thinking
 from replay.regex import compiled
 from replay.rerun.fixes.drafts import Draft, pieces_of, reply_pieces
 
