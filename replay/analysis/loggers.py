@@ -10,7 +10,7 @@ from replay.analysis.diffing.alignment import Change
 from replay.analysis.diffing.cuts import Cut, cut_between
 from replay.analysis.pair import Pair
 from replay.model import placeholders
-from replay.model.call import Call
+from replay.model.call import Call, Visible
 from replay.model.jsontext import Json, members, parse_or_none
 from replay.model.location import JsonPath
 from replay.model.prompt import Prompt
@@ -70,7 +70,7 @@ def _cutter_by_growth(pair: Pair, gone: int, old_tokens: int, new_tokens: int) -
 
 def _is_as_sent(call: Call) -> bool:
     """Our own hook or proxy recorded it. The id of a call that was imported has a plus in it."""
-    return bool(call.uid) and "+" not in call.uid
+    return bool(call.uid) and "+" not in call.uid and Visible.WIRE_FORM in call.visible
 
 
 def what_may_hide_a_cause(pair: Pair) -> Iterator[Note]:

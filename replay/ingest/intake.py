@@ -15,7 +15,7 @@ from replay.model.call import Call, Envelope, Logged, Origin, Outcome, Visible
 from replay.model.jsontext import Json
 from replay.model.lookup import LOOKUP_URL, CacheLookup
 from replay.providers.common.streams import assemble
-from replay.providers.registry import dialect_at, dialect_of, only_reply_tells
+from replay.providers.registry import dialect_at, dialect_of, only_reply_tells, usual_dialect
 from replay.store.pool import Pool
 from replay.store.splitter import Split, Splitter
 
@@ -124,7 +124,7 @@ class FileIntake:
     ) -> None:
         """Takes a call, or counts an entry that is none.
 
-        `request` is None if the log does not hold it. Then only the URL, or its path alone, tells the wire format.
+        `request` is None if the log does not hold it. Then the URL, or else the reported model, tells the wire format.
         A `recorded` call is one of ours, and is kept even if the program sent no JSON.
         """
         if request is None:
@@ -134,6 +134,8 @@ class FileIntake:
         if shows_request:
             needs_reply = dialect is None or (not recorded and only_reply_tells(envelope.url))
             dialect = dialect_of(envelope.url, request, reply.outline() if reply and needs_reply else None)
+        elif dialect is None and outcome.reported:
+            dialect = usual_dialect(outcome.reported.model)
         make: Callable[..., Logged]
         if outcome.lookup:
             make = partial(CacheLookup, result=outcome.lookup)

@@ -26,6 +26,7 @@ class Visible(enum.IntFlag):
     WIRE_FORM = 128
     """The request is as it went on the wire, not normalised by a framework."""
     ALL = 255
+    PROMPT = TOOLS | SYSTEM | HISTORY
 
     def given_start(self, started: float | None) -> "Visible":
         """These parts, less TIMES for a call with no start time."""
@@ -62,6 +63,16 @@ class Lookup(Struct, omit_defaults=True, gc=False):
     """After a miss, the id of the call to the provider."""
 
 
+class Writer(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The tool that wrote a log which lacks parts of its calls. All of this is in our own words."""
+
+    name: str
+    to_record: str = ""
+    """The exact setting or command with which it would keep the prompt next time, as an instruction."""
+    compact_command: str = ""
+    """Only a coding agent has one. Its user cannot change the requests, and may not pay by the token."""
+
+
 class Reported(Struct, frozen=True, omit_defaults=True, gc=False):
     """What a log says of a reply outside its body, such as the token counts in a Bedrock record."""
 
@@ -70,6 +81,11 @@ class Reported(Struct, frozen=True, omit_defaults=True, gc=False):
     error: str = ""
     reply_format: str = ""
     """The name of the dialect in which the reply was logged, if that is not the request's."""
+    service_tier: str = ""
+    """As in `Reply`. It outranks the reply's own."""
+    writer: Writer | None = None
+    thread: int = 0
+    """For a call without its prompt: a hash that the turns of one conversation share, or 0 if the log has none."""
 
     def __post_init__(self) -> None:
         """The counts may come from a capture or a bundle that was damaged."""
@@ -84,7 +100,12 @@ class Reported(Struct, frozen=True, omit_defaults=True, gc=False):
     def complete(self, reply: Reply) -> Reply:
         """The reply, with what it leaves unsaid filled in."""
         usage = _fuller(reply.usage, self.usage) if reply.usage and self.usage else reply.usage or self.usage
-        return replace(reply, usage=usage, model=reply.model or self.model, error=reply.error or self.error)
+        model, error, tier = (
+            reply.model or self.model,
+            reply.error or self.error,
+            self.service_tier or reply.service_tier,
+        )
+        return replace(reply, usage=usage, model=model, error=error, service_tier=tier)
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True, gc=False):

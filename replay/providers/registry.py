@@ -79,6 +79,11 @@ def dialect_of(url: str, request: Body, reply: JsonObject | None = None) -> Dial
     return None if only_counts or re.search(_NOT_A_CALL, _path(url)) else _by_shape(request, fields, reply or {})
 
 
+def usual_dialect(model: str) -> Dialect:
+    """For a call of which the log shows neither the request nor the path."""
+    return ANTHROPIC if is_claude(model) else CHAT
+
+
 def _fitting(fields: JsonObject, reply: JsonObject) -> Dialect | None:
     return next((dialect for dialect in DIALECTS if dialect.fits(fields, reply)), None)
 
