@@ -8,6 +8,7 @@ from replay.analysis.diffing.texts import Difference
 from replay.analysis.pair import Pair
 from replay.causes._blocks import IN_HISTORY, detail_of
 from replay.model.call import Visible
+from replay.model.dialect import WritableDialect
 from replay.model.location import Location, Position
 
 REPLY_ALTERED = CauseKind(
@@ -42,6 +43,8 @@ class ReplyWentBackChanged(Facts, frozen=True):
 @REPLY_NOT_READ.detector()
 def altered_reply(step: Step) -> Iterator[DetectedCause]:
     pair = step.pair
+    if not isinstance(step.child.call.dialect, WritableDialect):  # A tracer rewrites replies and requests apart.
+        return
     for index, leaf, difference in islice(_alterations(pair), 1):
         location = Location(pair.new.path(index, leaf.path), difference.offset, difference.line)
         end = Position(len(pair.old.keys), 1.0)

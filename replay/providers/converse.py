@@ -63,13 +63,13 @@ def read_tool(entry: Json) -> list[Block]:
 
 
 def read_system(entry: Json) -> list[Block]:
-    return [_content_block("system", (), entry)]
+    return [content_block("system", (), entry)]
 
 
 def read_message(message: Json) -> list[Block]:
     role = as_text(dig(message, "role"))
     content = enumerate(as_list(dig(message, "content")))
-    return [_content_block(role, ("content", index), item) for index, item in content]
+    return [content_block(role, ("content", index), item) for index, item in content]
 
 
 def _cache_point(entry: Json) -> Block | None:
@@ -78,7 +78,7 @@ def _cache_point(entry: Json) -> Block | None:
     return Block(0, 0, "", "other", (), None, 0, ttl_of(point)) if type(point) is dict else None
 
 
-def _content_block(role: str, path: JsonPath, item: Json) -> Block:
+def content_block(role: str, path: JsonPath, item: Json) -> Block:
     if point := _cache_point(item):
         return point
     fields = as_dict(item)

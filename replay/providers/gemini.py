@@ -96,11 +96,11 @@ def _read_parts(role: str, content: Json) -> list[Block]:
         return [text_block(role, (), content)]
     parts = content.get("parts")
     if type(parts) is not list:
-        return _read_part(role, ("parts",), as_dict(parts))
-    return [made for index, part in enumerate(parts) for made in _read_part(role, ("parts", index), as_dict(part))]
+        return read_part(role, ("parts",), as_dict(parts))
+    return [made for index, part in enumerate(parts) for made in read_part(role, ("parts", index), as_dict(part))]
 
 
-def _read_part(role: str, path: JsonPath, part: JsonObject) -> list[Block]:
+def read_part(role: str, path: JsonPath, part: JsonObject) -> list[Block]:
     # A signature is the model's reasoning, and clients drop it apart from the call that carries it.
     blocks = [
         block(role, "thinking", (*path, key), plain_signature(as_text(part[key])), name=key)

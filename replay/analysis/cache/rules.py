@@ -1,16 +1,19 @@
 """The rules of a prefix cache, applied to one call. The diagnosis and the what-if simulation both go by these."""
 
+from bisect import bisect_left
 from itertools import pairwise
 
 from replay.analysis.cache.tolerances import DENSEST_BYTES_PER_TOKEN
 from replay.analysis.stages import JudgedCall, LinkedCall, ParsedCall
 from replay.model.blocks import DEFAULT_TTL
+from replay.model.call import Visible
 from replay.model.prompt import Marker
 
 SHORTEST_LIFETIME_S = 240
 """No cache expires sooner than this."""
 USUAL_LIFETIME_S, LONG_LIFETIME_S = 300, 3600
 _STORAGE_STEP = 128
+_SHORT_TAIL = 16  # A provider counts a few tokens of its own behind a marker on the very last block.
 _UNCACHED_TAIL = 512  # A provider may put fewer tokens of its own behind the last marker, as for a forced tool.
 
 
@@ -29,7 +32,8 @@ def uses_breakpoints(parsed: ParsedCall, parent: JudgedCall | None) -> bool:
         return True
     if self_hosted or (usage.write is None and parsed.call.dialect.reports_writes):
         return False
-    return not _caches_unasked(parsed, parent) and (not usage.read or bool(parsed.prompt.markers))
+    may_be_marked = bool(parsed.prompt.markers) or Visible.MARKERS not in parsed.call.visible
+    return not _caches_unasked(parsed, parent) and (not usage.read or may_be_marked)
 
 
 def _caches_unasked(parsed: ParsedCall, parent: JudgedCall | None) -> bool:
@@ -63,9 +67,24 @@ def markers(linked: LinkedCall) -> list[Marker]:
         ends = (index + 1 for index, block in prompt.blocks_backwards() if block.role in ("user", "tool"))
         end = next(ends, prompt.history_start)
         return [*(marker for marker in prompt.markers if marker.end != end), Marker(end, DEFAULT_TTL)]
+    if Visible.MARKERS not in linked.call.visible:
+        return _markers_by_usage(linked)
     if not prompt.markers and linked.usage and (linked.usage.write or linked.usage.read):
         return [Marker(len(prompt.keys), DEFAULT_TTL)]
     return prompt.markers
+
+
+def _markers_by_usage(parsed: ParsedCall) -> list[Marker]:
+    """For a log that may have lost some. The last one is about where the tokens that were read or written end."""
+    usage, prompt = parsed.usage, parsed.prompt
+    end, ttl = len(prompt.keys), prompt.markers[-1].ttl if prompt.markers else DEFAULT_TTL
+    if usage and not (usage.read or usage.write):
+        return []
+    if usage and usage.write is not None and usage.input - (cached := parsed.read_tokens + usage.write) >= _SHORT_TAIL:
+        size = prompt.offsets[-1] * cached / usage.input
+        after = min(bisect_left(prompt.offsets, size), end)
+        end = min((max(after - 1, 0), after), key=lambda each: abs(prompt.offsets[each] - size)) or after
+    return [*(marker for marker in prompt.markers if marker.end < end), Marker(end, ttl)]
 
 
 def cached_end(linked: LinkedCall) -> int:

@@ -1,0 +1,1 @@
+"""What the readers of traces share: from spans of any library to calls."""
