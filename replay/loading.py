@@ -1,19 +1,23 @@
 """Opens a TARGET for a command: reads it, diagnoses it, and picks out the calls that it names."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from replay.analysis.pair import Pair
 from replay.analysis.stages import JudgedCall
+from replay.diagnosis.comparison import Comparison, compare
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.results import CallReport, Diagnosis
-from replay.diagnosis.stream import Result
+from replay.diagnosis.stream import Diagnoser, Result
 from replay.errors import ReplayError
 from replay.folders import is_rerun
 from replay.ingest import targets
+from replay.ingest.intake import Problem
 from replay.ingest.ordering import in_order
 from replay.ingest.targets import Target
 from replay.model.call import Logged, Visible
@@ -53,6 +57,14 @@ class Opened(Struct, frozen=True, kw_only=True):
     """The calls of offline reruns that the target holds too. They are in no total."""
     too_new: ReplayError | None
     """Why a file of the folder was left unread, if a later release wrote it."""
+    unreadable: Sequence[Problem] = ()
+    """What kept a log, or the rest of one, from being read."""
+
+    @property
+    def is_one_request(self) -> bool:
+        """Whether the target is a whole file, and that holds a single call."""
+        is_file = self.target.name is None and self.turn is None and not self.target.path.is_dir()
+        return is_file and len(self.diagnosed.reports) == len(self.diagnosed.sent()) == 1
 
     def diagnosis(self) -> Diagnosis:
         return self.diagnosed.diagnosis(self.calls, self.notes())
@@ -104,7 +116,7 @@ def open_target(
     if not opened.calls:
         lanes = listed(sorted({call.agent or call.lane for call in diagnosed.reports.values()}), 8)
         raise ReplayError(f"no call passes --since, --until and --agent. Times are UTC; the agents are {lanes}.")
-    return opened
+    return replace(opened, unreadable=intake.unreadable)
 
 
 def open_recorded(sessions: Iterable[Path], admit: Callable[[CallReport], bool] = NO_FILTERS.admit) -> Opened | None:
@@ -115,6 +127,30 @@ def open_recorded(sessions: Iterable[Path], admit: Callable[[CallReport], bool] 
     captures = Path(os.path.commonpath([folder.parent for folder in folders]))
     opened = select(Target(captures), DiagnosedLog(logged), admit=admit)
     return opened if opened.calls else None
+
+
+def as_two_turns(before: Opened, after: Opened) -> tuple[CallReport, Comparison]:
+    """The call of one file, diagnosed as if it came right after that of another. Their paths stand for their ids."""
+    [first], [second] = ([judged.call for judged in each.diagnosed.sent()] for each in (before, after))
+    second = replace(second, session=first.session)
+    if (second.started or 0) < (first.started or 0):
+        second = replace(second, started=None, visible=second.visible.given_start(None))
+    old, new, report = _in_turn(first, second, as_next_turn=False)
+    # Two requests may be two questions behind one head. Otherwise the user's word is taken that one follows the other.
+    if new.link is None or not (report.causes or new.continues or Pair(old, new).same_head):
+        old, new, report = _in_turn(first, second, as_next_turn=True)
+    old_name, new_name = str(before.target.path), str(after.target.path)
+    comparison = replace(compare(old, new, is_parent=new.continues), before=old_name, after=new_name)
+    return replace(report, id=new_name, parent=old_name, relation=None), comparison
+
+
+def _in_turn(first: Logged, second: Logged, *, as_next_turn: bool) -> tuple[JudgedCall, JudgedCall, CallReport]:
+    diagnoser = Diagnoser()
+    old = diagnoser.diagnose(first, 1).judged
+    assert old is not None
+    result = diagnoser.diagnose(second, 2, parent=(old, True) if as_next_turn else None)
+    assert result.judged is not None
+    return old, result.judged, result.report
 
 
 def select(

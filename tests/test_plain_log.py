@@ -40,11 +40,10 @@ def test_a_nested_request_key_is_not_taken_for_the_request(tmp_path):
 
 def test_damaged_lines_are_named_and_the_rest_is_read(tmp_path):
     first, second, third = lines(RECORDS).splitlines(keepends=True)
-    (tmp_path / "log").write_text(f'Export\n{first}{{"note": 1}}\n{second}{third[:99]}')
+    (tmp_path / "log").write_text(f'Export\n{first}{{"request": 1}}\n{second}{third[:99]}')
     intake = read(tmp_path / "log")
-    assert [call.line for call in intake.calls] == [2, 4]
+    assert ([call.line for call in intake.calls], intake.other_lines) == ([2, 4], 1)
     assert [(problem.line, problem.cause) for problem in intake.problems] == [
-        (1, "not valid JSON at column 1"),
         (3, "it has no `request` with a body"),
         (5, "the last line is unfinished"),
     ]

@@ -4,7 +4,7 @@ import json
 import pytest
 
 import replay
-from replay.ingest import files
+from replay.ingest import records
 from tests.support.foreign_logs import edited_chat, lines
 
 CALL = lines(edited_chat()[:1]).encode()
@@ -14,12 +14,19 @@ LAUGHS = "interactions:\n- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}, 
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b"name,age\nAda,36\n", "it is text, but neither JSON nor a YAML cassette"),
+        (b"name,age\nAda,36\n", "it is a table with the columns name, age"),
         (b"[INFO] started\n", "it is text, but neither JSON nor a YAML cassette"),
-        (b"\x89PNG\0\0", "it is binary"),
-        (CALL.decode().encode("utf-16"), "it is UTF-16"),
+        (b"\x89PNG\0\0", "it is an image"),
+        (b"\x01\x02\0\0", "it is binary"),
+        (b"%PDF-1.7\n", "it is a PDF"),
+        (b"\xd4\xc3\xb2\xa1\x02\0\x04\0\n" + CALL, "it is a packet capture"),
+        (b"\0\0\1\0\n\xf0\x01\n\x1a\n\x18\n\x0cservice.name\x12\x08", "it is OTLP as protobuf"),
+        (b"INFO {'request': {'model': 'm'}}\n", "Python's repr"),
+        (b'{"schema_version": "ATIF-v1.2", "steps": []}', "trajectory in ATIF"),
+        (b'{"info": {}, "messages": [{"role": "user"}], "trajectory_format": "1"}', "a mini-swe-agent trajectory"),
+        (b'{"messages": [{"role": "user", "content": "Hi"}]}\n' * 3, "no `model`, as a fine-tuning set"),
+        (CALL.decode().encode("utf-16-le"), "it is UTF-16 with no byte order mark"),
         (b'{"level": "info"}\n' * 50, "it has records with the keys level"),
-        (b'{"model": "m", "messages": []}\n', "it holds bare request bodies"),
         (b'{"request": "GET / HTTP/1.1"}\n', "its `request` is not the body of a request"),
         (b'{"request": {"method": "GET", "uri": "/"}}\n', "its `request` is not the body of a request"),
         (b'{\n"log": {"entries": [\n{"a": ', "it is broken JSON .*line 3"),
@@ -60,7 +67,7 @@ def test_endless_junk_is_refused_at_the_limit(tmp_path, start, junk):
     ids=range(3),
 )
 def test_size_limits_apply_after_decompression(tmp_path, monkeypatch, limit, data, cause):
-    monkeypatch.setattr(files, limit, 2**20)
+    monkeypatch.setattr(records, limit, 2**20)
     (tmp_path / "log").write_bytes(gzip.compress(data))
     with pytest.raises(replay.ReplayError, match=cause):
         replay.why(tmp_path / "log")
@@ -80,9 +87,9 @@ def test_a_line_that_is_too_deep_is_skipped(tmp_path):
 
 
 def test_nesting_within_the_limit_opens(tmp_path):
-    records = edited_chat()
-    for depth, record in enumerate(records, 488):
+    calls = edited_chat()
+    for depth, record in enumerate(calls, 488):
         record["request"]["tools"][0]["input_schema"] = json.loads('{"a":' * depth + "1" + "}" * depth)
-    (tmp_path / "log").write_text(lines(records))
+    (tmp_path / "log").write_text(lines(calls))
     found = replay.why(tmp_path / "log")
     assert (len(found.calls), found.warnings) == (3, [])

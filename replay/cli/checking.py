@@ -49,6 +49,8 @@ def check(opened: Opened, policy: Policy, form: str) -> int:
     if not alerts and totals.errors == totals.calls:
         last = _scrubbed(opened.calls[-1], diagnosed.results.get(opened.calls[-1].id))
         raise ReplayError(f"no call succeeded, so there is nothing to check. The last: {last.error}")
+    if not alerts and opened.unreadable:
+        raise ReplayError(f"not every log could be read, so the check cannot pass: {opened.unreadable[0]}")
     if form == "json":
         terminal.show_document(alerts=alerts, totals=totals, warnings=diagnosed.warnings)
     else:

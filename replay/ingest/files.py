@@ -1,69 +1,56 @@
-"""Opens a log file, recognises its format by its content, and runs its reader."""
+"""Opens a log file or an archive of them, and accounts for what cannot be read."""
 
-import gzip
 import io
 import math
-import re
-import zlib
-from codecs import BOM_UTF8
-from collections.abc import Iterator
-from itertools import chain
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePosixPath
+
+from msgspec.structs import replace
 
 from replay.errors import NewerFormatError, ReplayError
-from replay.ingest.documents import CASSETTE_KEY, GZIP_START, check_start, describe, documents
+from replay.folders import SAMPLES
+from replay.ingest.formats import is_attachment, unknown_format
 from replay.ingest.intake import FileIntake, Intake
-from replay.ingest.readers.base import DocumentReader, LineReader, Reader, cause_of
-from replay.model.jsontext import Json, dumps, parse_or_none
-from replay.model.limits import JUNK_LINES_PER_CALL, MAX_DOCUMENT_BYTES, MAX_JUNK_LINES, MAX_LINE_BYTES
-from replay.plugins import declared_in
+from replay.ingest.names import is_log, reading_order
+from replay.ingest.records import Records
+from replay.ingest.refusals import UnknownFormatError, by_signature
+from replay.ingest.unpacking import DamagedError, Member, Stream, head, members, unpacked
 
 _BUFFER_BYTES = 2**21  # A line that fits is copied once.
-_LINES_TO_RECOGNISE = 20  # The first may be damaged, or a title.
-# CloudWatch exports, `aws logs tail` and `kubectl logs --timestamps` put a time, and maybe a name, before each line.
-_STAMP = rb"\d{4}-\d\d-\d\dT[\d:.+Z-]+ (?:[^\s{]+ )?(?=\{)"
-
-_READERS = sorted(
-    (
-        each
-        for each in declared_in("replay.ingest.readers")
-        if isinstance(each, type) and issubclass(each, Reader) and hasattr(each, "title")
-    ),
-    key=lambda reader: reader.rank,
-)
-LINE_READERS = [reader for reader in _READERS if issubclass(reader, LineReader)]
-DOCUMENT_READERS = [reader for reader in _READERS if issubclass(reader, DocumentReader)]
-
-
-class UnknownFormatError(ReplayError):
-    def __init__(self, path: Path, looks: str) -> None:
-        titles = dict.fromkeys(reader.title for reader in LINE_READERS + DOCUMENT_READERS)
-        super().__init__(f"{path} is in no format that replay reads: {looks}.", f"It reads {', '.join(titles)}.")
-        self.looks = looks
+_DEEPEST_ARCHIVE = 3  # An archive can be made to hold itself.
 
 
 class LogFile:
     """One file. Each `read` takes in what has been added since the last, if its format has lines."""
 
-    def __init__(self, path: Path, intake: Intake, *, lenient: bool, most_calls: float = math.inf) -> None:
-        """If `lenient`, a file that cannot be read is only a warning. Lines are read until there are `most_calls`."""
+    def __init__(
+        self,
+        path: Path,
+        intake: Intake,
+        *,
+        lenient: bool,
+        most_calls: float = math.inf,
+        opener: Callable[[], Stream] | None = None,
+        depth: int = 0,
+    ) -> None:
+        """If `lenient`, a file that cannot be read is only a warning. Lines are read until there are `most_calls`.
+
+        A member of an archive has an `opener`, and lies `depth` archives deep.
+        """
         self.path = path
         self.intake = intake
         self._lenient = lenient
         self._most_calls = most_calls
-        self._file = FileIntake(path, intake)
-        self._reader: LineReader | None = None
-        self._offset = 0
-        self._lines = 0
-        self._junk_lines_left = MAX_JUNK_LINES
-        self._junk_bytes_left = MAX_LINE_BYTES
-        self._is_done = False
+        self._open = opener or (lambda: open_file(path))
+        self._depth = depth
+        self._file = FileIntake(path, intake, in_folder=lenient)
+        self._records = Records(path, self._file, most_calls)
 
     def read(self, *, growing: bool = False) -> None:
         """With `growing`, a call that has no reply yet is held back."""
-        if any(reader.is_attachment(self.path) for reader in _READERS):
+        if is_attachment(self.path):
             self.intake.other_entries += 1
-        elif not self._is_done:
+        elif not self._records.is_done:
             try:
                 self._open_and_read(growing)
             except ReplayError as error:
@@ -72,144 +59,89 @@ class LogFile:
                 self._warn_of(error)
 
     def _warn_of(self, error: ReplayError) -> None:
+        if isinstance(error.__cause__, FileNotFoundError):  # Pruned since it was listed.
+            return
         if isinstance(error, NewerFormatError):
             self.intake.too_new = error
+        self.intake.unread.append(self.path.name)
         if isinstance(error, UnknownFormatError):
             self._file.problem(None, f"no known format ({error.looks})")
-        elif not isinstance(error.__cause__, FileNotFoundError):  # Pruned since it was listed.
-            self._file.problem(None, " ".join(error.args).removeprefix(f"{self.path} ").rstrip("."))
+        else:
+            self._unreadable(None, " ".join(error.args).removeprefix(f"{self.path} ").rstrip("."))
+
+    def _unreadable(self, line: int | None, cause: str) -> None:
+        self._file.problem(line, cause)
+        self.intake.unreadable.append(self.intake.problems[-1])
 
     def _open_and_read(self, growing: bool) -> None:
+        records = self._records
         try:
-            with io.BufferedReader(io.FileIO(self.path), _BUFFER_BYTES) as raw:
-                self._read(gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_START) else raw, growing)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            self._file.problem(self._lines + 1, f"the gzip data is damaged from here on ({error})")
-            self._is_done = True
+            with self._open() as raw:
+                self._read(unpacked(raw), growing)
+        except DamagedError as error:
+            self._unreadable(records.lines + 1 if records.lines else None, str(error))
+            records.is_done = True
         except OSError as error:
             raise ReplayError(f"cannot read {self.path}: {error.strerror or error}") from error
         except MemoryError:
             raise ReplayError(f"{self.path} needs more memory than there is; split it") from None
-        if self._reader and not growing:
-            self._reader.finish()
+        if records.is_done or not growing:
+            records.finish()
 
-    def _read(self, stream: io.BufferedIOBase, growing: bool) -> None:
-        """Line by line if a reader knows one of the first lines, and else as whole documents."""
-        if self._offset:
-            stream.seek(self._offset)
-        lines, start = self._numbered(stream, growing), self._offset
-        tried: list[tuple[int, bytes]] = []
-        if self._reader is None:
-            for number, line in lines:
-                tried.append((number, line))
-                if re.match(CASSETTE_KEY, line):  # A body in it may stand on a line of its own, as a record does.
-                    break
-                self._reader = self._reader_for([parse_or_none(_unstamped(line))])
-                if self._reader or len(tried) >= _LINES_TO_RECOGNISE or self._offset - start > MAX_LINE_BYTES:
-                    break
-        if self._reader:
-            for number, line in chain(tried, lines):
-                self._feed(self._reader, number, _unstamped(line))
-                if len(self.intake.calls) >= self._most_calls:
-                    break
-        elif tried:
-            self._is_done = True
-            self._read_documents(_rejoined(tried), stream)
-
-    def _numbered(self, stream: io.BufferedIOBase, growing: bool) -> Iterator[tuple[int, bytes]]:
-        """The lines that are not blank."""
-        while line := stream.readline(MAX_LINE_BYTES + 1):
-            if len(line) > MAX_LINE_BYTES:
-                raise ReplayError(f"{self.path}:{self._lines + 1}: the line is longer than {MAX_LINE_BYTES >> 20} MB")
-            if growing and _is_unfinished(line):
-                return
-            self._offset += len(line)
-            self._lines += 1
-            if (line := line.removeprefix(BOM_UTF8)) and not line.isspace():
-                yield self._lines, line
-            else:
-                self._count_junk(line)
-
-    def _reader_for(self, records: list[Json]) -> LineReader | None:
-        return next((reader(self._file) for reader in LINE_READERS if any(map(reader.recognises, records))), None)
-
-    def _feed(self, reader: LineReader, number: int | None, line: bytes) -> None:
-        others = self.intake.other_entries
+    def _read(self, stream: Stream, growing: bool) -> None:
+        if looks := by_signature(head(stream)):
+            self._records.is_done = True
+            raise unknown_format(self.path, looks)
+        if (archive := members(stream)) is None:
+            self._records.read(stream, growing)
+            return
+        self._records.is_done = True
+        if self._depth >= _DEEPEST_ARCHIVE:
+            raise ReplayError(f"{self.path} is an archive within {self._depth} others; unpack it")
+        start, sessions = len(self.intake.calls), dict[Path, str]()
         try:
-            reader.feed(number, line)
-        except (ValueError, RecursionError) as error:
-            if number is not None and isinstance(error, ValueError) and _is_unfinished(line):
-                reader.unfinished(number)
-            else:
-                self._file.problem(number, cause_of(error))
-                self._count_junk(line)
-        else:
-            self._junk_bytes_left += len(line)
-            if self.intake.other_entries > others:
-                self._count_junk(b"")
-            else:
-                self._junk_lines_left += JUNK_LINES_PER_CALL
+            sessions.update(self._read_members(archive))
+        finally:
+            _as_in_a_folder(self.intake, start, sessions)
 
-    def _count_junk(self, line: bytes) -> None:
-        """Refuses a file that is mostly no log. Each good line raises the allowance."""
-        self._junk_lines_left -= 1
-        self._junk_bytes_left -= len(line)
-        if self._junk_lines_left < 0 or self._junk_bytes_left < 0:
-            self._is_done = True
-            amount = f"{MAX_JUNK_LINES:,} lines" if self._junk_lines_left < 0 else f"{MAX_LINE_BYTES >> 20} MB"
-            raise ReplayError(f"{self.path}:{self._lines}: more than {amount} are blank, damaged or no call to a model")
-
-    def _read_documents(self, start: bytes, stream: io.BufferedIOBase) -> None:
-        took_any = False
-        try:
-            check_start(start)
-            # Lines of JSON in some other format are refused by the first, however many follow.
-            first, _, more = start.lstrip().partition(b"\n")
-            if more and (record := parse_or_none(first)) is not None and not _is_document(record):
-                raise ValueError(describe(record))
-            for document in documents(self._rest(start, stream)):
-                self._take(document)
-                took_any = True
-        except (ValueError, RecursionError) as error:
-            if not took_any:
-                raise UnknownFormatError(self.path, cause_of(error)) from None
-            self._file.problem(None, f"the rest of the file is unreadable: {cause_of(error)}")
-
-    def _rest(self, start: bytes, stream: io.BufferedIOBase) -> bytes:
-        chunks, size = [start], len(start)
-        while chunk := stream.read(2**24):
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > MAX_DOCUMENT_BYTES:
-                raise ReplayError(f"{self.path} is one document of more than {MAX_DOCUMENT_BYTES >> 20} MB")
-        return b"".join(chunks)
-
-    def _take(self, document: Json) -> None:
-        for reader in DOCUMENT_READERS:
-            if reader.recognises(document):
-                reader(self._file).read(document)
-                return
-        # Line records that were saved as an array, or indented.
-        records = document if type(document) is list else [document]
-        self._reader = self._reader or self._reader_for(records[:_LINES_TO_RECOGNISE])
-        if self._reader is None:
-            raise ValueError(describe(document))
-        for record in records:
-            self._feed(self._reader, None, dumps(record))
+    def _read_members(self, archive: Iterator[Member]) -> Iterator[tuple[Path, str]]:
+        """Yields each log that was read, with the session that was named after it, if any."""
+        for name, opener in archive:
+            parts = PurePosixPath(name.lstrip("/")).parts
+            path = self.path.joinpath(*parts)
+            if "__MACOSX" in parts or parts[:2] == ("captures", SAMPLES):
+                continue
+            if not is_log(path.name):
+                pass_over(path, self.intake)
+                continue
+            depth, most = self._depth + 1, self._most_calls
+            member = LogFile(path, self.intake, lenient=True, most_calls=most, opener=opener, depth=depth)
+            member.read()
+            yield path, member._file.default_session if member._file.named_a_session else ""
+            if len(self.intake.calls) >= self._most_calls:
+                break
 
 
-def _is_document(value: Json) -> bool:
-    return type(value) is list or any(reader.recognises(value) for reader in DOCUMENT_READERS)
+def open_file(path: Path) -> Stream:
+    return io.BufferedReader(io.FileIO(path), _BUFFER_BYTES)
 
 
-def _rejoined(lines: list[tuple[int, bytes]]) -> bytes:
-    """With the blank lines between them, which mean something in YAML."""
-    before = [0, *(number for number, _ in lines)]
-    return b"".join(b"\n" * (number - last - 1) + line for last, (number, line) in zip(before, lines, strict=False))
+def pass_over(path: Path, intake: Intake) -> None:
+    """Counts a file that is not named like a log. Hidden ones, such as a capture's `.gitignore`, are housekeeping."""
+    if not path.name.startswith(".") and not is_attachment(path):
+        intake.unread.append(path.name)
 
 
-def _unstamped(line: bytes) -> bytes:
-    return line[stamp.end() :] if line[:1].isdigit() and (stamp := re.match(_STAMP, line)) else line
-
-
-def _is_unfinished(line: bytes) -> bool:
-    return not line.endswith(b"\n") and parse_or_none(line) is None
+def _as_in_a_folder(intake: Intake, start: int, sessions: dict[Path, str]) -> None:
+    """An archive's order is arbitrary, and only its end shows which of its files share a name."""
+    ordered = sorted(sessions, key=lambda path: (path.parent.parts, reading_order(path.name)))
+    places = {path: place for place, path in enumerate(ordered)}
+    # A call of an inner archive takes that archive's place.
+    paths = {source: Path(source) for source in {call.source for call in intake.calls[start:]}}
+    intake.sort_calls(
+        start, {source: max(places.get(each, 0) for each in (path, *path.parents)) for source, path in paths.items()}
+    )
+    names = {(str(path), session): intake.names.of(path) for path, session in sessions.items() if session}
+    intake.calls[start:] = [
+        replace(call, session=names.get((call.source, call.session), call.session)) for call in intake.calls[start:]
+    ]

@@ -1,12 +1,14 @@
 """Copies logs into the capture folder, each call once."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from xxhash import xxh3_64
 
 from replay.errors import ReplayError
+from replay.ingest import batches
+from replay.ingest.files import LogFile
 from replay.ingest.intake import Intake, Problem, import_number
 from replay.ingest.readers.base import NO_REPLY
 from replay.ingest.targets import log_files, read
@@ -35,12 +37,18 @@ class Importer:
                 self._remember(call.uid, call)
 
     def read(self, path: Path, *, lenient: bool) -> list[Logged]:
-        intake = read(path, lenient=lenient)
+        """One file's calls. Those of a batch wait for `read_batches`."""
+        intake = Intake(self.account.names)
+        LogFile(path, intake, lenient=lenient).read()
         if intake.bundles:  # Its verdicts rest on calls that it may not hold.
             intake.problems.append(Problem(str(path), None, "a bundle is not imported; open it with `replay why`"))
-        self.account.problems += intake.problems
-        self.account.other_entries += intake.other_entries
+        self.account.take_account_of(intake)
+        self.account.batches += intake.batches
         return intake.calls
+
+    def read_batches(self, named: Collection[Path]) -> list[Logged]:
+        batches.join(self.account, named, answered_only=True)
+        return self.account.calls
 
     def copy(self, calls: list[Logged]) -> Iterator[None]:
         """The calls of one file. Yields after each."""

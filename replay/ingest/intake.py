@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from msgspec import Struct
 
 from replay.errors import NewerFormatError
+from replay.ingest.names import SessionNames, stem_and_rotation
 from replay.ingest.times import parse_time
 from replay.model.body import Body
 from replay.model.call import Call, Envelope, Logged, Origin, Outcome, Visible
@@ -18,6 +19,7 @@ from replay.providers.common.streams import assemble
 from replay.providers.registry import dialect_at, dialect_of, only_reply_tells, usual_dialect
 from replay.store.pool import Pool
 from replay.store.splitter import Split, Splitter
+from replay.wording import counted, listed
 
 _WITHOUT_REQUEST = (Visible(0), Visible.TIMES)
 
@@ -41,16 +43,40 @@ class BundleFile(Struct, frozen=True):
     lines: list[tuple[int | None, str]]
 
 
+class BatchResult(Struct, frozen=True):
+    reply: Body | None
+    status: int | None
+    error: str
+
+
+class BatchFile(Struct, frozen=True):
+    """A batch's requests or its results, by `custom_id`, until `replay.ingest.batches` joins them."""
+
+    source: str
+    session: str
+    requests: dict[str, tuple[int | None, str, Body]] = {}
+    """Each with its line and its URL."""
+    results: dict[str, BatchResult] = {}
+
+
 class Intake:
     """All that was found in a set of files."""
 
-    def __init__(self) -> None:
+    def __init__(self, names: SessionNames | None = None) -> None:
+        self.names = names or SessionNames()
         self.calls: list[Logged] = []
         """With any look-ups in a response cache."""
         self.bundles: list[BundleFile] = []
+        self.batches: list[BatchFile] = []
         self.problems: list[Problem] = []
         self.other_entries = 0
         """Entries that were whole, but no call to a model."""
+        self.other_lines = 0
+        """Lines of a program's log that are no record."""
+        self.unread: list[str] = []
+        """The names of the files in a folder or an archive that were passed over or refused."""
+        self.unreadable: list[Problem] = []
+        """The problems that kept a log, or the rest of one, from being read."""
         self.too_new: NewerFormatError | None = None
         """Why a file was left unread, if a later release wrote it."""
         self.interned: dict[bytes, bytes] = {}
@@ -69,16 +95,35 @@ class Intake:
             lines.append(
                 f"{self.other_entries} {'entry is' if self.other_entries == 1 else 'entries are'} not a call to a model"
             )
+        if self.other_lines:
+            lines.append(f"{counted(self.other_lines, 'other line')} of the log passed over")
+        if self.unread:
+            lines.append(f"{counted(len(self.unread), 'file was', 'files were')} not read: {listed(self.unread)}")
         return lines
+
+    def take_account_of(self, other: "Intake") -> None:
+        """Adds all that `warnings` tells of."""
+        self.problems += other.problems
+        self.other_entries += other.other_entries
+        self.other_lines += other.other_lines
+        self.unread += other.unread
+
+    def sort_calls(self, start: int, places: dict[str, int]) -> None:
+        """Puts the calls from `start` on in the order of their sources' places."""
+        self.calls[start:] = sorted(self.calls[start:], key=lambda call: (_import_order(call), places[call.source]))
 
 
 class FileIntake:
     """Turns one file's entries into calls."""
 
-    def __init__(self, path: Path, intake: Intake) -> None:
+    def __init__(self, path: Path, intake: Intake, *, in_folder: bool = False) -> None:
         self.source = str(path)
         self.intake = intake
-        self.default_session = path.name.removesuffix(".gz").rpartition(".")[0].removesuffix(".ctap") or path.name
+        self.in_folder = in_folder
+        self.stem = stem_and_rotation(path.name)[0]
+        self.default_session = intake.names.of(path)
+        self.named_a_session = False
+        """Whether a call took `default_session`."""
         self.folder_name = unquote(path.parent.name)
         self.splitter = Splitter()
         self.pool = Pool(intake.interned)
@@ -147,6 +192,7 @@ class FileIntake:
             return
         else:
             make = partial(Call, dialect=dialect)
+        self.named_a_session |= not session
         entry = make(
             session=session or self.default_session,
             request=request,

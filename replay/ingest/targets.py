@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from heapq import nsmallest
 from pathlib import Path
@@ -12,11 +12,12 @@ from msgspec import Struct
 
 from replay.errors import ReplayError
 from replay.folders import SAMPLES, capture_folder, session_folder
-from replay.ingest.files import LogFile
+from replay.ingest import batches
+from replay.ingest.files import LogFile, pass_over
 from replay.ingest.intake import Intake
+from replay.ingest.names import is_log, reading_order
 from replay.store.disk import background
 
-_LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".har", ".yaml", ".yml", ".log", ".gz")
 _NEIGHBOURS, _NEIGHBOURS_BYTES = 200, 4 * 2**20
 
 
@@ -69,23 +70,23 @@ def split_turn(text: str) -> tuple[str, int | None]:
     return (found[1], int(found[2])) if found else (text, None)
 
 
-def log_files(path: Path) -> Iterator[Path]:
-    """The file itself, or those under a folder that are named like logs. A capture folder's samples are left out."""
+def log_files(path: Path, account: Intake | None = None) -> Iterator[Path]:
+    """The file itself, or those under a folder that are named like logs. The others are counted in `account`.
+
+    A capture folder's samples are left out.
+    """
     if not path.is_dir():
         yield path
         return
     keeps_samples = path.resolve().name == "captures" or path.resolve() == capture_folder().resolve()
     for root, folders, names in os.walk(path):
-        hidden = (SAMPLES,) if keeps_samples and root == str(path) else ()
+        hidden = ("__MACOSX", SAMPLES) if keeps_samples and root == str(path) else ("__MACOSX",)
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in hidden)
-        yield from (Path(root, name) for name in sorted(names) if _is_log(name))
-
-
-def _is_log(name: str) -> bool:
-    """Rotation adds a number or a date, as in `app.jsonl.1`. Firehose's files have a date and no suffix."""
-    if name.lower().rstrip("0123456789-_.").endswith(_LOG_SUFFIXES):
-        return True
-    return "." not in name and re.search(r"\d{4}-\d\d-\d\d", name) is not None
+        for name in sorted(names, key=reading_order) if len(names) > 1 else names:
+            if is_log(name):
+                yield Path(root, name)
+            elif account:
+                pass_over(Path(root, name), account)
 
 
 def read(*paths: Path, lenient: bool = False, most_calls: float = math.inf) -> Intake:
@@ -95,12 +96,16 @@ def read(*paths: Path, lenient: bool = False, most_calls: float = math.inf) -> I
     """
     background.flush()
     intake = Intake()
-    for path in paths:
-        for file in log_files(path):
-            log = LogFile(file, intake, lenient=lenient or file != path, most_calls=most_calls)
-            log.read(growing=most_calls < math.inf)  # A reply that lies past the limit is not missing.
-            if len(intake.calls) >= most_calls:
-                return intake
+    files: Iterable[Path] = (file for path in paths for file in log_files(path, intake))
+    if most_calls == math.inf:  # The first calls must not wait for a large folder to be listed.
+        intake.names.expect(files := list(files))
+    named = set(paths)
+    for file in files:
+        log = LogFile(file, intake, lenient=lenient or file not in named, most_calls=most_calls)
+        log.read(growing=most_calls < math.inf)  # A reply that lies past the limit is not missing.
+        if len(intake.calls) >= most_calls:
+            break
+    batches.join(intake, paths)
     return intake
 
 
@@ -126,7 +131,7 @@ def neighbours_of(session: Path) -> Iterator[Path]:
 
 
 def no_calls(path: Path, intake: Intake) -> ReplayError:
-    if path.is_dir() and not intake.problems and not intake.other_entries:
+    if path.is_dir() and not intake.warnings():
         return _nothing_recorded(path)
     advice = 'A plain log has one {"request": BODY, "response": BODY} a line. `replay demo` records an example.'
     return ReplayError(f"{path} holds no calls to a model.", *intake.warnings(), advice)

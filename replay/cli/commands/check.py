@@ -48,8 +48,8 @@ def command(
 ) -> int:
     """Raise alerts on a broken cache, for CI and monitoring.
 
-    Exits 1 on an alert, 0 on none, and 2 if there are no calls to check. `accept`, `warn_below` and `critical_below`
-    can also be set under [tool.replay] in pyproject.toml.
+    Exits 1 on an alert, 0 on none, and 2 if there are no calls to check or a log cannot be read. `accept`, `warn_below`
+    and `critical_below` can also be set under [tool.replay] in pyproject.toml.
     """
     from replay.cli import checking
 

@@ -6,6 +6,7 @@ from replay.cli import options, terminal
 
 if TYPE_CHECKING:
     from replay.diagnosis.comparison import Comparison
+    from replay.diagnosis.results import CallReport
     from replay.loading import Opened
 
 
@@ -36,14 +37,14 @@ def command(
 ) -> None:
     """Compare a call with its parent, or with OTHER.
 
-    For a session, the call is its first miss. OTHER is any call, or a turn number in the same session.
+    For a session, the call is its first miss. OTHER is any call, or a turn number in the same session. Of
+    two files that hold one request each, the first is the earlier: replay diff before.json after.json
     """
     from replay.report.diff_layout import Look, diff_rows
     from replay.report.diff_text import SPLIT_FROM_WIDTH, diff_lines, diff_title
 
     opened = options.open_and_warn(target, within)
-    call = opened.one_call()
-    comparison = opened.diagnosed.compare(call.id) if other is None else _against(opened, call.id, other, within)
+    call, comparison = _compared(opened, other, within)
     causes = call.causes if comparison.before == call.parent else []
     if as_json:
         terminal.show_document(before=comparison.before, after=comparison.after, hunks=comparison.hunks, causes=causes)
@@ -55,16 +56,22 @@ def command(
     terminal.show([*diff_title(comparison, call, causes, width), [], *lines])
 
 
-def _against(opened: "Opened", call: str, other: str, within: str | None) -> "Comparison":
+def _compared(opened: "Opened", other: str | None, within: str | None) -> tuple["CallReport", "Comparison"]:
+    """The later call, and what changed in it."""
     from replay.diagnosis.comparison import compare
+    from replay.loading import as_two_turns
 
-    diagnosed = opened.diagnosed
+    diagnosed, call = opened.diagnosed, opened.one_call()
+    if other is None:
+        return call, diagnosed.compare(call.id)
     if other.isdecimal() and other not in diagnosed.sessions:
-        other = f"{diagnosed.reports[call].session}:{other}"
+        other = f"{call.session}:{other}"
     if other in diagnosed.reports:
-        return diagnosed.compare(call, other)
+        return call, diagnosed.compare(call.id, other)
     known_session = other.rpartition(":")[0] in diagnosed.sessions or other in diagnosed.sessions
     elsewhere = options.open_and_warn(
         other, within or (str(opened.target.within or opened.target.path) if known_session else None)
     )
-    return compare(elsewhere.diagnosed.judged(elsewhere.one_call().id), diagnosed.judged(call))
+    if opened.is_one_request and elsewhere.is_one_request:
+        return as_two_turns(opened, elsewhere)
+    return call, compare(elsewhere.diagnosed.judged(elsewhere.one_call().id), diagnosed.judged(call.id))

@@ -51,7 +51,8 @@ def command(paths: tuple[Path, ...], as_json: bool) -> None:
 def _copy(importer: "Importer", paths: tuple[Path, ...]) -> None:
     from replay.ingest.targets import log_files
 
-    files = [(found, found != path) for path in paths for found in log_files(path)]
+    files = [(found, found != path) for path in paths for found in log_files(path, importer.account)]
+    importer.account.names.expect(path for path, _ in files)
     steps, hidden = len(files) * _STEPS_PER_FILE, not sys.stderr.isatty()
     with click.progressbar(length=steps, label="Importing", file=sys.stderr, hidden=hidden) as bar:
         for path, in_folder in files:
@@ -61,6 +62,8 @@ def _copy(importer: "Importer", paths: tuple[Path, ...]) -> None:
                     bar.update(reached - shown)
                     shown = reached
             bar.update(_STEPS_PER_FILE - shown)
+    for _ in importer.copy(importer.read_batches(paths)):
+        pass
 
 
 def _summarise(importer: "Importer", folder: Path) -> None:

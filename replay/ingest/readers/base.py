@@ -37,6 +37,9 @@ class Reader:
 class LineReader(Reader):
     """A format with one JSON record a line. It is fed line by line, so that a growing file can be followed."""
 
+    has_file_to_itself: ClassVar[bool] = False
+    """If so, a line that is no record is damage, not a line of a program's log."""
+
     def feed(self, number: int | None, line: bytes) -> None:
         """Raise ValueError, with the cause, for a damaged line."""
         raise NotImplementedError

@@ -149,5 +149,5 @@ def _usage(record: JsonObject) -> Usage | None:
 def _session(file: FileIntake, record: JsonObject) -> str:
     named = {re.sub(r"[-_]", "", key.lower()): value for key, value in as_dict(record.get("requestMetadata")).items()}
     # S3 cuts the log into a file every few minutes, and names each by its time.
-    delivered = "bedrock" if re.match(r"\d{8}T\d{6,9}Z_", file.default_session) else ""
+    delivered = "bedrock" if re.match(r"\d{8}T\d{6,9}Z_", file.stem) else ""
     return next((name for key in _SESSION_KEYS if (name := as_text(named.get(key)))), delivered)

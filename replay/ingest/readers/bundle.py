@@ -11,6 +11,7 @@ _TELLING_FIELDS = {"bundle": "format", "diagnosis": "findings", "call": "report"
 class BundleReader(LineReader):
     title = "replay bundles"
     rank = -1
+    has_file_to_itself = True
 
     def __init__(self, file: FileIntake) -> None:
         super().__init__(file)

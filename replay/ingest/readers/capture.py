@@ -19,6 +19,7 @@ _decode = msgspec.json.Decoder(Record).decode
 class CaptureReader(LineReader):
     title = "replay captures"
     rank = -2
+    has_file_to_itself = True
 
     def __init__(self, file: FileIntake) -> None:
         super().__init__(file)

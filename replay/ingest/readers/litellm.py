@@ -28,7 +28,7 @@ class LiteLLMReader(LineReader):
         super().__init__(file)
         self._told_of_cuts = False
         # Its S3 logger writes a file for each call.
-        self._session = "litellm" if re.match(r"time-\d\d-\d\d-\d\d-", file.default_session) else ""
+        self._session = "litellm" if re.match(r"time-\d\d-\d\d-\d\d-", file.stem) else ""
 
     @staticmethod
     def recognises(record: Json) -> bool:

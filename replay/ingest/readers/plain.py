@@ -17,7 +17,7 @@ _TAKEN = "\0"  # Stands where the request was cut out, and proves that it was th
 
 class PlainReader(LineReader):
     title = "plain logs"
-    rank = 2  # Last, since many logs have a `request`.
+    rank = 2  # Late, since many logs have a `request`.
 
     @staticmethod
     def recognises(record: Json) -> bool:
