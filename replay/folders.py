@@ -25,7 +25,7 @@ def cache_folder() -> Path:
 
 def is_rerun(session: str) -> bool:
     """Whether `run --replies` recorded it, so that no provider was called."""
-    return re.search(r"-rerun-\d{6}-[0-9a-f]{4}$", session) is not None
+    return "-rerun-" in session and re.search(r"-rerun-\d{6}-[0-9a-f]{4}$", session) is not None
 
 
 def session_folder(folder: Path, session: str) -> Path:

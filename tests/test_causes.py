@@ -388,7 +388,7 @@ def test_the_providers_own_reason_stands_beside_ours(reason, agrees):
 def test_a_loggers_marks_are_not_blamed(damage, told):
     chat = Claude().turns(2)
     damage(chat.turn(read=0)["request"])
-    assert blamed(chat) == [("unexplained", "")]
+    assert blamed(chat) == [("not-visible" if told == "cut" else "unexplained", "")]
     assert any(told in note for note in last(chat).notes)
 
 

@@ -23,6 +23,7 @@ from replay.export.censor import Censor
 from replay.export.files import render
 from replay.export.masked_causes import MaskingQuoting
 from replay.loading import open_target
+from replay.model.call import Writer
 from replay.model.dialect import Dialect
 from replay.model.jsontext import dumps
 from replay.model.rules import Rules
@@ -46,13 +47,20 @@ OUR_OWN_WORDS = {
     "ReadsStayLevel.fix": ["wait"],
     "NoAffinity.names": [("x-affinity",)],
     "SatIdle.longer_ttl": ["1h"],
+    "PartsUnseen.parts": [("the tools",)],
+    "TookABreak.longer_ttl": ["", "1h"],
     "OtherApi.after": ["openai-chat"],
     "OtherApi.before": ["anthropic"],
     "Scope.name": ["upstream", "prompt_cache_key"],
     "ValueChanges.value": ["time"],
 }
 """The text fields that never hold captured text, with values for each. Every other one is planted."""
-DECLARED = {Dialect: DIALECTS, Rules: [Rules()], Setting: [each for one in DIALECTS for each in one.settings]}
+DECLARED = {
+    Writer: [Writer("Agent", "record it", "/compact", "set it")],
+    Dialect: DIALECTS,
+    Rules: [Rules()],
+    Setting: [each for one in DIALECTS for each in one.settings],
+}
 
 
 def all_facts(base=Facts):
@@ -79,6 +87,7 @@ def drawn(kind, texts, chance):
         values = {}
         for field in fields(kind):
             own = OUR_OWN_WORDS.get(f"{kind.__name__}.{field.name}")
+            own = ["", "record it"] if field.name == "to_record" else own
             values[field.name] = chance.choice(own) if own else drawn(field.type, texts, chance)
         return kind(**values)
     return chance.choice(

@@ -94,7 +94,7 @@ def test_a_cut_that_starts_or_moves_only_in_the_log_is_not_blamed(mark, earlier_
     chat.turn(read=0)
     cut_system(chat.provider.records[:2] if earlier_head else [], mark, head=earlier_head)
     cut_system(chat.provider.records[2:], mark)
-    assert [code for code, _ in told(chat)] == ["unexplained"]
+    assert [code for code, _ in told(chat)] == ["not-visible"]
 
 
 def test_a_certain_cause_outranks_a_hidden_change():
@@ -130,7 +130,7 @@ def test_a_programs_own_cut_is_still_blamed(mark):
         (600, True, ("history-edited", "suspected")),
         (1200, True, ("history-edited", "confirmed")),
         (700, False, ("history-edited", "suspected")),
-        (1200, False, ("unexplained", "suspected")),
+        (1200, False, ("not-visible", "suspected")),
     ],
 )
 def test_a_cut_too_small_for_the_counts_to_tell_is_only_suspected(gone, sent, expected):
@@ -182,7 +182,7 @@ def test_a_stand_in_for_an_attachment_is_not_blamed(stand_in, first_is_whole):
     chat.turns(1).turn(read=0)
     for number, record in list(enumerate(chat.provider.records))[first_is_whole:]:
         record["request"]["messages"][1]["content"][0]["image_url"]["url"] = stand_in.format(number)
-    assert [code for code, _ in told(chat)] == ["unexplained"]
+    assert [code for code, _ in told(chat)] == ["not-visible"]
 
 
 @pytest.mark.parametrize("junk", ["[", "(1", "1,", ". ", "[truncated]", "(omitted "])

@@ -13,6 +13,7 @@ class Note(Enum):
     NO_TIMES = auto()
     LOGGED_TWICE = auto()
     READ_TOO_LITTLE = auto()
+    PARENT_BY_COUNTS = auto()
     # The two calls were masked under different keys, which hides a change in:
     OTHER_KEY_HIDES_ALL = auto()
     OTHER_KEY_HIDES_VALUES = auto()

@@ -8,6 +8,7 @@ from msgspec import Struct
 from replay.analysis.diffing.texts import Excerpt
 from replay.model.call import Visible
 from replay.model.location import JsonPath, Location, Position, path_text
+from replay.model.usage import Usage
 
 if TYPE_CHECKING:
     from replay.analysis.pair import Pair
@@ -143,6 +144,8 @@ class DetectedCause(Struct, frozen=True):
     """Hashes, of which two sessions of one program are likely to share one."""
     avoidable_tokens: int = 0
     """For advice: the tokens of this call that following it would have made cheaper."""
+    advice_costs: Usage | None = None
+    """A call that it takes to follow the advice, whose price comes off the saving."""
     readable_blocks: int | None = None
     """How many blocks can still be read, if that is less than all before `position`."""
     volatile_kind: str = ""

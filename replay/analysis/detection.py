@@ -15,7 +15,7 @@ from replay.analysis.lineage.descendants import Descendants
 from replay.analysis.lineage.summaries import compaction_item
 from replay.analysis.pair import Pair
 from replay.analysis.stages import JudgedCall, LinkedCall
-from replay.model.call import Visible
+from replay.model.call import Reported, Visible
 
 
 class Step(Struct, frozen=True, kw_only=True, dict=True):
@@ -88,6 +88,23 @@ class Puzzle(Struct, frozen=True, kw_only=True):
         return self.step.visible
 
 
+class Lapse(Struct, frozen=True, kw_only=True):
+    """From a parent to its next turn, in a log that lacks both requests."""
+
+    parent: JudgedCall
+    child: LinkedCall
+    told: Reported
+    idle_s: float | None
+    lost_tokens: int
+    removed_tokens: int
+    """By how much the prompt shrank."""
+
+    @property
+    def visible(self) -> Visible:
+        """Its causes rest on what the log tells outright, so none has to be left out."""
+        return Visible.ALL
+
+
 class _Shown(Protocol):
     @property
     def visible(self) -> Visible: ...
@@ -130,6 +147,10 @@ HIT = Occasion[Step]()
 """For advice on a hit."""
 ADVICE = Occasion[Step]()
 """For advice on any call that has a parent."""
+LAPSED = Occasion[Lapse]()
+"""The log lacks the request, and usage shows a miss. The causes that are confirmed count, or else the first."""
+SUMMARISED = Occasion[Lapse]()
+"""The log lacks the request, and says that the history was replaced."""
 
 
 class Detectors:

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from weakref import ref
+from zlib import crc32
 
 from msgspec.structs import astuple, replace
 
 from replay.analysis.blind_spots import Note
+from replay.analysis.by_usage import UsageJudge, new_lane
 from replay.analysis.cache.rules import cached_end, uses_breakpoints
 from replay.analysis.cache.servers import Servers
 from replay.analysis.detection import Detectors
@@ -15,7 +17,8 @@ from replay.analysis.pair import Match, Pair
 from replay.analysis.parsing import Parser, RulesLookup
 from replay.analysis.stages import JudgedCall, Judgement, Link, LinkedCall, ParsedCall, Server
 from replay.analysis.verdicts import Judge
-from replay.model.call import Call
+from replay.model.call import Call, Reported, Visible
+from replay.model.jsontext import utf8
 
 
 class _Session:
@@ -36,11 +39,16 @@ class Engine:
         self._servers = servers or Servers()
         self._sessions: dict[str, _Session] = {}
         self._openings = Openings(detectors)
+        self._by_usage = UsageJudge(self._parser, detectors)
 
     def add(self, call: Call, turn: int, named_parent: NamedParent | None = None) -> JudgedCall:
+        if call.lacks_request:
+            return self._by_usage.add(call, turn, named_parent and named_parent[0])
         if (session := self._sessions.get(call.session)) is None:
             session = self._sessions[call.session] = _Session(Judge(self._detectors, self._finder.descendants))
         parsed = self._parser.parse(call, turn, self._finder.held_from(call))
+        if _is_stub(parsed):
+            return self._by_usage.add(_without_request(call), turn, named_parent and named_parent[0])
         match = self._finder.find(parsed, named_parent)
         parsed, server = self._servers.learn(parsed, match)
         if match:
@@ -59,7 +67,21 @@ class Engine:
 
     def forget(self, session: str) -> None:
         self._finder.forget(session)
+        self._by_usage.forget(session)
         self._sessions.pop(session, None)
+
+
+def _is_stub(parsed: ParsedCall) -> bool:
+    """The provider counted tokens, and the logged request neither has a prompt nor names one."""
+    options, prompt = parsed.options, parsed.prompt
+    return bool(parsed.usage) and not (
+        prompt.keys or prompt.partial or options.names_stored_cache or options.names_stored_prompt
+    )
+
+
+def _without_request(call: Call) -> Call:
+    reported = replace(call.outcome.reported or Reported(), thread=crc32(utf8(call.envelope.agent)) + 1)
+    return replace(call, visible=call.visible & Visible.TIMES, outcome=replace(call.outcome, reported=reported))
 
 
 def _linked(parsed: ParsedCall, match: Match | None, server: Server, lane: str) -> LinkedCall:
@@ -83,8 +105,7 @@ def _lane(parsed: ParsedCall, match: Match | None, lanes: Counter[str]) -> str:
     same_agent = match and match.pair.same_session and match.pair.parent.call.envelope.agent == agent
     if match and same_agent and (agent or match.continues or match.pair.same_head):
         return match.pair.parent.lane
-    lanes[agent] += 1
-    return agent if agent and lanes[agent] == 1 else f"{agent or 'lane'}-{lanes[agent]}"
+    return new_lane(agent, lanes)
 
 
 def _with_key_note(judgement: Judgement, match: Match | None) -> Judgement:

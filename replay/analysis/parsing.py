@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import count
 
 from msgspec.structs import asdict, replace
 
@@ -48,17 +49,18 @@ class Prompts:
 
 class Parser:
     def __init__(self, rules: RulesLookup) -> None:
-        self._rules = rules
-        self._prompts = Prompts()
-        self._calls = 0
+        self.rules = rules
+        self.prompts = Prompts()
+        self.next_order = count(1).__next__
 
     def parse(self, call: Call, turn: int, held_from: JudgedCall | None) -> ParsedCall:
-        self._calls += 1
-        return _parsed(call, turn, self._calls, held_from, self._prompts, self._rules)
+        return _parsed(call, turn, self.next_order(), held_from, self.prompts, self.rules)
 
 
 def with_call(judged: JudgedCall, call: Call, held_from: JudgedCall | None) -> JudgedCall:
     """Another version of a call, such as a masked one, with the link and the judgement of the original."""
+    if call.lacks_request:
+        return replace(judged, call=call)
     parsed = _parsed(call, judged.turn, judged.order, held_from, judged.prompts, lambda *_: judged.rules)
     return replace(judged, **asdict(parsed))
 

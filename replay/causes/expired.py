@@ -1,8 +1,11 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from msgspec.structs import replace
+
 from replay.analysis.cache.entries import stored
 from replay.analysis.cache.rules import (
+    LONG_LIFETIME_S,
     USUAL_LIFETIME_S,
     default_lifetime,
     lifetime,
@@ -10,11 +13,13 @@ from replay.analysis.cache.rules import (
     longest_lifetime,
 )
 from replay.analysis.cause import Category, CauseKind, DetectedCause, Evidence, Facts, Page, Quoting, Words
-from replay.analysis.detection import MISSED, NO_SUSPECT, Step
+from replay.analysis.detection import LAPSED, MISSED, NO_SUSPECT, Lapse, Step
 from replay.analysis.stages import LinkedCall
+from replay.causes._lapses import agent_of, told_cause
 from replay.causes._turns import earlier_turns
 from replay.model.blocks import TTL_SECONDS
-from replay.model.call import Visible
+from replay.model.call import Visible, Writer
+from replay.model.usage import Usage
 from replay.wording import duration
 
 EXPIRED = CauseKind(
@@ -42,6 +47,8 @@ _FIXES: dict[Longer, str] = {
     "none": "no lifetime that this API offers covers the pause; compact before long waits, so that less is sent again",
     "unknown": "keep pauses short, or ask for longer retention if the provider offers it",
 }
+# In public transcripts, the prompt after a compaction has 21,000 to 63,000 tokens. The summary's size is a guess.
+_COMPACTING = Usage(input=40_000, read=40_000, write=0, output=4000)
 
 
 class SatIdle(Facts, frozen=True, kw_only=True):
@@ -56,12 +63,33 @@ class SatIdle(Facts, frozen=True, kw_only=True):
     longer_ttl: str = ""
 
     def words(self, quote: Quoting) -> Words:
-        lasts = "lasts" if self.is_longest else "usually lasts"
-        summary = f"the cache sat idle for {duration(self.idle_s)}, and it {lasts} {duration(self.lifetime_s)}"
+        summary = _idle_words(self.idle_s, self.lifetime_s, is_longest=self.is_longest)
         if self.idle_s - self.limiter_wait_s > self.lifetime_s:
             return Words(summary, _FIXES[self.longer].format(ttl=self.longer_ttl))
         summary += f"; it expired during a wait of {duration(self.limiter_wait_s)} for the rate limiter"
         return Words(summary, "raise the limiter's rate, or let conversations under way go ahead of new ones")
+
+
+class TookABreak(Facts, frozen=True, kw_only=True):
+    """For the user of a coding agent."""
+
+    kind = EXPIRED
+    agent: Writer
+    idle_s: float
+    lifetime_s: int
+    is_longest: bool
+    longer_ttl: str
+
+    def words(self, quote: Quoting) -> Words:
+        fix = f"in a long session, run {self.agent.compact_command} before a break, while the cache is still warm"
+        if self.longer_ttl:
+            fix = f"{self.agent.to_lengthen}; `replay whatif --ttl {self.longer_ttl}` shows whether that pays"
+        return Words(_idle_words(self.idle_s, self.lifetime_s, is_longest=self.is_longest), fix)
+
+
+def _idle_words(idle_s: float, lifetime_s: int, *, is_longest: bool) -> str:
+    lasts = "lasts" if is_longest else "usually lasts"
+    return f"the cache sat idle for {duration(idle_s)}, and it {lasts} {duration(lifetime_s)}"
 
 
 class LifetimeDropped(Facts, frozen=True):
@@ -89,7 +117,7 @@ def sat_idle(step: Step) -> Iterator[DetectedCause]:
     if usual is None or started is None or started - (owner.call.started or started) <= usual:
         return
     if (idle := started - (step.descendants.last_use(owner, end) or started)) > usual:
-        ttl = next((each for each in lifetimes_offered(owner) if TTL_SECONDS.get(each, 0) >= idle), "")
+        ttl = _ttl_that_covers(owner, idle)
         facts = SatIdle(
             idle_s=idle,
             lifetime_s=usual,
@@ -99,6 +127,31 @@ def sat_idle(step: Step) -> Iterator[DetectedCause]:
             longer_ttl=ttl,
         )
         yield DetectedCause(facts, evidence="confirmed" if longest is not None and idle > longest else "suspected")
+
+
+@LAPSED.detector(order=10)
+def lapsed_when_idle(lapse: Lapse) -> Iterator[DetectedCause]:
+    parent, idle, agent = lapse.parent, lapse.idle_s, agent_of(lapse)
+    if idle is None or (usual := lifetime(parent)) is None or idle <= usual:
+        return
+    longest, ttl = longest_lifetime(parent), _ttl_that_covers(parent, idle)
+    if parent.breakpoints and not parent.options.lifetime_s and lifetimes_offered(parent):
+        longest = max(LONG_LIFETIME_S, TTL_SECONDS[lifetimes_offered(parent)[-1]])  # The log does not say which it had.
+    evidence: Evidence = "confirmed" if longest is not None and idle > longest else "suspected"
+    told = {"idle_s": idle, "lifetime_s": usual, "is_longest": longest == usual}
+    if agent is None:
+        facts = SatIdle(**told, limiter_wait_s=0, longer=_way_to_longer(parent, ttl), longer_ttl=ttl)  # type: ignore[arg-type]
+        yield DetectedCause(facts, evidence=evidence)
+        return
+    ttl = ttl if agent.to_lengthen and not parent.rules.implicit_breakpoints else ""
+    pause = TookABreak(**told, agent=agent, longer_ttl=ttl)  # type: ignore[arg-type]
+    cause = told_cause(lapse, pause, "pause" if ttl else "break", evidence=evidence)
+    spared = 0 if ttl else lapse.lost_tokens + lapse.child.read_tokens - max(_COMPACTING.input, lapse.child.read_tokens)
+    yield replace(cause, avoidable_tokens=spared, advice_costs=_COMPACTING) if spared > 0 else cause
+
+
+def _ttl_that_covers(owner: LinkedCall, idle_s: float) -> str:
+    return next((each for each in lifetimes_offered(owner) if TTL_SECONDS.get(each, 0) >= idle_s), "")
 
 
 def _way_to_longer(owner: LinkedCall, ttl: str) -> Longer:

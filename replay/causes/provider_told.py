@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from replay.analysis.cause import DetectedCause, Facts, Quoting, Words
-from replay.analysis.detection import PROVIDER_TOLD, Step
+from replay.analysis.cause import Category, DetectedCause, Facts, Quoting, Words
+from replay.analysis.detection import LAPSED, PROVIDER_TOLD, Lapse, Step
 from replay.analysis.diffing.readable import readable
 from replay.analysis.diffing.texts import excerpt_of
 from replay.analysis.pair import Pair
 from replay.analysis.stages import ParsedCall
+from replay.causes._lapses import how_to_record, told_cause
+from replay.causes.agent_events import events_in
 from replay.causes.cache_identity import CACHE_IDENTITY
 from replay.causes.history_edited import HISTORY_EDITED
 from replay.causes.model_changed import MODEL_CHANGED
@@ -33,9 +35,17 @@ class ProviderNamesPart(Facts, frozen=True, kw_only=True):
     """That part of the two requests differs, if in a way that should be harmless."""
     tools: tuple[str, ...] = ()
     """Those that only one of them has."""
+    to_record: str = ""
+    """Set if the log lacks the requests."""
+
+    @property
+    def category(self) -> Category:
+        return "unknown" if self.to_record else self.kind.category
 
     def words(self, quote: Quoting) -> Words:
         told = f"the provider says {brief(quote.label(self.reason))}"
+        if self.to_record:
+            return Words(f"{told}, and the log does not show how", f"to see the change next time, {self.to_record}")
         if not self.differs:
             fix = "look for a gateway or an SDK layer that changes the request after it is logged"
             return Words(f"{told}, although the log shows no such change", fix)
@@ -104,6 +114,20 @@ def provider_names_part(step: Step) -> Iterator[DetectedCause]:
         excerpt=excerpt_of(*texts) if texts and not tools else None,
         group=("provider",),
     )
+
+
+@LAPSED.detector(order=30)
+def provider_names_unseen_part(lapse: Lapse) -> Iterator[DetectedCause]:
+    """An event that fits the provider's reason says more than the reason does."""
+    reason = lapse.child.reply.miss_reason
+    named = next((each for each in _PARTS if reason in each.kind.provider_reasons), None)
+    if named is None or (named is NamesModel and lapse.parent.model != lapse.child.model):
+        return
+    if event := next((each for each in events_in(lapse) if reason in each.kind.provider_reasons), None):
+        yield told_cause(lapse, event, type(event).__name__, evidence="confirmed")
+    else:
+        facts = named(reason=reason, section=None, differs=False, to_record=how_to_record(lapse.told.writer))
+        yield told_cause(lapse, facts, "provider", evidence="confirmed")
 
 
 def _first_difference(pair: Pair, section: Section | None) -> tuple[JsonPath, tuple[str, str]] | None:

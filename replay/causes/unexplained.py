@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from replay.analysis.blind_spots import Note
 from replay.analysis.cause import CauseKind, DetectedCause, Facts, Page, Quoting, Words
 from replay.analysis.detection import UNEXPLAINED, Puzzle
+from replay.causes._lapses import RECORD
 from replay.causes._turns import is_own_server, missed, surer_way, turns_to_learn_from
 from replay.wording import duration
 
@@ -25,7 +26,7 @@ _FIRST_TURNS = 2  # An automatic cache may take this long to warm up.
 _OFTEN_MISSES, _OFTEN_SHARE = 3, 0.4  # Healthy automatic caches miss on up to a quarter of the turns.
 _NEXT_STEPS = {
     "other-keys": "set one REPLAY_KEY on every host, so that the next such miss can be explained",
-    "lossy-log": "record the requests as they are sent, with replay.capture() or `replay run`",
+    "lossy-log": RECORD,
     "gateway": "look for a gateway that rewrites requests or switches accounts; else ask the provider",
     "never-read": (
         "check that this endpoint caches prompts of this size at all: nothing in the session had been read by then"
@@ -62,7 +63,7 @@ def _best_guess(puzzle: Puzzle) -> str:
     pair, child = puzzle.step.pair, puzzle.step.child
     if pair.other_keys or (child.breakpoints and pair.hides_secrets):
         return "other-keys"
-    if Note.CUT_BY_LOGGER in puzzle.notes or (Note.SORTED_BY_LOGGER in puzzle.notes and child.breakpoints):
+    if Note.SORTED_BY_LOGGER in puzzle.notes and child.breakpoints:
         return "lossy-log"
     if child.breakpoints and not child.rules.implicit_breakpoints:
         return "gateway"

@@ -15,6 +15,7 @@ from replay.analysis.diffing.readable import readable
 from replay.analysis.diffing.settings import setting_changes
 from replay.analysis.pair import Pair
 from replay.analysis.stages import JudgedCall
+from replay.diagnosis.notes import without_request
 from replay.model import placeholders
 from replay.model.blocks import Block
 from replay.model.jsontext import Json, as_text, dig, parse_or_none
@@ -46,6 +47,8 @@ class Comparison(Struct, frozen=True):
     hunks: list[Hunk]
     equal_blocks: int = 0
     """After the last hunk."""
+    unseen: str = ""
+    """Why nothing can be compared."""
 
 
 class Picture(Struct, frozen=True):
@@ -56,9 +59,12 @@ class Picture(Struct, frozen=True):
     markers: list[float]
     read: float | None
     first_change: float | None
+    has_sections: bool = True
 
 
 def compare(old: JudgedCall | None, new: JudgedCall, *, is_parent: bool = False) -> Comparison:
+    if blind := next((each.call for each in (new, old) if each and each.call.lacks_request), None):
+        return Comparison(old.id if old else None, new.id, [], unseen=f"There is no diff: {without_request(blind)}.")
     if old is None:
         return Comparison(None, new.id, _new_blocks(new.prompt, new.prompt.history_start, 0))
     pair = Pair(old, new)
@@ -102,6 +108,9 @@ def picture(judged: JudgedCall | None) -> Picture:
     if judged is None:
         return Picture(tools_end=0, system_end=0, markers=[], read=None, first_change=None)
     prompt, usage, causes = judged.prompt, judged.usage, judged.judgement.causes
+    read = min(judged.read_tokens / usage.input, 1.0) if usage else None
+    if judged.call.lacks_request:
+        return Picture(tools_end=0, system_end=0, markers=[], read=read, first_change=None, has_sections=False)
     first_change = prompt.position(judged.common, (causes and causes[0].location.offset) or 0)
     return Picture(
         tools_end=prompt.position(prompt.tools_end).share,
@@ -109,7 +118,7 @@ def picture(judged: JudgedCall | None) -> Picture:
         markers=[
             prompt.position(each.end).share for each in (markers(judged) if judged.breakpoints else prompt.markers)
         ],
-        read=min(judged.read_tokens / usage.input, 1.0) if usage else None,
+        read=read,
         first_change=first_change.share if judged.link and not judged.intact else None,
     )
 

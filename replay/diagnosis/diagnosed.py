@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from replay.analysis.stages import JudgedCall
 from replay.diagnosis.comparison import Comparison, Picture, compare, key_changes, key_parts, picture
 from replay.diagnosis.findings import findings_of, totals_of
-from replay.diagnosis.notes import notes_on
+from replay.diagnosis.notes import notes_on, without_request
 from replay.diagnosis.releases import release_summaries
 from replay.diagnosis.reporting import worded
 from replay.diagnosis.results import CallReport, Diagnosis, SessionSummary
@@ -114,6 +114,11 @@ class DiagnosedLog:
                 f"the payload of {call} is not here: a bundle holds it only if it was exported with --full"
             )
         return self.results[call]
+
+    def with_request(self, call: str) -> Logged:
+        if (logged := self.result(call).logged).lacks_request:
+            raise ReplayError(f"this needs the request of {call}, and {without_request(logged)}.")
+        return logged
 
     def judged(self, call: str) -> JudgedCall:
         if (judged := self.result(call).judged) is None:

@@ -56,6 +56,7 @@ def totals_of(calls: Sequence[CallReport]) -> Totals:
         lost_by_category=by_category((cause.category if cause else "unknown", call) for call, cause in losses),
         avoidable_tokens=sum(cause.avoidable_tokens for cause in advice),
         avoidable_usd=known_sum(cause.avoidable_usd for cause in advice),
+        from_transcripts=any(call.coding_agent for call in calls),
     )
 
 

@@ -1,12 +1,16 @@
 """What limits a diagnosis, in words: for one call, and for a whole target."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from replay.analysis.blind_spots import Note
 from replay.analysis.stages import JudgedCall
+from replay.causes._lapses import how_to_record
+from replay.causes.not_visible import PART_NAMES
 from replay.diagnosis.results import CallReport
+from replay.model.call import WITHOUT_REQUEST, Logged
 from replay.model.dialect import Dialect
-from replay.wording import counted, no_price
+from replay.wording import counted, listed, no_price
 
 _OTHER_KEYS = (
     "the two calls were masked under different keys; with one REPLAY_KEY on every host, a change of {} would show"
@@ -23,6 +27,7 @@ NOTES = {
     Note.NO_TIMES: "the log has no times, so expiry and concurrency cannot be seen",
     Note.LOGGED_TWICE: "the log holds this call twice",
     Note.READ_TOO_LITTLE: "the provider read less than the usual rules leave readable after this change",
+    Note.PARENT_BY_COUNTS: "only their token counts suggest that these two calls are turns of one conversation",
     Note.OTHER_KEY_HIDES_ALL: _OTHER_KEYS.format("any text, tool or API key"),
     Note.OTHER_KEY_HIDES_VALUES: _OTHER_KEYS.format("a masked value or API key"),
     Note.OTHER_KEY_HIDES_CREDENTIAL: _OTHER_KEYS.format("API key"),
@@ -33,6 +38,7 @@ _OTHER_KEY = {Note.OTHER_KEY_HIDES_ALL, Note.OTHER_KEY_HIDES_VALUES, Note.OTHER_
 def notes_on(calls: Sequence[tuple[JudgedCall, CallReport]]) -> Iterator[str]:
     """What limits the diagnosis as a whole."""
     sent = [judged for judged, _ in calls]
+    yield from _what_the_log_lacks(sent)
     if blind := [judged for judged in sent if judged.usage is None and not judged.failure]:
         hints = dict.fromkeys(each.call.dialect.usage_hint if each.call.reply else Dialect.usage_hint for each in blind)
         verb = "reports" if len(blind) == 1 else "report"
@@ -56,6 +62,27 @@ def notes_on(calls: Sequence[tuple[JudgedCall, CallReport]]) -> Iterator[str]:
     }:
         partly = {report.model for _, report in calls if report.cost_usd is not None}
         yield no_price([f"reads of {model}" if model in partly else model for model in sorted(unpriced)])
+
+
+def without_request(call: Logged) -> str:
+    """Why a command cannot work on this call, and what to do about that."""
+    source = f"{call.writer.name} does not keep" if call.writer else "the log lacks"
+    return f"{source} the request, only its usage. To have it next time, {how_to_record(call.writer)}"
+
+
+def _what_the_log_lacks(sent: Sequence[JudgedCall]) -> Iterator[str]:
+    """One line, however many tools wrote the log."""
+    kinds = Counter((judged.call.visible, judged.call.writer) for judged in sent)
+    partial = Counter({kind: count for kind, count in kinds.items() if not all(part in kind[0] for part in PART_NAMES)})
+    if not partial:
+        return
+    visible, writer = partial.most_common(1)[0][0]
+    share = "" if partial.total() == len(sent) else f" for {counted(partial.total(), 'call')}"
+    if visible in WITHOUT_REQUEST:
+        lacks = f"the requests{share}, so verdicts come from usage alone"
+    else:
+        lacks = listed([name for part, name in PART_NAMES.items() if part not in visible], 6) + share
+    yield f"This log lacks {lacks}. To see more next time, {how_to_record(writer)}."
 
 
 def _never_reports(blind: Sequence[JudgedCall], sent: Sequence[JudgedCall]) -> bool:

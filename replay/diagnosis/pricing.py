@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from replay.analysis.cache.entries import prompt_tokens, tokens_in
 from replay.analysis.cache.rules import default_lifetime, lifetime, lifetimes_offered, markers
+from replay.analysis.cause import DetectedCause
 from replay.analysis.stages import JudgedCall
 from replay.model.charge import Pass
 from replay.model.rates import Rates
@@ -22,7 +23,14 @@ class Bill(Struct, frozen=True):
 
     def waste(self, tokens: int) -> float | None:
         """What so many tokens that were not read cost, beyond the price of reading them."""
-        return self.rates.waste(self.paid, tokens) if self.rates else None
+        return (self.rates.waste(self.paid, tokens) if tokens else 0.0) if self.rates else None
+
+    def saving(self, cause: DetectedCause) -> float | None:
+        """What following a cause's advice would have saved."""
+        if not (self.rates and cause.avoidable_tokens):
+            return None
+        price = self.rates.cost(cause.advice_costs) if cause.advice_costs else 0
+        return max(self.rates.waste(self.paid, cause.avoidable_tokens) - price, 0)
 
 
 def bill_of(judged: JudgedCall, prices: PriceBook | None) -> Bill:
@@ -51,8 +59,10 @@ def _listed_cost(judged: JudgedCall, paid: Usage, rates: Rates | None, prices: P
     if rates is None or reply.usage is None or not (judged.usage or _is_all_at_one_price(judged, rates)):
         return None
     cost = rates.search_cost(reply.charge.web_searches)
-    for each in reply.charge.passes or (Pass(paid if judged.usage else reply.usage),):
-        own = _rates_of_pass(judged, each, prices) if reply.charge.passes else rates
+    if not reply.charge.passes:
+        return None if paid.read and rates.read is None else cost + rates.cost(paid if judged.usage else reply.usage)
+    for each in reply.charge.passes:
+        own = _rates_of_pass(judged, each, prices)
         if own is None or (each.usage.read and own.read is None):
             return None
         cost += own.cost(each.usage)

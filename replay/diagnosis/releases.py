@@ -14,7 +14,7 @@ def release_summaries(results: Sequence[Result]) -> list[ReleaseSummary]:
     """In order of first call. Empty unless there are several releases."""
     releases: dict[str, list[Result]] = {}
     for result in results:
-        if result.report.release:
+        if result.report.release and not result.logged.is_coding_agents:  # Its user has no say in those.
             releases.setdefault(result.report.release, []).append(result)
     summaries, earlier = [], list[Result]()
     for name, own in releases.items() if len(releases) > 1 else ():

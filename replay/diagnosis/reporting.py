@@ -1,14 +1,15 @@
 """A judged call as its report: the one place where causes and notes are put into words, and tokens into dollars."""
 
 from collections.abc import Sequence
-from typing import Any
+
+from msgspec.structs import replace
 
 from replay.analysis.cache.rules import SHORTEST_LIFETIME_S, lifetime
 from replay.analysis.cause import DetectedCause, Quoting
 from replay.analysis.stages import JudgedCall
 from replay.diagnosis.handoffs import as_part_of, handoff_of
 from replay.diagnosis.notes import NOTES
-from replay.diagnosis.pricing import bill_of
+from replay.diagnosis.pricing import Bill, bill_of
 from replay.diagnosis.results import LOOKUP_LANE, CallReport, Cause
 from replay.diagnosis.second_opinion import agrees
 from replay.model.call import Logged
@@ -23,16 +24,11 @@ def report_of_call(judged: JudgedCall, of_lookup: Sequence[DetectedCause], price
     judgement, reply, usage, parent = judged.judgement, judged.reply, judged.reply.usage, judged.parent
     is_served = judgement.verdict != "error" or usage is not None
     bill = bill_of(judged, prices if is_served else None)
-    cost, waste = bill.cost, bill.waste
-    causes = [
-        worded(each, waste(each.avoidable_tokens) if each.avoidable_tokens else None) for each in judgement.causes
-    ]
-    if handoff := handoff_of(judged, judgement.causes):
-        causes = [as_part_of(handoff, cause) for cause in causes]
+    causes = _causes(judged, of_lookup, bill) if judgement.causes or of_lookup else []
     started, before = judged.call.started, parent.call.started if parent else None
     gap = None if started is None or before is None else started - before
-    return CallReport(
-        **_logged_facts(judged.call, judged.turn),
+    return replace(
+        _as_logged(judged.call, judged.turn),
         parent=parent.id if parent else None,
         relation=("continues" if judged.continues else "branches") if parent else None,
         lane=judged.lane,
@@ -47,23 +43,30 @@ def report_of_call(judged: JudgedCall, of_lookup: Sequence[DetectedCause], price
         expected_tokens=judgement.expected_tokens if is_served else None,
         lost_tokens=judgement.lost_tokens if is_served else None,
         estimated=judgement.estimated,
-        cost_usd=cost,
-        lost_usd=waste(judgement.lost_tokens),
+        cost_usd=bill.cost,
+        lost_usd=bill.waste(judgement.lost_tokens),
         gap_s=gap,
         lifetime_s=lifetime(parent) if parent and (gap or 0) > SHORTEST_LIFETIME_S else None,
         attempts=judged.call.attempts,
         error=judged.failure or judged.call.outcome.error or None,
         provider_reason=reply.miss_reason or None,
         provider_agrees=agrees(reply.miss_reason, judgement.causes) if reply.miss_reason else None,
-        causes=causes + [worded(each, cost if each.avoidable_tokens else None) for each in of_lookup],
-        notes=[NOTES[note] for note in judgement.notes],
+        causes=causes,
+        notes=[NOTES[note] for note in judgement.notes] if judgement.notes else [],
     )
+
+
+def _causes(judged: JudgedCall, of_lookup: Sequence[DetectedCause], bill: Bill) -> list[Cause]:
+    own = judged.judgement.causes
+    handoff = handoff_of(judged, own)
+    causes = [as_part_of(handoff, worded(each, bill.saving(each))) for each in own]
+    return causes + [worded(each, bill.cost if each.avoidable_tokens else None) for each in of_lookup]
 
 
 def report_of_lookup(lookup: CacheLookup, turn: int, causes: Sequence[DetectedCause]) -> CallReport:
     """For a hit of the response cache, or a miss that no recorded call answered."""
-    return CallReport(
-        **_logged_facts(lookup, turn),
+    return replace(
+        _as_logged(lookup, turn),
         lane=LOOKUP_LANE,
         model=lookup.model,
         verdict="local" if lookup.result.hit else "cold",
@@ -94,19 +97,21 @@ def worded(cause: DetectedCause, avoidable_usd: float | None, quote: Quoting = _
     )
 
 
-def _logged_facts(logged: Logged, turn: int) -> dict[str, Any]:
-    outcome, origin = logged.outcome, logged.origin
-    return {
-        "id": f"{logged.session}:{turn}",
-        "session": logged.session,
-        "turn": turn,
-        "uid": logged.uid,
-        "source": logged.source,
-        "line": logged.line,
-        "agent": logged.envelope.agent,
-        "started_unix_s": logged.started,
-        "latency_ms": outcome.latency_ms,
-        "limiter_wait_ms": outcome.waited_ms,
-        "worker": None if origin.process is None else f"{origin.host}/{origin.process}",
-        "release": origin.release or None,
-    }
+def _as_logged(logged: Logged, turn: int) -> CallReport:
+    outcome, origin, writer = logged.outcome, logged.origin, logged.writer
+    return CallReport(
+        id=f"{logged.session}:{turn}",
+        session=logged.session,
+        turn=turn,
+        uid=logged.uid,
+        source=logged.source,
+        line=logged.line,
+        agent=logged.envelope.agent,
+        started_unix_s=logged.started,
+        latency_ms=outcome.latency_ms,
+        limiter_wait_ms=outcome.waited_ms,
+        worker=None if origin.process is None else f"{origin.host}/{origin.process}",
+        release=origin.release or None,
+        request_logged=not logged.lacks_request,
+        coding_agent=writer.name if writer and writer.compact_command else None,
+    )

@@ -94,6 +94,9 @@ class CallReport(Struct, frozen=True, kw_only=True, gc=False):
     release: str | None = None
     provider_reason: str | None = None
     provider_agrees: bool | None = None
+    request_logged: bool = True
+    coding_agent: str | None = None
+    """The one whose transcript it is from. Its user may pay by subscription, and not the list prices."""
     causes: list[Cause] = []
     notes: list[str] = []
 
@@ -191,6 +194,7 @@ class Totals(Struct, frozen=True, kw_only=True, gc=False):
     avoidable_tokens: int = 0
     avoidable_usd: float | None = None
     """What following the advice would have saved, with only the best advice counted on each call."""
+    from_transcripts: bool = False
 
     @property
     def lacks_cache_figures(self) -> bool:

@@ -12,6 +12,7 @@ MAX_BYTES = 60_000  # GitHub takes 65,536 characters, and the sender adds a few 
 
 # Any other word could be a mention, a reference, a link, a tag or markup.
 _PLAIN_WORD = re.compile(r"(?!GH-)\(?\$?[^\W_](?:[^\W_]|['%-]|[.,](?=\d))*[).,;:?!]*|–")
+_COMMAND = r"`[^`\\]+`[.,;:]?(?!\S)"  # It is a code span already.
 
 
 def markdown(document: Document) -> tuple[str, list[Section]]:
@@ -71,7 +72,10 @@ def _item(fact: Fact) -> str:
 
 
 def _inline(text: str) -> str:
-    return " ".join(word if _PLAIN_WORD.fullmatch(word) else _code(word) for word in visible(text).split())
+    words = re.findall(rf"{_COMMAND}|\S+", " ".join(visible(text).split()))
+    return " ".join(
+        word if _PLAIN_WORD.fullmatch(word) or re.fullmatch(_COMMAND, word) else _code(word) for word in words
+    )
 
 
 def _code(word: str) -> str:

@@ -48,9 +48,7 @@ class LogFile:
 
     def read(self, *, growing: bool = False) -> None:
         """With `growing`, a call that has no reply yet is held back."""
-        if is_attachment(self.path):
-            self.intake.other_entries += 1
-        elif not self._records.is_done:
+        if not self._records.is_done and not (self._lenient and is_attachment(self.path)):
             try:
                 self._open_and_read(growing)
             except ReplayError as error:

@@ -12,7 +12,7 @@ from replay.errors import NewerFormatError
 from replay.ingest.names import SessionNames, stem_and_rotation
 from replay.ingest.times import parse_time
 from replay.model.body import Body
-from replay.model.call import Call, Envelope, Logged, Origin, Outcome, Visible
+from replay.model.call import WITHOUT_REQUEST, Call, Envelope, Logged, Origin, Outcome, Visible
 from replay.model.jsontext import Json
 from replay.model.lookup import LOOKUP_URL, CacheLookup
 from replay.providers.common.streams import assemble
@@ -20,8 +20,6 @@ from replay.providers.registry import dialect_at, dialect_of, only_reply_tells, 
 from replay.store.pool import Pool
 from replay.store.splitter import Split, Splitter
 from replay.wording import counted, listed
-
-_WITHOUT_REQUEST = (Visible(0), Visible.TIMES)
 
 
 class Problem(Struct, frozen=True):
@@ -174,7 +172,7 @@ class FileIntake:
         """
         if request is None:
             request, visible = Body(b"{}"), visible & Visible.TIMES
-        shows_request = visible not in _WITHOUT_REQUEST
+        shows_request = visible not in WITHOUT_REQUEST
         dialect = dialect_at(envelope.url)
         if shows_request:
             needs_reply = dialect is None or (not recorded and only_reply_tells(envelope.url))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
+from operator import itemgetter
 
 from msgspec.structs import replace
 
@@ -14,20 +15,23 @@ _SDK_RETRY_WINDOW_S = 1800  # A request can wait out a ten-minute timeout before
 
 def in_order(calls: Iterable[Logged]) -> list[Logged]:
     """By start time, without copies. A call with no time stays behind the one before it in its file."""
-    keyed, seen, latest = [], set(), dict[str, float]()
+    keyed, latest, places = list[tuple[float, Logged]](), dict[str, float](), dict[str, int]()
     for call in calls:
         if call.started is not None:
             latest[call.source] = call.started
-        keyed.append((latest.get(call.source, 0.0), call))
-    # Of two copies, one may lack the reply.
-    complete = {call.uid for _, call in keyed if call.uid and call.outcome.status is not None}
-    ordered = []
-    for _, call in sorted(keyed, key=lambda entry: entry[0]):
-        if call.uid and (call.uid in seen or (call.outcome.status is None and call.uid in complete)):
-            continue
-        seen.add(call.uid)
-        ordered.append(call)
-    return _folded(ordered)
+        entry = (latest.get(call.source, 0.0), call)
+        if not call.uid or (place := places.setdefault(call.uid, len(keyed))) == len(keyed):
+            keyed.append(entry)
+        elif _fullness(*entry) > _fullness(*keyed[place]):
+            keyed[place] = entry
+    keyed.sort(key=itemgetter(0))
+    return _folded([call for _, call in keyed])
+
+
+def _fullness(time: float, call: Logged) -> tuple[bool, bool, int, float]:
+    """A copy may lack the reply, the time, or the end of the output. Of two that are as full, the earlier counts."""
+    usage = call.outcome.reported and call.outcome.reported.usage
+    return call.outcome.status is not None, call.started is not None, usage.output if usage else 0, -time
 
 
 def failed(call: Logged) -> bool:
@@ -36,6 +40,8 @@ def failed(call: Logged) -> bool:
 
 def _folded(calls: list[Logged]) -> list[Logged]:
     """A failed call that was tried again is dropped, and counted in the `attempts` of its retry."""
+    if not any(map(failed, calls)):
+        return calls
     kept: dict[int, Logged] = {}
     failures: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=_FAILURES_REMEMBERED))
     for place, call in enumerate(calls):

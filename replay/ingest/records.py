@@ -113,12 +113,14 @@ class Records:
 
     def _numbered(self, stream: Stream, growing: bool) -> Iterator[Line]:
         """The lines that are not blank."""
-        while line := self._within_limit(stream.readline(MAX_LINE_BYTES + 1)):
+        while line := stream.readline(MAX_LINE_BYTES + 1):
+            if (size := len(line)) > MAX_LINE_BYTES:
+                self._within_limit(line)
             if growing and _is_unfinished(line):
                 return
-            self._offset += len(line)
+            self._offset += size
             self.lines += 1
-            if (line := line.removeprefix(BOM_UTF8)) and not line.isspace():
+            if line[0] == _BRACE or ((line := line.removeprefix(BOM_UTF8)) and not line.isspace()):
                 yield self.lines, line
             else:
                 self._count_junk(line)
@@ -171,19 +173,20 @@ class Records:
         return describe(record) if type(record) in (dict, list) else describe_text(start)
 
     def _feed_all(self, reader: LineReader, lines: Iterator[Line]) -> None:
-        held, self._held, calls = self._held, [], self._file.intake.calls
+        held, self._held, calls, most = self._held, [], self._file.intake.calls, self._most_calls
         self._file.intake.other_lines += self._dropped
         self._dropped = 0
         for number, line in chain(held, lines):
-            self._feed(reader, number, line)
-            if len(calls) >= self._most_calls:
+            record = line if line[0] == _BRACE or reader.has_file_to_itself else unprefixed(line)
+            if error := self._try(reader, number, record) if record else ValueError("it is not valid JSON"):
+                self._failed(reader, number, line, record, error)
+            if most is not math.inf and len(calls) >= most:
                 break
 
-    def _feed(self, reader: LineReader, number: int | None, line: bytes) -> None:
-        is_alone = number is None or reader.has_file_to_itself
-        record = line if line[0] == _BRACE or is_alone else unprefixed(line)
-        error = self._try(reader, number, record) if record else ValueError("it is not valid JSON")
-        if error is None or (not is_alone and self._look_closer(reader, number, line, record)):
+    def _failed(
+        self, reader: LineReader, number: int | None, line: bytes, record: bytes, error: ValueError | RecursionError
+    ) -> None:
+        if number is not None and not reader.has_file_to_itself and self._look_closer(reader, number, line, record):
             return
         if number is not None and isinstance(error, ValueError) and _is_unfinished(record or line):
             reader.unfinished(number)
@@ -266,8 +269,9 @@ class Records:
             self._recognise(islice(records, _LINES_HELD))
         if self._reader is None:
             raise ValueError(describe(document))
-        for record in records:
-            self._feed(self._reader, None, dumps(record))
+        for record in map(dumps, records):
+            if error := self._try(self._reader, None, record):
+                self._damaged(None, record, error)
 
 
 def _rejoined(lines: list[Line]) -> bytes:

@@ -23,6 +23,11 @@ def parse_time(value: Json) -> float | None:
     """Unix time, from ISO 8601, an HTTP date or a number. With no zone it is UTC. Raises ValueError."""
     if value is None or value == "":
         return None
+    if type(value) is str and value.endswith("Z") and "1970" <= value < "3000":  # As nearly all logs write it.
+        try:
+            return datetime.fromisoformat(value).timestamp()
+        except ValueError:
+            pass
     text = value.strip() if type(value) is str else ""
     if type(value) in (int, float) or re.fullmatch(r"\d{9,19}(\.\d+)?", text):
         number = float(text) if text else value

@@ -59,7 +59,11 @@ def unpacked(stream: Stream) -> Stream:
 
 def head(stream: Stream) -> bytes:
     """The next bytes, which stay unread."""
-    return stream.peek()[:4096]
+    if not stream.seekable():
+        return stream.peek()[:4096]
+    start = stream.read(4096)  # `peek` would copy the whole of a large buffer.
+    stream.seek(-len(start), io.SEEK_CUR)
+    return start
 
 
 def members(stream: Stream) -> Iterator[Member] | None:

@@ -28,6 +28,7 @@ _TOKEN = re.compile(
 _WORD = re.compile(r"[\w.:/@+-]{1,200}", re.ASCII)
 _NAME = re.compile(r"[\w .()/-]{1,40}", re.ASCII)
 _STEP = re.compile(r'\["(?P<quoted>(?:[^"\\]|\\.)*+)"\]|\[\d+\]|(?P<dot>\.?)(?P<plain>[^.\[]+)')
+_NAMED_BY_PROMPT = re.compile(r"[^/]+/[^\s/@]*@[0-9a-f]{5}")
 _SUMMARY_HEADING = re.compile(rf"(?i).{{0,40}}?(?:{SUMMARY_HEADING})")
 
 _Zone = Literal["api", "counts", "content"]
@@ -50,6 +51,13 @@ class Hider(Masker):
     def __init__(self, key: Key, steady: Callable[[str], str], patterns: Sequence[Pattern] = CREDENTIALS) -> None:
         super().__init__(key, patterns)
         self._steady = steady
+
+    def text(self, text: str, known: Sequence[str] = ()) -> str:
+        return super().text(self.without_prompt(text), known)
+
+    def without_prompt(self, name: str) -> str:
+        """A transcript's session is named after its project and its first prompt."""
+        return f"session-{self.key.digest(name, 6)}" if _NAMED_BY_PROMPT.fullmatch(name) else name
 
     def hidden(self, text: str) -> str:
         if not text:

@@ -2,9 +2,10 @@
 
 import enum
 from collections.abc import Callable
+from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from replay.model import placeholders
 from replay.model.body import Body
@@ -31,6 +32,9 @@ class Visible(enum.IntFlag):
     def given_start(self, started: float | None) -> "Visible":
         """These parts, less TIMES for a call with no start time."""
         return self & ~Visible.TIMES if started is None else self
+
+
+WITHOUT_REQUEST = (Visible(0), Visible.TIMES)
 
 
 class Envelope(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -71,10 +75,18 @@ class Writer(Struct, frozen=True, omit_defaults=True, gc=False):
     """The exact setting or command with which it would keep the prompt next time, as an instruction."""
     compact_command: str = ""
     """Only a coding agent has one. Its user cannot change the requests, and may not pay by the token."""
+    to_lengthen: str = ""
+    """How its user asks for Claude's longer lifetime."""
+    usual_lifetime_s: int | None = None
+    """Of an automatic cache's entries, where its calls fare worse than the provider's rules say."""
+
+
+Event = Literal["prompt", "compaction", "clearing", "tools", "resume"]
+"""The user wrote; the history was summarised; old tool results were removed; tools came or went; it restarted."""
 
 
 class Reported(Struct, frozen=True, omit_defaults=True, gc=False):
-    """What a log says of a reply outside its body, such as the token counts in a Bedrock record."""
+    """What a log says of a call outside its bodies, such as the token counts in a Bedrock record."""
 
     usage: Usage | None = None
     model: str = ""
@@ -86,26 +98,39 @@ class Reported(Struct, frozen=True, omit_defaults=True, gc=False):
     writer: Writer | None = None
     thread: int = 0
     """For a call without its prompt: a hash that the turns of one conversation share, or 0 if the log has none."""
+    follows: str = ""
+    """The `uid` of the call that it continues, where the log names one."""
+    events: tuple[Event, ...] = ()
+    """What happened since that call."""
+    effort: str = ""
+    miss_reason: str = ""
+    splits_writes: bool = False
+    """As in `Charge`."""
 
     def __post_init__(self) -> None:
         """The counts may come from a capture or a bundle that was damaged."""
-        if self.usage and not (self.usage.input and all(0 < n < 2**55 for n in astuple(self.usage) if n)):
-            raise ValueError("its token counts are out of range")
+        if usage := self.usage:
+            # A negative count makes the union of their bits negative.
+            bits = usage.input | (usage.read or 0) | (usage.write or 0) | usage.output | usage.write_long
+            if not (usage.input and 0 < bits | usage.reasoning < 2**55):
+                raise ValueError("its token counts are out of range")
 
     def masked(self, mask_body: Callable[[bytes], bytes]) -> "Reported":
         """With its texts masked as they would be in a reply's body, since an error may quote the prompt."""
-        model, error = loads(mask_body(dumps({"model": self.model, "error": self.error}))).values()
-        return replace(self, model=model, error=error)
+        texts = {"model": self.model, "error": self.error, "effort": self.effort, "type": self.miss_reason}
+        model, error, effort, reason = loads(mask_body(dumps(texts))).values()
+        return replace(self, model=model, error=error, effort=effort, miss_reason=reason)
 
     def complete(self, reply: Reply) -> Reply:
-        """The reply, with what it leaves unsaid filled in."""
-        usage = _fuller(reply.usage, self.usage) if reply.usage and self.usage else reply.usage or self.usage
-        model, error, tier = (
-            reply.model or self.model,
-            reply.error or self.error,
-            self.service_tier or reply.service_tier,
-        )
-        return replace(reply, usage=usage, model=model, error=error, service_tier=tier)
+        """Fills in what the reply leaves unsaid."""
+        reply.usage = _fuller(reply.usage, self.usage) if reply.usage and self.usage else reply.usage or self.usage
+        reply.model = reply.model or self.model
+        reply.error = reply.error or self.error
+        reply.miss_reason = reply.miss_reason or self.miss_reason
+        reply.service_tier = self.service_tier or reply.service_tier
+        if self.splits_writes:
+            reply.charge = replace(reply.charge, splits_writes=True)
+        return reply
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -146,6 +171,19 @@ class Logged(Struct, frozen=True, kw_only=True, gc=False):
     source: str = ""
     line: int | None = None
     visible: Visible = Visible.ALL
+
+    @property
+    def lacks_request(self) -> bool:
+        return self.visible in WITHOUT_REQUEST
+
+    @property
+    def writer(self) -> Writer | None:
+        return self.outcome.reported.writer if self.outcome.reported else None
+
+    @property
+    def is_coding_agents(self) -> bool:
+        """It comes from a transcript, whose session is named after the user's first prompt."""
+        return bool((writer := self.writer) and writer.compact_command)
 
     @property
     def headers(self) -> dict[str, str]:

@@ -62,7 +62,9 @@ def diff_title(comparison: Comparison, call: CallReport, causes: list[Cause], wi
         lines = [[Span(visible(call.id), "bold"), Span(" against "), before, Span(why_that)]]
     for cause in causes:
         lines += paragraph(cause_label(call, cause), cause.summary, width)
-    if comparison.before and all(hunk.op == "new" for hunk in comparison.hunks):
+    if comparison.unseen:
+        lines += paragraph([], comparison.unseen, width, "warn")
+    elif comparison.before and all(hunk.op == "new" for hunk in comparison.hunks):
         intact = "The prefix is intact: nothing that was sent before has changed."
         lines.append([Span(SAME_KEY if call.is_lookup else intact, "good")])
     return lines

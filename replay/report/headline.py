@@ -33,7 +33,8 @@ def headline(diagnosis: Diagnosis, width: int | None = None) -> list[Line]:
 def totals_lines(totals: Totals, scope: str = "") -> list[Line]:
     """They are green only if replies show that nothing was lost, and there is nothing to save."""
     least = "at least " if totals.without_cost else ""
-    spent = f"{least}{figures.usd(totals.cost_usd)} spent on " if totals.cost_usd is not None else ""
+    verb = "at list prices for" if totals.from_transcripts else "spent on"
+    spent = f"{least}{figures.usd(totals.cost_usd)} {verb} " if totals.cost_usd is not None else ""
     told = visible(f"{spent}{scope or totals.scope}" + (f", {totals.errors:,} failed" if totals.errors else ""))
     told += f", {totals.served_locally:,} served locally" if totals.served_locally else ""
     caveats = caveat_lines(totals)

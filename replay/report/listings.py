@@ -6,6 +6,7 @@ from replay.analysis.diffing.readable import readable
 from replay.analysis.stages import JudgedCall
 from replay.diagnosis.comparison import key_parts, title_of
 from replay.diagnosis.diagnosed import DiagnosedLog
+from replay.diagnosis.notes import without_request
 from replay.diagnosis.results import CallReport, Cause, Finding, SessionSummary, Totals
 from replay.model.call import Logged
 from replay.model.headers import REQUEST_ID_HEADERS
@@ -89,7 +90,9 @@ def call_lines(diagnosed: DiagnosedLog, call: CallReport, width: int | None, tab
         lines += [[], *prefix_lines(diagnosed.picture(call.id), min(width or 80, 80))]
     for cause in call.causes:
         lines += [[], *cause_lines(call, cause, width)]
-    if result:
+    if result and result.logged.lacks_request:
+        lines += [[], *paragraph([], f"There are no blocks: {without_request(result.logged)}.", width, "dim")]
+    elif result:
         logged = result.logged
         parts = _key_table(logged) if isinstance(logged, CacheLookup) else _block_table(diagnosed.judged(call.id))
         lines += [[], *(clipped(line, table_width) if table_width else line for line in parts)]

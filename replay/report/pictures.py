@@ -44,6 +44,8 @@ def prefix_lines(picture: Picture, width: int) -> list[Line]:
         Span(READ * read, "read"),
         Span(("·" if picture.read is None else UNCACHED) * (width - read) + how_far, "dim"),
     ]
+    if not picture.has_sections:
+        return [bar]
     signs: list[tuple[str, Style]] = [(" ", "")] * width
     for share in picture.markers:
         signs[max(column(share) - 1, 0)] = ("◆", "path")

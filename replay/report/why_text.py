@@ -34,7 +34,7 @@ def why_lines(
             (free if is_free else smaller).append(finding)
             continue
         lines += [[], *finding_lines(finding, reports, width, len(diagnosis.totals.lost_by_category) > 1)]
-        more = f"{diff_command(call)}  ·  " if call.parent and kind.is_edit else ""
+        more = f"{diff_command(call)}  ·  " if call.parent and kind.is_edit and call.request_logged else ""
         lines.append([label("more"), Span(visible(f"{more}replay explain {finding.code}"), "dim")])
     if smaller or free:
         lines += [[], *paragraph([], _left_out(smaller, free), width, "dim")]
@@ -69,7 +69,13 @@ def finding_lines(
     lines = [*cause_lines(call, cause, width), *paragraph([label("cost")], cost, width)]
     for note in (*evidence_notes(call, cause), *_pattern_notes(finding, reports[finding.calls[0]])):
         lines += paragraph([label("note")], note, width)
-    return lines + paragraph([label("fix", "good")], finding.fix, width)
+    saving = saving_words(finding.avoidable_usd) if finding.lost_tokens else ""
+    return lines + paragraph([label("fix", "good")], finding.fix + saving, width)
+
+
+def saving_words(usd: float | None) -> str:
+    """For the fix of a loss, where that undoes only a part of it."""
+    return f"; that would have saved about {figures.usd(usd)}" if usd else ""
 
 
 def cause_lines(call: CallReport, cause: Cause, width: int | None) -> list[Line]:

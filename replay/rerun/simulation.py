@@ -11,7 +11,8 @@ from operator import attrgetter
 from cachetools import FIFOCache
 from msgspec import Struct
 
-from replay.analysis.cache.entries import ESTIMATE_MARGIN, stored, tokens_in
+from replay.analysis.by_usage import keeps_history, left_by
+from replay.analysis.cache.entries import ESTIMATE_MARGIN, prompt_tokens, stored, tokens_in
 from replay.analysis.cache.rules import (
     cacheable,
     cached_end,
@@ -80,6 +81,8 @@ def simulate(
 
 def _input_tokens(recorded: JudgedCall, sent: JudgedCall) -> int:
     """What a rewrite adds is counted. What it leaves out still counts, since the program has to say it somewhere."""
+    if recorded.call.lacks_request:
+        return prompt_tokens(recorded)
     tokens = tokens_in(recorded)
     if sent is recorded:
         return tokens
@@ -105,8 +108,24 @@ class _Cache:
         tokens = _input_tokens(recorded, sent)
         if recorded.failure:
             return Played(tokens)
+        if recorded.call.lacks_request:
+            return self._by_usage(recorded, tokens)
         play = self._at_breakpoints if sent.breakpoints else self._automatic
         return play(recorded, sent, self._chain(sent), tokens)
+
+    def _by_usage(self, recorded: JudgedCall, tokens: int) -> Played:
+        """With no request to go by, a call reads what its parent left, if that is still there and still its history."""
+        parent, read = recorded.parent, 0
+        if parent and parent.model == recorded.model and keeps_history(recorded.call, tokens, parent):
+            entry = _Stored(parent, left_by(parent), True, self._lifetime(parent), parent.call.started)
+            read = min(entry.tokens, tokens) if entry.alive(recorded.call.started) else 0
+        if not recorded.breakpoints:
+            return Played(tokens, *[in_whole_steps(recorded, read)] * 2)
+        cached = max(min(left_by(recorded), tokens), read)
+        return Played(tokens, read, cached, cached * ((self._lifetime(recorded) or 0) > default_lifetime(recorded)))
+
+    def _lifetime(self, sent: JudgedCall, end: int | None = None) -> int | None:
+        return TTL_SECONDS[self._ttl] if self._ttl and self._ttl in lifetimes_offered(sent) else lifetime(sent, end)
 
     def _chain(self, sent: JudgedCall) -> list[int]:
         """The running hash after each number of blocks. What the parent shares is not hashed again."""
@@ -161,8 +180,7 @@ class _Cache:
             if known
             else cacheable(sent, _share(sent.prompt, sent.prompt.offsets[end], tokens))
         )
-        ttl = TTL_SECONDS[self._ttl] if self._ttl in lifetimes_offered(sent) else lifetime(sent, end)
-        entry = _Stored(sent, size, bool(known), ttl, sent.call.started)
+        entry = _Stored(sent, size, bool(known), self._lifetime(sent, end), sent.call.started)
         # The oldest stays too: of many calls that start together, it is the first to be readable.
         rivals[:] = [entry, *(each for each in rivals if each.alive(sent.call.started))]
         del rivals[_RIVALS_KEPT - 1 : -1]

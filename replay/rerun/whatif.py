@@ -11,8 +11,10 @@ from replay.causes.catalog import KINDS
 from replay.causes.expired import EXPIRED
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.findings import known_sum
+from replay.diagnosis.notes import without_request
 from replay.diagnosis.pricing import bill_of, rates_of
 from replay.diagnosis.results import SCHEMA, CallReport
+from replay.errors import ReplayError
 from replay.model.usage import Usage
 from replay.rerun.fixes.remedies import fixed, obstacle, remedies
 from replay.rerun.simulation import Played, simulate
@@ -52,11 +54,16 @@ def what_if(
 ) -> WhatIf:
     """All of the log is played, since other sessions warm the cache, and only `calls` are billed."""
     chosen = diagnosed.sent(calls)
+    fixable = [call for call in calls if call.request_logged]
+    if codes is not None and chosen and not fixable:
+        raise ReplayError(
+            f"--fix rewrites requests, and {without_request(chosen[0].call)}.", "--ttl works without them."
+        )
     forecast = _Forecast(diagnosed, chosen)
     before, modelled = forecast.bill({}), forecast.modelled()
     asked = codes is not None or ttl is not None
     after = forecast.changed(codes or (), ttl) if asked else modelled
-    undone, not_undone = remedies(diagnosed, calls, (codes or ()) if asked else KINDS)
+    undone, not_undone = remedies(diagnosed, fixable, (codes or ()) if asked else KINDS)
     options = []
     if not asked:
         bills = {"--fix": forecast.changed(KINDS, None)} if undone else {}
@@ -121,7 +128,9 @@ class _Forecast:
         return self.bill({judged: (judged, _usage(judged, self._played[judged])) for judged in own})
 
     def changed(self, codes: Collection[str], ttl: str | None) -> _Bill:
-        sent = fixed(self._sent, codes) if codes else self._sent
+        whole = [judged for judged in self._sent if not judged.call.lacks_request] if codes else []
+        rewritten = dict(zip(whole, fixed(whole, codes), strict=True))
+        sent = [rewritten.get(judged, judged) for judged in self._sent]
         versions = dict(zip(self._sent, zip(sent, simulate(self._sent, sent, ttl), strict=True), strict=True))
         changes = {}
         for judged in self.billed:
@@ -231,6 +240,8 @@ def _notes(forecast: _Forecast, chosen: list[JudgedCall], bill: _Bill, ttl: str 
     if ttl and (others := sum(ttl not in lifetimes_offered(judged) for judged in chosen)):
         choice = f" Here the choice is {listed(offered)}." if (offered := _offered(chosen)) else ""
         yield f"{counted(others, 'call')} cannot ask for a lifetime of {ttl}, so --ttl leaves them as they are.{choice}"
+    if any(judged.call.is_coding_agents for judged in chosen):
+        yield "Dollars are list prices, whatever plan you are on."
     if ttl and any(judged.call.started is None for judged in chosen):
         yield "Some calls have no time, so nothing expires between them."
     if warm := sum(map(forecast.is_warm, forecast.billed)):

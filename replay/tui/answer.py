@@ -9,7 +9,15 @@ from replay.diagnosis.results import CallReport, Cause, Finding
 from replay.report import figures
 from replay.report.lines import Line, Span, clipped, paragraph, visible
 from replay.report.pictures import prefix_lines
-from replay.report.why_text import FIRST_DIFFERENCE, cause_lines, evidence_notes, finding_cost, label, reading
+from replay.report.why_text import (
+    FIRST_DIFFERENCE,
+    cause_lines,
+    evidence_notes,
+    finding_cost,
+    label,
+    reading,
+    saving_words,
+)
 from replay.tui.line_view import LineView
 from replay.wording import duration
 
@@ -57,7 +65,8 @@ def answer_lines(answer: Answer, width: int, compact: bool) -> list[Line]:
         lines += paragraph([label("cost")], _cost(answer, cause), width)
         for note in [] if compact else evidence_notes(call, cause):
             lines += paragraph([label("note")], note, width)
-        lines += paragraph([label("fix", "good")], cause.fix, width)
+        saving = saving_words(cause.avoidable_usd) if cause.role == "counted" else ""
+        lines += paragraph([label("fix", "good")], cause.fix + saving, width)
     if answer.picture:
         lines += [*([] if compact else [[]]), *prefix_lines(answer.picture, width)]
     return lines

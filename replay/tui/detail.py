@@ -101,7 +101,10 @@ class Detail(Vertical):
                 message = SAME_KEY if call.is_lookup else "Nothing that was sent before has changed."
         picture = None if call.is_lookup else diagnosed.picture(call.id)
         return _Compared(
-            rows=list(diff_rows(comparison, self._look)), picture=picture, against=against, message=message
+            rows=list(diff_rows(comparison, self._look)),
+            picture=picture,
+            against=against,
+            message=visible(comparison.unseen) or message,
         )
 
     def _show(self, call: CallReport, compared: _Compared) -> None:

@@ -8,6 +8,7 @@ import sys
 from tests.bench import core, interfaces, logs
 from tests.bench.slow_disk import slow_disk
 from tests.bench.tools import WORK, peer_environment, row
+from tests.bench.transcripts import transcripts
 from tests.support.commands import PROJECT
 
 
@@ -19,7 +20,17 @@ def proxy():
         row(name, f"{added:.2f} ms before the first byte")
 
 
-SECTIONS = (core.hook, slow_disk, core.store, core.why, proxy, interfaces.commands, interfaces.tui, interfaces.scale)
+SECTIONS = (
+    core.hook,
+    slow_disk,
+    core.store,
+    core.why,
+    transcripts,
+    proxy,
+    interfaces.commands,
+    interfaces.tui,
+    interfaces.scale,
+)
 
 compileall.compile_dir(PROJECT / "replay", quiet=1)  # As an installation does.
 WORK.mkdir(parents=True, exist_ok=True)

@@ -72,6 +72,8 @@ def command(
         raise click.UsageError("name the TARGET to send again: a session, SESSION:TURN or a file")
     opened = options.open_and_warn(target, within)
     calls = calls_to_send(opened.diagnosed, opened.calls, one_turn=opened.turn is not None)
+    for call in calls:
+        opened.diagnosed.with_request(call.id)
     masker, budget = Masker(Key.of_user()), Budget(max_usd, max_tokens)
     plan = plan_resend(opened.diagnosed, calls, codes, masker)
     destination = checked_destination(to, allow_http=allow_http)

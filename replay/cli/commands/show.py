@@ -19,7 +19,7 @@ def command(target: str, within: str | None, raw: bool, as_json: bool) -> None:
     opened = options.open_and_warn(target, within)
     call, diagnosed = opened.one_call(), opened.diagnosed
     if raw:
-        request = diagnosed.result(call.id).logged.request
+        request = diagnosed.with_request(call.id).request
         if not is_whole(request):
             raise ReplayError(
                 f"{call.source}:{call.line}: the request of {call.id} does not match its checksum; the file is damaged"
@@ -33,7 +33,7 @@ def command(target: str, within: str | None, raw: bool, as_json: bool) -> None:
         terminal.show_document(
             call=call,
             url=logged and logged.envelope.url,
-            request=logged and logged.request.value(),
+            request=logged.request.value() if logged and not logged.lacks_request else None,
             reply=logged and logged.reply and logged.reply.value(),
         )
     else:

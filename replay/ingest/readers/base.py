@@ -30,7 +30,7 @@ class Reader:
 
     @staticmethod
     def is_attachment(path: Path) -> bool:
-        """Whether the file is no log, but a part of one that this reader opens by itself."""
+        """Whether the file is no log, but belongs to one. In a folder it is passed over without a word."""
         return False
 
 

@@ -8,7 +8,7 @@ import os
 import time
 from bisect import bisect_right
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -27,26 +27,20 @@ from replay.providers.common.price_schedule import Purchase, Schedule, names_bed
 class PriceBook:
     def __init__(self, overrides: dict[str, Price]) -> None:
         self._overrides = overrides
-        self._resolved: dict[Purchase, Schedule | None] = {}
+        self._resolved: dict[tuple[str, str, str, str], Schedule | None] = {}
 
     def rates_for(self, reply: Reply, asked: str, host: str, when: float | None, prompt_tokens: int) -> Rates | None:
         """Those of the model that answered, or else of the one that was asked for."""
-        models = [reply.model, asked]
-        if reply.model.endswith(".gguf"):  # A local server answers to any name.
-            models = [reply.model]
-        elif names_bedrock_model(asked):  # Only this name says whether the model is the global one.
-            models.reverse()
-        purchases = (Purchase(model, host, reply.service_tier, reply.charge.region) for model in models if model)
-        return next(filter(None, (self._rates(each, when, prompt_tokens) for each in purchases)), None)
-
-    def _rates(self, purchase: Purchase, when: float | None, prompt_tokens: int) -> Rates | None:
-        if purchase not in self._resolved:
-            self._resolved[purchase] = self._override(purchase.model) or _cached_schedule(purchase)
-        if (schedule := self._resolved[purchase]) is None:
-            return None
         when = time.time() if when is None else when
-        by_clock = schedule.rates[bisect_right(schedule.dates, when)]
-        return by_clock[bisect_right(schedule.clocks, when % 86_400)][bisect_right(schedule.sizes, prompt_tokens)]
+        for model in _models_to_try(reply.model, asked):
+            if (key := (model, host, reply.service_tier, reply.charge.region)) not in self._resolved:
+                self._resolved[key] = self._override(model) or _cached_schedule(Purchase(*key))
+            if schedule := self._resolved[key]:
+                by_clock = schedule.rates[bisect_right(schedule.dates, when)]
+                by_size = by_clock[bisect_right(schedule.clocks, when % 86_400)]
+                if rates := by_size[bisect_right(schedule.sizes, prompt_tokens)]:
+                    return rates
+        return None
 
     def _override(self, model: str) -> Schedule | None:
         for pattern, price in self._overrides.items():
@@ -56,6 +50,14 @@ class PriceBook:
                 rates = Rates(price.input, price.output, price.read, write, long)
                 return Schedule(dates=[], clocks=[], sizes=[], rates=[[[rates]]])
         return None
+
+
+@lru_cache(maxsize=256)
+def _models_to_try(answered: str, asked: str) -> tuple[str, ...]:
+    if answered.endswith(".gguf"):  # A local server answers to any name.
+        return (answered,)
+    # Only a Bedrock name says whether the model is the global one.
+    return tuple(filter(None, (asked, answered) if names_bedrock_model(asked) else (answered, asked)))
 
 
 def _cached_schedule(purchase: Purchase) -> Schedule | None:

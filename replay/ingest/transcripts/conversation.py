@@ -1,0 +1,108 @@
+"""Turns what a transcript tells of one agent into calls."""
+
+import re
+
+from xxhash import xxh3_64_hexdigest
+
+from replay.ingest.intake import FileIntake
+from replay.model.body import Body
+from replay.model.call import Call, Envelope, Event, Origin, Outcome, Reported, Visible, Writer
+from replay.model.jsontext import Json, as_text, dig, dumps
+from replay.model.usage import Usage
+from replay.providers.registry import usual_dialect
+
+SUB_AGENT = "sub-agent"
+_NO_REQUEST = Body(b"{}")
+_NO_TIMES = Visible(0)
+_NAME_WORDS, _NAME_LENGTH = 5, 32
+
+
+class Conversation:
+    """Its reader keeps these fields up to date, and each call that it adds takes them as they are then."""
+
+    def __init__(self, file: FileIntake, writer: Writer, agent: str = "") -> None:
+        self._file = file
+        self.writer = writer
+        self.envelope = Envelope(agent=agent)
+        self.origin = Origin()
+        self.effort = ""
+        self.latest = ""
+        """The id of the call that the next one continues."""
+        self.events: tuple[Event, ...] = ()
+
+    def note(self, event: Event) -> None:
+        if event not in self.events:
+            self.events += (event,)
+
+    def begin(self, uid: str) -> tuple[str, tuple[Event, ...]]:
+        """Marks the start of a call, and returns what led up to it."""
+        lead = self.latest, self.events
+        self.latest, self.events = uid, ()
+        return lead
+
+    def add(
+        self,
+        session: str,
+        uid: str,
+        line: int | None,
+        model: str,
+        usage: Usage,
+        started: float | None,
+        ended: float | None,
+    ) -> None:
+        """For a call of which one record tells all."""
+        follows, events = self.begin(uid)
+        told = Reported(usage, model, writer=self.writer, follows=follows, events=events, effort=self.effort)
+        self.add_reported(session, uid, line, told, started, ended)
+
+    def add_reported(
+        self,
+        session: str,
+        uid: str,
+        line: int | None,
+        reported: Reported,
+        started: float | None,
+        ended: float | None,
+        reply: Body | None = None,
+    ) -> None:
+        duration_ms = (ended - started) * 1000 // 1 if started and ended and ended > started else None
+        call = Call(
+            session=session,
+            request=_NO_REQUEST,
+            reply=reply,
+            envelope=self.envelope,
+            outcome=Outcome(200, duration_ms=duration_ms, reported=reported),
+            started=started,
+            uid=uid,
+            origin=self.origin,
+            source=self._file.source,
+            line=line,
+            visible=_NO_TIMES if started is None else Visible.TIMES,
+            dialect=usual_dialect(reported.model),
+        )
+        self._file.intake.calls.append(call)
+
+
+def session_name(folder: str, prompt: str, identity: str) -> str:
+    """Such as `shop/fix-the-login-test@3fa2c`, which `masking/hiding.py` knows by its shape.
+
+    Only plain words are taken, since a part of a key or an address could no longer be masked.
+    """
+    project = re.split(r"[/\\]", folder.rstrip("/\\"))[-1]
+    words = (word.strip(".,:;!?\"'()`*") for word in prompt[:400].lower().split())
+    plain = [word for word in words if word.isalpha() and not (word.isascii() and len(word) > _NAME_LENGTH // 2)]
+    title = "-".join(plain[:_NAME_WORDS])
+    if len(title) > _NAME_LENGTH:
+        title = title[: _NAME_LENGTH + 1].rsplit("-", 1)[0][:_NAME_LENGTH]
+    return f"{project or 'session'}/{title}@{identity_of(identity)[:5]}"
+
+
+def identity_of(*facts: Json) -> str:
+    """For a call that has no id of its own. Its copies in other files get the same one."""
+    return xxh3_64_hexdigest(dumps(facts))
+
+
+def typed_text(content: Json) -> str:
+    """The first text of a user's message that the agent did not put there itself."""
+    texts = (as_text(dig(part, "text")).lstrip() for part in content) if type(content) is list else [as_text(content)]
+    return next((text for text in texts if text and not text.startswith(("<", "# AGENTS.md", "Caveat: "))), "")
