@@ -20,6 +20,7 @@ _QUIET = {
     "LANGFUSE_MEDIA_UPLOAD_ENABLED": "false",
     "PYDANTIC_DISABLE_PLUGINS": "1",
 }
+_UNMARKED = 3
 _ARGUMENTS = {"order": "500"}
 _ANSWER = "Your order is on its way, and should be with you tomorrow."
 
@@ -51,7 +52,8 @@ class Backend:
         items = [each for item in items for each in (item if type(item) is list else [item])]
         read = max((_tokens(known) for known in self._prompts if items[: len(known)] == known), default=0)
         self._prompts.append(items)
-        self.served.append((total := _tokens(items), read))
+        total, read = _tokens(items), max(read - _UNMARKED, 0) if dialect.name == "anthropic" else read
+        self.served.append((total, read))
         is_first = "shipped" not in json.dumps(request)
         reply = globals()[f"_{dialect.name}"](len(self.served), is_first, total, read)
         reply |= {"model": request["model"]} if "model" in request else {}
@@ -65,8 +67,8 @@ def _tokens(items):
 def _anthropic(number, calls_tool, total, read):
     call = {"type": "tool_use", "id": f"toolu_{number}", "name": "look_up", "input": _ARGUMENTS}
     thought = {"type": "thinking", "thinking": "I need the order.", "signature": "c2lnbmVk"}
-    usage = {"input_tokens": 3, "cache_read_input_tokens": read and read - 3, "output_tokens": 20}
-    usage["cache_creation_input_tokens"] = total - 3 - usage["cache_read_input_tokens"]
+    usage = {"input_tokens": _UNMARKED, "cache_read_input_tokens": read, "output_tokens": 20}
+    usage["cache_creation_input_tokens"] = total - _UNMARKED - read
     return {
         "id": f"msg_{number}",
         "type": "message",

@@ -45,6 +45,8 @@ class Prompt(Struct, kw_only=True):
     model: str = ""
     moved_system: bool = False
     """The writer took the argument `system`, and made it the first message."""
+    appended_tools: bool = False
+    """The last messages may be the definitions of the tools."""
 
     def request(self, file: FileIntake) -> Request | None:
         """None if it holds no messages. Raises CutError."""
@@ -83,7 +85,7 @@ class Prompt(Struct, kw_only=True):
         if re.match(rb"\[\s*\[", messages):  # LangChain's batch, of which each run has one.
             messages = bytes(_listed(messages)[0])
         tools = parameters.get("tools") or parameters.get("functions") or self.tools
-        if not tools and b'"tool"' in messages:
+        if not tools and self.appended_tools:
             messages, tools = _without_appended_tools(messages)
         system = self.system or next(
             filter(None, map(parameters.get, ("system", "system_instruction", "instructions"))), None

@@ -145,6 +145,7 @@ def _take_prompt(seen: Sighting, span: Span, parameters: JsonObject, output: Out
                 parameters=parameters,
                 model=seen.asked_model,
                 moved_system=span.label("langsmith.metadata.ls_provider") == "anthropic",
+                appended_tools=key == "langfuse.observation.input",
             )
             seen.take(prompt, output)
             if seen.request or seen.to_record:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 _CAPTURE = "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT="
-_OUR_HOOK = "record the requests with replay.capture() or `replay run`"
+OUR_HOOK = "record the requests with replay.capture() or `replay run`"
 
 CUT = "unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT, or raise them"
 CUT_BY_ANTHROPIC = "raise ANTHROPIC_OPEN_TELEMETRY_TRACES_MAX_CONTENT_BYTES"
@@ -36,13 +36,13 @@ _BY_SCOPE = {
     ),
     "com.anthropic.sdk": Library("Anthropic's SDK", "set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content"),
     "pydantic-ai": Library("Pydantic AI", "pass include_content=True to InstrumentationSettings", omits_zero=True),
-    "logfire": Library("Logfire", _OUR_HOOK),
+    "logfire": Library("Logfire", OUR_HOOK),
     "langfuse": Library("Langfuse", "give each generation its messages as `input`, unmasked, and export that field"),
     "langsmith": Library("LangSmith", "set LANGSMITH_HIDE_INPUTS=false, and export the field `inputs`"),
     "mlflow": Library("MLflow", "trace the calls with autolog(), as in mlflow.openai.autolog()"),
 }
 _VERCEL = Library("Vercel's AI SDK", "set recordInputs: true in its telemetry settings")
-_UNKNOWN = Library("OpenTelemetry", f"have the instrumentation write gen_ai.input.messages, or {_OUR_HOOK}")
+_UNKNOWN = Library("OpenTelemetry", f"have the instrumentation write gen_ai.input.messages, or {OUR_HOOK}")
 
 
 @lru_cache(maxsize=256)

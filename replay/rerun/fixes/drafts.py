@@ -10,12 +10,14 @@ from replay.analysis.cause import CauseKind
 from replay.analysis.parsing import host_of
 from replay.analysis.stages import JudgedCall
 from replay.errors import ReplayError
+from replay.ingest.traces.writers import OUR_HOOK
 from replay.model.body import HOLE, Body, Items
 from replay.model.call import Call
 from replay.model.dialect import WritableDialect
 from replay.model.jsontext import Json, JsonObject, as_dict, dig, dumps, loads
 from replay.model.prompt import Prompt
 from replay.model.settings import Section
+from replay.providers.traced import Traced
 
 Pieces = dict[str, list[bytes]]
 """The JSON of some of a prompt's items, by the path of the list that holds them."""
@@ -30,8 +32,16 @@ def is_writable(call: Call) -> bool:
     return isinstance(call.dialect, WritableDialect)
 
 
+def only_traced(call: Call) -> str:
+    """Why a trace's call cannot be written, and what to do about that. Empty for any other call."""
+    is_traced = isinstance(call.dialect, Traced)
+    return f"the trace holds its library's own form of the messages, and no request; {OUR_HOOK}" if is_traced else ""
+
+
 def writable_dialect(call: Call) -> WritableDialect:
     if not isinstance(call.dialect, WritableDialect):
+        if reason := only_traced(call):
+            raise ReplayError(reason)
         raise ReplayError(f"replay can read requests in the {call.dialect.name} format, but not write them")
     return call.dialect
 

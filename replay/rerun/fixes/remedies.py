@@ -20,7 +20,7 @@ from replay.diagnosis.findings import findings_of
 from replay.diagnosis.results import CallReport, Finding
 from replay.diagnosis.stream import Result
 from replay.model.call import Visible
-from replay.rerun.fixes.drafts import is_writable, relinked
+from replay.rerun.fixes.drafts import is_writable, only_traced, relinked
 from replay.rerun.fixes.marker_placing import needing_newest_marker, with_markers_fixed
 from replay.rerun.fixes.prompts import Splice, own_pieces, with_pieces
 from replay.rerun.fixes.settings import with_parents_settings
@@ -107,7 +107,7 @@ def obstacle(judged: JudgedCall, kind: CauseKind) -> str:
     if not kind.remedy:
         return kind.obstacle
     if not is_writable(judged.call):
-        return f"replay cannot write requests in the {judged.call.dialect.name} format"
+        return only_traced(judged.call) or f"replay cannot write requests in the {judged.call.dialect.name} format"
     if kind.check == "never-cached" and (prompt_tokens(judged) < judged.rules.minimum_tokens or not judged.breakpoints):
         return "the whole prompt is too short to cache"
     if parent is None or not (kind.is_edit or kind is CACHE_IDENTITY):

@@ -7,10 +7,12 @@ from itertools import islice, takewhile
 
 from replay.analysis.stages import JudgedCall
 from replay.errors import ReplayError
+from replay.ingest.traces.writers import OUR_HOOK
 from replay.model import placeholders
 from replay.model.body import Body
 from replay.model.dialect import Dialect
 from replay.model.prompt import PromptBuilder
+from replay.providers.traced import Traced
 from replay.record.naming import UNNAMED_PREFIX, Names
 from replay.wording import counted
 
@@ -77,6 +79,8 @@ class Replies:
         replies = [judged.call.reply for judged in calls]
         if replies and all(reply and placeholders.HIDDEN_START in reply.raw() for reply in replies):
             raise ReplayError("this recording holds only hashes of its replies, so it cannot answer a program")
+        if calls and all(isinstance(judged.call.dialect, Traced) or not judged.call.reply for judged in calls):
+            raise ReplayError(f"this log has no provider's replies with which to answer a program; {OUR_HOOK}")
         owners = Counter(name for name, _ in {(judged.call.session, judged.call.envelope.tenant) for judged in calls})
         self._shared_names = {name for name, count in owners.items() if count > 1}
         self._recorded: dict[str, list[JudgedCall]] = {}
