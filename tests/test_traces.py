@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from replay.ingest.intake import FileIntake, Intake
+from replay.ingest.readers.otlp import OtlpReader
 from replay.ingest.targets import read
 from replay.model.call import Visible
 from tests.support.commands import run, run_json
@@ -225,6 +227,32 @@ def test_an_event_for_each_message(as_logs):
     path = save(batch(*spans), *(map(log_batch, logged) if as_logs else ()))
     assert verdicts(path) == CLOCKED
     assert [block.kind for block in read(path).calls[0].read_reply().blocks] == ["text", "call"]
+
+
+def test_the_system_prompt_is_visible_only_from_a_writer_that_has_shown_one():
+    bare = span("a", counted(50) | HELLO)
+    instructed = span("b", counted(60) | HELLO | {"gen_ai.system_instructions": "Be brief."}, started=START + 9)
+    assert Visible.SYSTEM not in calls_in(batch(bare))[0].visible
+    assert Visible.SYSTEM in calls_in(batch(bare, instructed))[0].visible
+
+
+def test_litellms_counts_are_in_a_printed_dict():
+    printed = str({"prompt_tokens": 900, "prompt_tokens_details": {"cached_tokens": 800, "audio_tokens": None}})
+    fields = CHAT | {"gen_ai.usage.input_tokens": 900}
+    for value, counts in ((printed, (900, 800, None)), (printed[:-9], (900, None, None))):
+        [call] = calls_in(batch(span("call", fields | {"metadata.usage_object": value}), scope="litellm"))
+        assert usage(call) == counts
+
+
+def test_a_call_that_was_taken_away_is_not_handed_on_again():
+    """As when a file is followed, and the span around a call ends later."""
+    intake = Intake()
+    reader = OtlpReader(FileIntake(Path("trace.jsonl"), intake))
+    for spans, count in (([span("call", counted(50), parent="root")], 1), ([span("root", {"session.id": "s"})], 0)):
+        intake.calls.clear()
+        reader.feed(1, text(batch(*spans)).encode())
+        reader.finish()
+        assert len(intake.calls) == count
 
 
 def test_a_marker_that_moves_inside_flattened_text_is_no_edit():

@@ -39,7 +39,7 @@ def tokens(report):
     ("writer", "apis", "settings"),
     [
         ("genai", SDKS, {CAPTURE: "SPAN_ONLY"}),
-        ("genai", SDKS[:3], {CAPTURE: "EVENT_ONLY"}),
+        ("genai", ("messages",), {CAPTURE: "EVENT_ONLY"}),
         ("openllmetry", ("messages",), {}),
         ("openllmetry", LANGCHAIN, {}),
         ("openinference", SDKS, {}),

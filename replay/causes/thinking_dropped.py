@@ -137,7 +137,8 @@ def dropped_by_client(step: Step) -> Iterator[DetectedCause]:
 @MISSED.detector(order=51)
 def dropped_by_server(step: Step) -> Iterator[DetectedCause]:
     child, old = step.child, step.pair.old
-    if step.continues and (first := _first_dropped(step)) is not None:
+    # Without the system prompt, any reasoning seems to lie at the start, where it would explain every miss.
+    if step.continues and Visible.SYSTEM in step.visible and (first := _first_dropped(step)) is not None:
         yield DetectedCause(
             DroppedByServer(child.reply.dropped_thinking, child.call.dialect.thinking_advice),
             Location(old.path(first)),

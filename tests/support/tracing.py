@@ -57,6 +57,8 @@ class Backend:
         is_first = "shipped" not in json.dumps(request)
         reply = globals()[f"_{dialect.name}"](len(self.served), is_first, total, read)
         reply |= {"model": request["model"]} if "model" in request else {}
+        if dialect.name == "responses":
+            reply |= {key: request.get(key) for key in ("instructions", "tools")}
         return Answer(iter(restream(dialect, reply, path)[1]) if wants_stream(request, path) else reply)
 
 

@@ -24,6 +24,8 @@ from replay.model.usage import Usage
 from replay.providers.anthropic import is_claude
 from replay.providers.common.charges import tier_of
 
+_LEARNED = Visible.TOOLS | Visible.SYSTEM | Visible.SETTINGS
+
 
 class _Habits(Struct):
     """What a library has shown on any call to a model. On another call, its silence then means "none"."""
@@ -140,7 +142,7 @@ class Gathering:
         )
         status = next((seen.status for seen in reversed(call) if seen.status and bool(seen.error) == bool(error)), None)
         ended = max((seen.ended for seen in call if seen.ended), default=None)
-        learned = self._habits[shown.scope, shown.asked_model].shows & (Visible.TOOLS | Visible.SETTINGS)
+        learned = self._habits[shown.scope, shown.asked_model].shows & _LEARNED
         shown.file.add(
             request=request.body if request else None,
             reply=None if error else shown.reply,

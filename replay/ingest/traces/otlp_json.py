@@ -10,7 +10,7 @@ from msgspec.json import Decoder
 from replay.ingest.readers.values import integer
 from replay.ingest.traces import events
 from replay.ingest.traces.spans import Span, hex_id
-from replay.model.jsontext import Json, JsonObject, as_text, loads
+from replay.model.jsontext import Json, JsonObject, as_text
 
 _Number = int | float | str | None
 _DETAILS = "gen_ai.client.inference.operation.details"
@@ -138,8 +138,9 @@ def _decoded(line: bytes) -> _Batch:
     except ValidationError as error:
         raise ValueError(f"it is not OTLP: {error}") from None
     except (DecodeError, UnicodeDecodeError):
-        # A text that was cut can end in half a character, which msgspec refuses.
-        return _batch(json.dumps(loads(line), ensure_ascii=False).encode(errors="replace"))
+        # msgspec refuses NaN, and a text that was cut in the middle of a character.
+        lenient = json.loads(line.decode(errors="replace"), parse_constant=str)
+        return _batch(json.dumps(lenient, ensure_ascii=False).encode(errors="replace"))
 
 
 def _plain(attributes: list[_Attribute] | None) -> JsonObject:

@@ -1,6 +1,7 @@
 """From what a trace holds of a prompt to a request. The history is passed on as text, since parsing it is slow."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
 from msgspec import Raw, Struct
@@ -20,7 +21,7 @@ _Members = dict[str, _Text]
 _members, _items = Decoder(dict[str, Raw]).decode, Decoder(list[Raw]).decode
 _KEPT_PARAMETERS = (*(setting.name for setting in Traced.settings), *Traced.other_fields)
 _NOT_SENT = ("extra_headers", "extra_query", "timeout", "self", "langsmith_extra")
-_NORMALISED = Visible.SYSTEM | Visible.HISTORY | Visible.KEY_ORDER | Visible.TIMES
+_NORMALISED = Visible.HISTORY | Visible.KEY_ORDER | Visible.TIMES
 
 
 class Request(Struct, gc=False):
@@ -40,7 +41,8 @@ class Prompt(Struct, kw_only=True):
     input: Json
     """A list of messages, or the arguments of the function that was traced."""
     system: Json = None
-    tools: Json = None
+    tools: Callable[[], Json] = lambda: None
+    """Asked only if the input has none, since they can be slow to gather."""
     parameters: JsonObject = {}
     model: str = ""
     moved_system: bool = False
@@ -84,7 +86,7 @@ class Prompt(Struct, kw_only=True):
             parameters |= as_dict(parameters.get(key))
         if re.match(rb"\[\s*\[", messages):  # LangChain's batch, of which each run has one.
             messages = bytes(_listed(messages)[0])
-        tools = parameters.get("tools") or parameters.get("functions") or self.tools
+        tools = parameters.get("tools") or parameters.get("functions") or self.tools()
         if not tools and self.appended_tools:
             messages, tools = _without_appended_tools(messages)
         system = self.system or next(
@@ -95,16 +97,17 @@ class Prompt(Struct, kw_only=True):
         fields |= {TOOLS: _list_text(tools)} if tools else {}
         fields |= {SYSTEM: _list_text(system)} if system else {}
         body = _body(file, fields | {MESSAGES: messages})
-        if not any(map(_shows_content, body.pieces(MESSAGES, body.outline()[MESSAGES])[:2])):
+        roles = [role for piece in body.pieces(MESSAGES, body.outline()[MESSAGES])[:2] for role in _speakers(piece)]
+        if not roles:
             return None
-        visible = _NORMALISED
-        if tools or "_type" in parameters:  # LangChain's parameters are whole, so no tools means none.
-            visible |= Visible.TOOLS
-        if any(key in fields for key in _KEPT_PARAMETERS) or "_type" in parameters:
-            visible |= Visible.SETTINGS
-        if parameters.get("_type") == "anthropic-chat":
-            visible |= Visible.MARKERS
-        return Request(body, visible)
+        is_whole = "_type" in parameters  # It is LangChain's, so what it lacks was not sent.
+        shown = {
+            Visible.TOOLS: is_whole or tools,
+            Visible.SYSTEM: is_whole or system or roles[0] in ("system", "developer"),
+            Visible.SETTINGS: is_whole or not fields.keys().isdisjoint(_KEPT_PARAMETERS),
+            Visible.MARKERS: parameters.get("_type") == "anthropic-chat",
+        }
+        return Request(body, Visible(_NORMALISED + sum(part for part, is_shown in shown.items() if is_shown)))
 
 
 def _are_arguments(fields: _Members) -> bool:
@@ -184,11 +187,7 @@ def _without_appended_tools(messages: bytes) -> tuple[bytes, list[Json]]:
 
 
 @lru_cache(maxsize=64)
-def _shows_content(piece: bytes) -> bool:
-    """Writers that are told to hide the content still keep the roles, and the types of the parts."""
-    texts = [
-        as_text(made.value.get("content") or made.value.get("output") if made.kind == "result" else made.value)
-        for made in read_message(loads(piece))
-        if made.kind in ("text", "result")
-    ]
-    return any(text and not re.fullmatch(MASKED, text) for text in texts)
+def _speakers(piece: bytes) -> list[str]:
+    """The role of each text that a message shows. Writers that hide the content still keep the types of its parts."""
+    blocks = (made for made in read_message(loads(piece)) if made.kind in ("text", "result"))
+    return [made.role for made in blocks if made.value and not re.fullmatch(MASKED, as_text(made.value))]

@@ -1,6 +1,8 @@
 """What one span shows of a call to a model, in any library's conventions."""
 
+from ast import literal_eval
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec import Struct
 
@@ -31,6 +33,7 @@ _OUTPUTS = (
     *("gen_ai.completion", "ai.response.text"),
 )
 _PARAMETERS = ("llm.invocation_parameters", "invocation_params", "langfuse.observation.model.parameters")
+_LONGEST_REPR = 4096
 _SETTINGS = {
     "gen_ai.request.previous_response.id": "previous_response_id",
     "gen_ai.request.reasoning_effort": "reasoning_effort",
@@ -141,7 +144,7 @@ def _take_prompt(seen: Sighting, span: Span, parameters: JsonObject, output: Out
             prompt = Prompt(
                 input=without_attachment_ids(value) if key == "mlflow.spanInputs" and type(value) is str else value,
                 system=span.first("gen_ai.system_instructions"),
-                tools=_tools(span, key),
+                tools=partial(_tools, span),
                 parameters=parameters,
                 model=seen.asked_model,
                 moved_system=span.label("langsmith.metadata.ls_provider") == "anthropic",
@@ -174,10 +177,10 @@ def _listed_events(span: Span) -> JsonObject:
     )
 
 
-def _tools(span: Span, input_key: str) -> Json:
+def _tools(span: Span) -> Json:
     if tools := span.first("gen_ai.tool.definitions", "ai.prompt.tools", "gen_ai.request.available_tools"):
         return [decoded(tool) for tool in tools] if type(tools) is list else tools
-    return None if input_key else flattened.tools(span.attributes)
+    return None if span.has_dropped else flattened.tools(span.attributes)
 
 
 def _parameters(span: Span) -> JsonObject:
@@ -206,11 +209,21 @@ def _counts(span: Span) -> Iterator[Counts | None]:
         yield counts.in_object(summary)
     if raw := span.object("gen_ai.usage.raw"):
         yield counts.in_reply(raw)
+    if printed := span.label("metadata.usage_object"):
+        yield counts.in_reply(_from_repr(printed))
     attributes = span.attributes
     for notes in map(as_dict, members(span.object("ai.response.providerMetadata"))):
         yield counts.in_reply(as_dict(notes.get("usage")))
         attributes = {f"ai.usage.{key}": value for key, value in notes.items()} | attributes
     yield counts.in_attributes(attributes)
+
+
+def _from_repr(text: str) -> JsonObject:
+    """LiteLLM has the cache's counts only in a Python dict that it printed."""
+    try:
+        return as_dict(literal_eval(text[:_LONGEST_REPR]))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return {}
 
 
 def _server(span: Span) -> str:

@@ -111,7 +111,7 @@ def label(value: Json) -> str:
     """A name or an id, which some writers quote as JSON."""
     if type(value) is str and value.startswith('"'):
         value = decoded(value)
-    return str(value) if type(value) is int else as_text(value)
+    return str(value) if type(value) is int else as_text(value).strip()
 
 
 @lru_cache(maxsize=256)

@@ -36,6 +36,7 @@ _BY_SCOPE = {
     ),
     "com.anthropic.sdk": Library("Anthropic's SDK", "set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content"),
     "pydantic-ai": Library("Pydantic AI", "pass include_content=True to InstrumentationSettings", omits_zero=True),
+    "litellm": Library("LiteLLM", "set litellm.turn_off_message_logging = False"),
     "logfire": Library("Logfire", OUR_HOOK),
     "langfuse": Library("Langfuse", "give each generation its messages as `input`, unmasked, and export that field"),
     "langsmith": Library("LangSmith", "set LANGSMITH_HIDE_INPUTS=false, and export the field `inputs`"),
@@ -48,4 +49,4 @@ _UNKNOWN = Library("OpenTelemetry", f"have the instrumentation write gen_ai.inpu
 @lru_cache(maxsize=256)
 def library_of(scope: str) -> Library:
     known = (library for start, library in _BY_SCOPE.items() if scope.startswith(start))
-    return _VERCEL if scope == "ai" else next(known, _UNKNOWN)
+    return _VERCEL if scope in ("ai", "gen_ai") else next(known, _UNKNOWN)
