@@ -11,6 +11,7 @@ import replay
 from replay.ingest.follow import Follower
 from tests.support.commands import run, run_json
 from tests.support.transcripts import HEAD, ClaudeCode, Codex, GeminiCli, Pi
+from tests.support.tui import browse
 
 AGENTS = [ClaudeCode, Codex, Pi, GeminiCli]
 SECRET = "sk-ant-api03-" + "aB3dE6gH9jK2" * 6
@@ -291,6 +292,15 @@ def test_each_command_works_or_says_what_it_needs():
     assert "start it with `replay run -- claude`" in run("export", path, "-o", "-").stdout
 
 
+async def test_the_tui_opens_on_the_miss_and_says_why_there_is_no_diff():
+    path = ClaudeCode().calls(2).wait(4000).prompt("Go on").call(read=0).save("chat.jsonl")
+    async with browse(str(path), (120, 40)) as tui:
+        await tui.until("There is no diff")
+        assert "miss[expired]" in tui.screen() and "claude`" in tui.screen() and "first change" not in tui.screen()
+        await tui.press("p")
+        assert "gives only the usage" in list(tui.app._notifications)[0].message
+
+
 def test_import_and_bundles_keep_the_diagnosis():
     upgrade(chat := ClaudeCode().calls(2))
     path = chat.call(read=0).wait(4000).prompt("Go on").call(read=0).save("chat.jsonl")
@@ -364,3 +374,51 @@ def test_a_folder_gives_the_same_answer_on_one_core_and_on_all():
     one, two = (subprocess.check_output([sys.executable, "-c", script, n], text=True).rsplit(" ", 1) for n in "12")
     assert one[0] == two[0] and (one[1], two[1]) == ("0\n", "2\n")
     assert json.loads(one[0])["totals"]["calls"] == 121 and "20.jsonl:12: not valid JSON" in one[0]
+
+
+def test_a_codex_fork_that_copies_nothing_keeps_its_times():
+    chat = Codex()
+    chat.records[0]["payload"] |= {"forked_from_id": "parent", "history_base": {"thread_id": "parent"}}
+    chat.wait(-4.9).call().wait(400).prompt("Go on").call(read=0)
+    assert last_cause(chat) == ("expired", "suspected")
+
+
+def test_the_call_that_writes_codex_s_summary_is_named():
+    chat = Codex().calls(2).line("event_msg", type="task_started").call(read=0)
+    assert last_cause(Codex().calls(2).call(read=0).line("compacted"))[0] == "not-visible"
+    chat.records[-4:-2] = chat.line("response_item", type="message", role="assistant").records[-1:]
+    chat.records.pop()
+    assert last_cause(chat.line("compacted")) == ("compaction", "suspected")
+
+
+def test_gemini_s_resume_is_named():
+    chat = GeminiCli().calls(2)
+    chat.records.append({"$set": {"sessionId": chat.id}})
+    assert last_cause(chat.prompt("Go on").call(read=0)) == ("restarted", "suspected")
+
+
+@pytest.mark.parametrize(("part", "code"), [("tools", "tools-changed"), ("system", "system-changed")])
+def test_newer_claude_code_shows_which_part_of_the_head_changed(part, code):
+    chat, head = ClaudeCode(), {"tools": [{"name": "Bash"}], "system": [{"text": "Be brief."}]}
+    for name, shape in (("a", head), ("b", head | {part: []})):
+        chat.records.append({"type": "api-request-shape", "sessionId": chat.id, "shapeHash": name, "shape": shape})
+        chat.records.append({"type": "api-request", "sessionId": chat.id, "shapeHash": name})
+        chat.call(read=0)
+    assert last_cause(chat) == (code, "suspected")
+
+
+def test_claude_code_s_summary_call_is_counted_with_its_request_id():
+    chat = ClaudeCode().call()
+    side, came = chat.sub_agent("Summarise"), {"requestId": "req_1", "usage": {"input_tokens": 900, "output_tokens": 9}}
+    side.line("attachment", attachment={"type": "model_call", "sent": {"model": "claude-haiku-4-5"}})
+    side.line("attachment", attachment={"type": "model_call", "came": came})
+    chat.save(f"projects/{chat.id}.jsonl")
+    side.save(f"projects/{chat.id}/subagents/model-calls/calls.jsonl.record")
+    first, last = replay.why("projects").calls
+    assert (last.session, last.model, last.input_tokens) == (first.session, "claude-haiku-4-5", 900)
+    assert "request: req_1" in run("show", last.id, "--in", "projects").stdout
+
+
+def test_a_suggested_whatif_names_the_target():
+    ClaudeCode(ttl="5m").call().wait(600).prompt("Go on").call(read=0).save("my chat.jsonl")
+    assert "`replay whatif 'my chat.jsonl' --ttl 1h`" in " ".join(run("why", "my chat.jsonl").stdout.split())

@@ -13,6 +13,7 @@ from replay.causes._lapses import agent_of, told_cause
 from replay.causes.compaction import COMPACTION
 from replay.causes.model_changed import MODEL_CHANGED
 from replay.causes.setting_changed import SETTING_CHANGED
+from replay.causes.system_changed import SYSTEM_CHANGED
 from replay.causes.tools_changed import TOOLS_CHANGED
 from replay.model.call import Writer
 from replay.wording import brief
@@ -88,6 +89,21 @@ class LateTools(_UsersChoice, frozen=True):
         return Words("tools or MCP servers came or went", self._while_short("connect MCP servers and add plugins"))
 
 
+class OtherInstructions(_UsersChoice, frozen=True):
+    kind = SYSTEM_CHANGED
+
+    def words(self, quote: Quoting) -> Words:
+        return Words(f"{self.agent.name} changed its system prompt", self._while_short("change its settings"))
+
+
+class SummariserMissed(_UsersChoice, frozen=True):
+    kind = COMPACTION
+
+    def words(self, quote: Quoting) -> Words:
+        summary = "the call that summarised the history did not read it from the cache"
+        return Words(summary, "compact less often, or start a new session when the task changes")
+
+
 class ResultsCleared(_UsersChoice, frozen=True):
     kind = COMPACTION
 
@@ -121,6 +137,8 @@ def events_in(lapse: Lapse) -> Iterator[_UsersChoice]:
     if (agent := agent_of(lapse)) is None:
         return
     parent, child, events = lapse.parent, lapse.child, lapse.told.events
+    if "summarising" in events:
+        yield SummariserMissed(agent)
     if "clearing" in events:
         yield ResultsCleared(agent)
     before = parent.call.outcome.reported
@@ -135,6 +153,8 @@ def events_in(lapse: Lapse) -> Iterator[_UsersChoice]:
         yield Restarted(agent, ())
     if "tools" in events:
         yield LateTools(agent)
+    if "system" in events:
+        yield OtherInstructions(agent)
 
 
 @SUMMARISED.detector()

@@ -27,7 +27,7 @@ NOT_VISIBLE = CauseKind(
         meaning="Transcripts never hold the request, traces often hold only some of it, and loggers cut long texts. "
         "The token counts still show what was paid twice. Only a whole request can show why.",
         broken='log.write(json.dumps({"request": shortened(request), "response": reply}))',
-        repaired="replay.capture()  # Records each request as it is sent.",
+        repaired="replay.capture()  # Records each request as it is sent.\n# Or, for any program: replay run -- COMMAND",
     ),
 )
 
@@ -52,7 +52,7 @@ class RequestUnseen(Facts, frozen=True, kw_only=True):
         summary = {
             "uncached": "the provider cached nothing, as when a request has no cache marker",
             "shorter": "the prompt shrank, and what was left of it was paid for again",
-            "at-prompt": "the cache missed at a new prompt of yours",
+            "at-prompt": "the cache missed at a new prompt",
             "none": "the cache missed",
         }[self.sign]
         chance = ", and this provider also drops entries at random" * (self.is_automatic and self.sign != "shorter")

@@ -16,6 +16,14 @@ def diff_command(target: Target, call: CallReport) -> str:
     return shlex.join(["replay", "diff", *_looked_up_in(target.within or target.path, call.id, *parent)])
 
 
+def target_words(opened: Opened) -> str:
+    """How another command opens the same sessions."""
+    target = opened.target
+    if target.within and opened.session:
+        return shlex.join(_looked_up_in(target.within, opened.session)) if opened.session[0] != "-" else ""
+    return "" if target.path.resolve() == capture_folder().resolve() else shlex.quote(str(target.path))
+
+
 def why_command(run: Opened) -> str:
     """Shows the calls of one `replay run` again, without those that earlier runs left in the same sessions."""
     folder, first = run.target.path, run.calls[0]

@@ -117,7 +117,7 @@ class DiagnosedLog:
 
     def with_request(self, call: str) -> Logged:
         if (logged := self.result(call).logged).lacks_request:
-            raise ReplayError(f"this needs the request of {call}, and {without_request(logged)}.")
+            raise ReplayError(f"{call}: {without_request(logged)}.")
         return logged
 
     def judged(self, call: str) -> JudgedCall:

@@ -66,8 +66,8 @@ def notes_on(calls: Sequence[tuple[JudgedCall, CallReport]]) -> Iterator[str]:
 
 def without_request(call: Logged) -> str:
     """Why a command cannot work on this call, and what to do about that."""
-    source = f"{call.writer.name} does not keep" if call.writer else "the log lacks"
-    return f"{source} the request, only its usage. To have it next time, {how_to_record(call.writer)}"
+    source = f"this log of {call.writer.name}" if call.writer else "this log"
+    return f"{source} gives only the usage. To have the request next time, {how_to_record(call.writer)}"
 
 
 def _what_the_log_lacks(sent: Sequence[JudgedCall]) -> Iterator[str]:

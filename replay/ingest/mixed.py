@@ -8,6 +8,7 @@ from contextlib import suppress
 from replay.model.jsontext import Json, JsonObject, as_dict, dumps, parse_or_none, utf8
 
 _OBJECT = rb'\{\s*"'
+_NO_PYTHON_DICT = rb"\{(?!')"
 _OBJECT_OR_QUOTED = r"""\{\s*"|"\{\s*\\"|'\{\s*\""""
 _FIELD_OF_A_DOCUMENT = rb'\s*"[^"]*"\s*:'
 _PYTHON_STRING = r"'(?:[^'\\]++|\\.)*+'"
@@ -72,4 +73,4 @@ class Likeness:
             return True
         if type(whole := parse_or_none(unprefixed(line))) is dict:  # Only a record in its message can be damaged.
             return any(self._in_text.search(utf8(each)) for each in whole.values() if type(each) is str)
-        return bool(self._in_text.search(line)) or (not found and re.match(_OBJECT, line) is not None)
+        return bool(self._in_text.search(line)) or (not found and re.match(_NO_PYTHON_DICT, line) is not None)

@@ -81,8 +81,15 @@ class Writer(Struct, frozen=True, omit_defaults=True, gc=False):
     """Of an automatic cache's entries, where its calls fare worse than the provider's rules say."""
 
 
-Event = Literal["prompt", "compaction", "clearing", "tools", "resume"]
-"""The user wrote; the history was summarised; old tool results were removed; tools came or went; it restarted."""
+Event = Literal[
+    "prompt",  # The user wrote.
+    "summarising",  # This call writes a summary of the history.
+    "compaction",  # A summary replaced the history.
+    "clearing",  # Old tool results were removed.
+    "tools",
+    "system",
+    "resume",
+]
 
 
 class Reported(Struct, frozen=True, omit_defaults=True, gc=False):

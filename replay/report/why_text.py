@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
+from msgspec.structs import replace
+
 from replay.analysis.diffing.texts import Excerpt
 from replay.causes.catalog import kind_of
 from replay.diagnosis.results import CallReport, Cause, Diagnosis, Finding, ReleaseSummary
@@ -22,8 +24,12 @@ def why_lines(
     diff_command: DiffCommand,
     width: int | None = None,
     most: int | None = None,
+    target: str = "",
 ) -> list[Line]:
-    """With `most`, only so many findings that cost something are shown, and those that cost nothing are folded."""
+    """With `most`, only so many findings that cost something are shown, and those that cost nothing are folded.
+
+    `target` is what a command that a fix suggests must name.
+    """
     findings = [finding for finding in diagnosis.findings if is_worth_telling(finding)]
     lines, smaller, free = headline(diagnosis, width), list[Finding](), list[Finding]()
     for rank, finding in enumerate(findings):
@@ -33,6 +39,9 @@ def why_lines(
         if most is not None and not is_urgent and (is_free or rank >= most):
             (free if is_free else smaller).append(finding)
             continue
+        finding = replace(
+            finding, fix=finding.fix.replace("`replay whatif ", f"`replay whatif {target}".rstrip() + " ")
+        )
         lines += [[], *finding_lines(finding, reports, width, len(diagnosis.totals.lost_by_category) > 1)]
         more = f"{diff_command(call)}  ·  " if call.parent and kind.is_edit and call.request_logged else ""
         lines.append([label("more"), Span(visible(f"{more}replay explain {finding.code}"), "dim")])

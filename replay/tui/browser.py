@@ -309,7 +309,7 @@ class Browser(Screen[None]):
     def action_payload(self) -> None:
         if call := self.turns.current:
             try:
-                recorded = self.source.diagnosed.result(call.id).logged
+                recorded = self.source.diagnosed.with_request(call.id)
             except ReplayError as error:
                 self.notify(visible(str(error)), markup=False)
             else:

@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 from replay.diagnosis.comparison import on_one_path
 from replay.report.diff_layout import Row
 from replay.report.diff_text import SPLIT_FROM_WIDTH, diff_lines
-from replay.report.lines import Line, Span, as_text
+from replay.report.lines import Line, as_text, paragraph
 from replay.tui.line_view import LineView, next_index
 
 
@@ -47,7 +47,7 @@ class DiffView(LineView):
 
     def lay_out(self) -> None:
         drawn = list(diff_lines(self._rows, self.text_width, split=self.is_split))
-        lead: list[Line] = [[Span(self._message, "dim")]] if self._message else []
+        lead = paragraph([], self._message, self.text_width or None, "dim") if self._message else []
         self._origins = [Row("fold")] * len(lead) + [row for row, _ in drawn]
         lines = lead + [line for _, line in drawn]
         self.show_lines(lines, self._line_of(self._target, lines))

@@ -30,9 +30,11 @@ def print_diagnosis(opened: "Opened", *, as_json: bool = False, show_all: bool =
     if as_json:
         terminal.show_json(opened.diagnosis())
         return
-    from replay.cli.hints import diff_command
+    from replay.cli.hints import diff_command, target_words
     from replay.report.why_text import why_lines
 
     diff, most = partial(diff_command, opened.target), None if show_all else _FINDINGS_SHOWN
-    lines = why_lines(opened.diagnosis(), opened.diagnosed.reports, diff, terminal.prose_width(), most)
+    lines = why_lines(
+        opened.diagnosis(), opened.diagnosed.reports, diff, terminal.prose_width(), most, target_words(opened)
+    )
     terminal.show(lines, page=page)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Raw, Struct, json
 from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
 
 from replay.ingest.intake import FileIntake
 from replay.ingest.transcripts.conversation import SUB_AGENT, Conversation, session_name, typed_text
@@ -65,6 +66,19 @@ class _Message(Struct, gc=False):
     diagnostics: Json = None
 
 
+class _SideCall(Struct, gc=False, rename="camel"):
+    """Half of a call that is no turn, such as the one that writes a summary."""
+
+    model: str | None = None
+    request_id: str | None = None
+    usage: _Usage | None = None
+
+
+class _Head(Struct, gc=False):
+    system: Raw = Raw()
+    tools: Raw = Raw()
+
+
 class _Detail(Struct, gc=False, rename="camel"):
     """An attachment, or the progress of a hook or a sub-agent."""
 
@@ -72,6 +86,8 @@ class _Detail(Struct, gc=False, rename="camel"):
     hook_name: str | None = None
     agent_id: str | None = None
     message: Raw = Raw()
+    sent: _SideCall | bool | None = None
+    came: _SideCall | None = None
 
 
 class _Line(Struct, gc=False, rename="camel"):
@@ -88,6 +104,9 @@ class _Line(Struct, gc=False, rename="camel"):
     cwd: str | None = None
     version: str | None = None
     effort: Json = None
+    request_id: str | None = None
+    shape_hash: str | None = None
+    shape: _Head | None = None
     message: _Message | str | None = None
     attachment: _Detail | None = None
     data: _Detail | str | None = None
@@ -107,6 +126,8 @@ class _Agent(Conversation):
     clock = ""
     """When it last got or gave a message, which is when its next request starts."""
     reply: _Reply | None = None
+    head: tuple[int, int] | None = None
+    side_model: str | None = None
 
 
 class ClaudeCodeReader(RecordReader[_Line]):
@@ -119,6 +140,7 @@ class ClaudeCodeReader(RecordReader[_Line]):
         self._helpers: dict[str | None, _Agent] = {}
         self._calls_before: dict[str | None, str] = {}
         """By a line's id, the latest call on the way to it. After a rewind, that is not the last in the file."""
+        self._heads: dict[str, tuple[int, int]] = {}
         self._seen: set[str] = set()
         self._session = self._prompt = ""
         self._opening: _Line | None = None
@@ -139,6 +161,8 @@ class ClaudeCodeReader(RecordReader[_Line]):
             agent.latest = self._calls_before.get(record.parent_uuid, agent.latest)
             self._follow(agent, number, record)
             self._calls_before[record.uuid] = agent.latest
+        elif record.shape_hash:
+            self._requested(agent, record.shape_hash, record.shape)
 
     def finish(self) -> None:
         for agent in (self._main, *self._helpers.values()):
@@ -148,6 +172,23 @@ class ClaudeCodeReader(RecordReader[_Line]):
         if name not in self._helpers:
             self._helpers[name] = _Agent(self.file, _HELPER, SUB_AGENT)
         return self._helpers[name]
+
+    def _requested(self, agent: _Agent, name: str, shape: _Head | None) -> None:
+        """Newer releases write each set of tools and system prompt once, and name it before each call."""
+        if shape:
+            self._heads[name] = (xxh3_64_intdigest(shape.tools), xxh3_64_intdigest(shape.system))
+        elif head := self._heads.get(name):
+            before, agent.head = agent.head or head, head
+            if head != before:
+                agent.note("tools" if head[0] != before[0] else "system")
+
+    def _side_call(self, agent: _Agent, number: int | None, line: _Line, detail: _Detail) -> None:
+        if type(detail.sent) is _SideCall:
+            agent.side_model, agent.clock = detail.sent.model, line.timestamp or ""
+        if came := detail.came:
+            agent.latest, line.request_id = "", came.request_id
+            message = _Message(came.request_id, agent.side_model, usage=came.usage, stop_reason="end_turn")
+            self._replied(agent, number, line, message)
 
     def _follow(self, agent: _Agent, number: int | None, line: _Line) -> None:
         message = line.message
@@ -161,6 +202,8 @@ class ClaudeCodeReader(RecordReader[_Line]):
                 nested = self.decoded(detail.message)
                 nested.version = line.version
                 self._follow(self._helper(detail.agent_id), number, nested)
+            elif detail.type == "model_call":
+                self._side_call(agent, number, line, detail)
             elif event := _EVENTS.get(detail.hook_name or detail.type):
                 agent.note(event)
             return
@@ -223,7 +266,9 @@ class ClaudeCodeReader(RecordReader[_Line]):
         passes = Body.of({"usage": counts}) if counts.iterations and len(counts.iterations) > 1 else None
         started, ended = (self.file.time(reply.number, "timestamp", each) for each in (reply.started, line.timestamp))
         self._session = self._session or self._name(self._opening or line)
-        agent.add_reported(self._session, message.id or "", reply.number, reported, started, ended, passes)
+        agent.add_reported(
+            self._session, message.id or "", reply.number, reported, started, ended, passes, line.request_id
+        )
 
     def _name(self, line: _Line) -> str:
         """A sub-agent's own file belongs to the session that started it."""

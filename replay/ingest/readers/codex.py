@@ -1,4 +1,4 @@
-"""Codex's rollouts. A fork starts with a copy of its parent's lines, all stamped with the time of the fork."""
+"""Codex's rollouts. An older fork starts with a copy of its parent's lines, all stamped with the time of the fork."""
 
 from msgspec import Raw, Struct, json
 
@@ -34,6 +34,7 @@ class _Payload(Struct, gc=False):
     type: Json = None
     id: Json = None
     forked_from_id: Json = None
+    history_base: Json = None
     turn_id: Json = None
     cwd: Json = None
     cli_version: Json = None
@@ -67,6 +68,7 @@ class CodexReader(RecordReader[_Line]):
         self._input_at: Json = None
         self._started: Json = None
         self._copied_until: float | None = None
+        self._ended_in_words = False
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -88,8 +90,12 @@ class CodexReader(RecordReader[_Line]):
             self._model, self._talk.effort = as_text(payload.model), as_text(payload.effort)
             self._turn = payload.turn_id or self._turn
         elif record.type == "compacted":
+            if self._ended_in_words:
+                self._talk.note_of_latest("summarising")
             self._talk.note("compaction")
             self._input_at, self._started = record.timestamp, None
+        elif payload.type == "task_started":
+            self._input_at, self._started, self._ended_in_words = record.timestamp, None, False
         elif payload.type == "thread_rolled_back":
             self._talk.latest = ""  # The file does not say which call it goes back to.
         elif record.type == "session_meta":
@@ -102,10 +108,11 @@ class CodexReader(RecordReader[_Line]):
             self._talk = Conversation(self.file, _CODEX, SUB_AGENT if "subagent" in as_dict(meta.source) else "")
         if meta is self._own or meta.id == self._own.id:
             self._talk.origin = Origin(release=as_text(meta.cli_version))
-        if not self._counts and (meta.forked_from_id or meta.id != self._own.id):
+        if not self._counts and ((meta.forked_from_id and not meta.history_base) or meta.id != self._own.id):
             self._copied_until = self.file.time(number, "timestamp", record.timestamp)
 
     def _item(self, record: _Line, item: _Payload) -> None:
+        self._ended_in_words = item.role == "assistant"
         if item.role == "user":
             self._talk.note("prompt")
             self._input_at, self._started = record.timestamp, None

@@ -39,6 +39,8 @@ class GeminiCliReader(LineReader):
         if self.recognises(record) and not self._identity:
             self._identity = as_text(record["sessionId"])
             self._talk = Conversation(self.file, _GEMINI_CLI, SUB_AGENT if record.get("kind") == "subagent" else "")
+        if dig(record, "$set.sessionId"):
+            self._talk.note("resume")
         if "$rewindTo" in record:
             self._talk.latest = self._before.get(as_text(record["$rewindTo"]), ("", None))[0]
         for message in map(as_dict, as_list(record.get("messages") or dig(record, "$set.messages")) or [record]):

@@ -2,6 +2,7 @@
 
 import re
 
+from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from replay.ingest.intake import FileIntake
@@ -34,6 +35,13 @@ class Conversation:
         if event not in self.events:
             self.events += (event,)
 
+    def note_of_latest(self, event: Event) -> None:
+        """For what shows only after a call."""
+        calls = self._file.intake.calls
+        if calls and calls[-1].uid == self.latest and (told := calls[-1].outcome.reported):
+            outcome = replace(calls[-1].outcome, reported=replace(told, events=(*told.events, event)))
+            calls[-1] = replace(calls[-1], outcome=outcome)
+
     def begin(self, uid: str) -> tuple[str, tuple[Event, ...]]:
         """Marks the start of a call, and returns what led up to it."""
         lead = self.latest, self.events
@@ -64,14 +72,16 @@ class Conversation:
         started: float | None,
         ended: float | None,
         reply: Body | None = None,
+        request_id: str | None = None,
     ) -> None:
         duration_ms = (ended - started) * 1000 // 1 if started and ended and ended > started else None
+        headers = {"request-id": request_id} if request_id else {}
         call = Call(
             session=session,
             request=_NO_REQUEST,
             reply=reply,
             envelope=self.envelope,
-            outcome=Outcome(200, duration_ms=duration_ms, reported=reported),
+            outcome=Outcome(200, duration_ms=duration_ms, headers=headers, reported=reported),
             started=started,
             uid=uid,
             origin=self.origin,
