@@ -79,7 +79,7 @@ class Replies:
         replies = [judged.call.reply for judged in calls]
         if replies and all(reply and placeholders.HIDDEN_START in reply.raw() for reply in replies):
             raise ReplayError("this recording holds only hashes of its replies, so it cannot answer a program")
-        if calls and all(isinstance(judged.call.dialect, Traced) or not judged.call.reply for judged in calls):
+        if calls and all(isinstance(each.call.dialect, Traced) or each.call.lacks_request for each in calls):
             raise ReplayError(f"this log has no provider's replies with which to answer a program; {OUR_HOOK}")
         owners = Counter(name for name, _ in {(judged.call.session, judged.call.envelope.tenant) for judged in calls})
         self._shared_names = {name for name, count in owners.items() if count > 1}
