@@ -21,6 +21,7 @@ from replay.ingest.intake import Problem
 from replay.ingest.ordering import in_order
 from replay.ingest.targets import Target
 from replay.model.call import Logged, Visible
+from replay.survey.transcripts import survey
 from replay.wording import counted, listed
 
 _CALLS_TRIED = 100
@@ -95,13 +96,13 @@ def open_target(
     filters: Filters = NO_FILTERS,
 ) -> Opened:
     target = targets.resolve(os.fspath(text) if text else None, Path(within) if within else None)
-    intake = targets.read(target.path)
+    diagnosed, intake = survey(target.path) or (None, targets.read(target.path))
     bundles = []
     if intake.bundles:
         from replay.export.bundle.reading import read_bundles
 
         bundles = read_bundles(intake)
-    diagnosed = DiagnosedLog(intake.calls, intake.warnings())
+    diagnosed = diagnosed or DiagnosedLog(intake.calls, intake.warnings())
     if target.is_session_folder:
         diagnosed = _with_neighbours(target.path, intake.calls, diagnosed)
     # A bundle that lies beside the log that it was made from would count each loss twice.
@@ -112,7 +113,8 @@ def open_target(
     if not diagnosed.reports:
         raise targets.no_calls(target.path, intake)
     session, turn = _named(target, diagnosed)
-    opened = select(target, diagnosed, session=session, turn=turn, admit=filters.admit, too_new=intake.too_new)
+    admit = None if filters == NO_FILTERS else filters.admit
+    opened = select(target, diagnosed, session=session, turn=turn, admit=admit, too_new=intake.too_new)
     if not opened.calls:
         lanes = listed(sorted({call.agent or call.lane for call in diagnosed.reports.values()}), 8)
         raise ReplayError(f"no call passes --since, --until and --agent. Times are UTC; the agents are {lanes}.")
@@ -159,22 +161,23 @@ def select(
     *,
     session: str | None = None,
     turn: int | None = None,
-    admit: Callable[[CallReport], bool] = NO_FILTERS.admit,
+    admit: Callable[[CallReport], bool] | None = None,
     too_new: ReplayError | None = None,
 ) -> Opened:
     """Picks the calls that count. Offline reruns, and the parents in a bundle, count only if nothing else does."""
     of_session = diagnosed.reports.values() if session is None else diagnosed.sessions.get(session, [])
-    named = [call for call in of_session if turn in (None, call.turn)]
-    calls = list(filter(admit, diagnosed.chosen(named) or named))
+    named = list(of_session) if turn is None else [call for call in of_session if call.turn == turn]
+    calls = diagnosed.chosen(named) or named
+    calls = calls if admit is None else list(filter(admit, calls))
     sessions = {call.session for call in calls}
     reruns = set() if all(map(is_rerun, sessions)) else set(filter(is_rerun, sessions))
     return Opened(
         target=target,
         diagnosed=diagnosed,
-        calls=[call for call in calls if call.session not in reruns],
+        calls=[call for call in calls if call.session not in reruns] if reruns else calls,
         session=session,
         turn=turn,
-        reruns=[call for call in calls if call.session in reruns],
+        reruns=[call for call in calls if call.session in reruns] if reruns else [],
         too_new=too_new,
     )
 

@@ -36,6 +36,7 @@ def _no_outside_credentials(tmp_path_factory):
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
         patch.setenv("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+        patch.setenv("PYDANTIC_DISABLE_PLUGINS", "1")
         yield
 
 

@@ -99,7 +99,7 @@ def without_markers():
 def test_a_cause_is_not_guessed_from_a_part_that_the_log_lacks(chat, part, code):
     whole = diagnosed(chat())[-1]
     partial = diagnosed(chat(), lambda call: replace(call, visible=Visible.ALL & ~part))[-1]
-    assert (codes(whole), codes(partial)) == ([code], ["unexplained"])
+    assert (codes(whole), codes(partial)) == ([code], ["unexplained" if part is Visible.TIMES else "not-visible"])
     assert partial.report.lost_tokens == whole.report.lost_tokens > 0
 
 
@@ -108,7 +108,7 @@ def test_a_call_whose_request_is_absent_keeps_its_usage_and_gets_no_cause_from_t
     assert [each.report.read_tokens for each in results] == [
         each.report.read_tokens for each in diagnosed(without_a_tool())
     ]
-    assert {code for result in results for code in codes(result)} <= {"unexplained"}
+    assert {code for result in results for code in codes(result)} <= {"not-visible"}
 
 
 def test_the_common_ends_of_two_texts_never_overlap():

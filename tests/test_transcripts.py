@@ -9,6 +9,7 @@ import pytest
 
 import replay
 from replay.ingest.follow import Follower
+from replay.model.jsontext import dumps
 from tests.support.commands import run, run_json
 from tests.support.transcripts import HEAD, ClaudeCode, Codex, GeminiCli, Pi
 from tests.support.tui import browse
@@ -298,7 +299,7 @@ async def test_the_tui_opens_on_the_miss_and_says_why_there_is_no_diff():
         await tui.until("There is no diff")
         assert "miss[expired]" in tui.screen() and "claude`" in tui.screen() and "first change" not in tui.screen()
         await tui.press("p")
-        assert "gives only the usage" in list(tui.app._notifications)[0].message
+        assert "gives only the usage" in next(iter(tui.app._notifications)).message
 
 
 def test_import_and_bundles_keep_the_diagnosis():
@@ -363,17 +364,38 @@ def test_with_nothing_recorded_it_says_which_transcripts_there_are(tmp_path):
         assert f"replay why '{tmp_path}/my codex/sessions'" in told and "Gemini" not in told
 
 
-def test_a_folder_gives_the_same_answer_on_one_core_and_on_all():
-    for number in range(40):
-        ClaudeCode().wait(number).calls(2, result="x" * 250_000).call(read=0).save(f"projects/{number}.jsonl")
-    Path("projects/20.jsonl").write_text(Path("projects/20.jsonl").read_text() + "{damaged\n")
-    Path("projects/30-plain.jsonl").write_text(json.dumps({"request": {"model": "gpt-5", "messages": []}}))
+@pytest.fixture
+def large_folder():
+    """With a damaged line, a sub-agent, and a copy that goes on."""
+    for number in range(36):
+        chat = ClaudeCode().wait(number).calls(2, result="x" * 250_000).call(read=0)
+        chat.save(f"projects/{chat.id}.jsonl")
+    chat.sub_agent("Look").wait(1).result().calls(2).save(f"projects/{chat.id}/subagents/agent-1.jsonl")
+    Path("projects/copy.jsonl").write_text(chat.call(read=0).text().replace(chat.id, "another") + "{damaged\n")
+    return "projects"
+
+
+def test_a_large_folder_gives_the_same_answer_in_parts_and_on_any_number_of_cores(large_folder, monkeypatch):
     script = "import os, sys, msgspec, replay; os.sched_getaffinity = lambda _: range(int(sys.argv[1]))\n"
     script += "forks = []; os.register_at_fork(before=lambda: forks.append(1))\n"
     script += "print(msgspec.json.encode(replay.why('projects')).decode(), len(forks))"
     one, two = (subprocess.check_output([sys.executable, "-c", script, n], text=True).rsplit(" ", 1) for n in "12")
-    assert one[0] == two[0] and (one[1], two[1]) == ("0\n", "2\n")
-    assert json.loads(one[0])["totals"]["calls"] == 121 and "20.jsonl:12: not valid JSON" in one[0]
+    monkeypatch.setattr("replay.survey.transcripts._LEAST_BYTES", 2**40)
+    whole = replay.why(large_folder)
+    assert one[0] == two[0] == dumps(whole).decode() and (one[1], two[1]) == ("0\n", "2\n")
+    assert len(whole.calls) == 36 * 3 + 3 and "copy.jsonl:15: not valid JSON" in whole.warnings[0]
+
+
+def test_a_large_folder_s_calls_are_read_again_when_they_are_needed(large_folder):
+    last = run_json("why", large_folder)["findings"][0]["example"]
+    assert "There is no diff" in run("diff", last, "--in", large_folder).stdout
+    assert len(run_json("whatif", large_folder)["calls"]) == 36 * 3 + 3
+    assert "not-visible" in run("export", large_folder, "-o", "-").stdout
+
+
+def test_a_large_folder_with_another_kind_of_log_is_read_whole(large_folder):
+    Path("projects/zz.jsonl").write_text(json.dumps({"request": {"model": "gpt-5", "messages": []}}))
+    assert len(replay.why(large_folder).calls) == 36 * 3 + 4
 
 
 def test_a_codex_fork_that_copies_nothing_keeps_its_times():

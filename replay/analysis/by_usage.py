@@ -53,7 +53,7 @@ class UsageJudge:
         rules = self._parser.rules(reply.model or model or call.dialect.usual_model, host, call.started)
         thread = session.threads.get(told.thread, ())
         if (usage := reply.usage) and usage.read is None:
-            omits_zero = usage.write or rules.omits_zero or any(each.usage for each in thread)
+            omits_zero = usage.write or (rules.omits_zero and not told.writer) or any(each.usage for each in thread)
             usage = reply.usage = replace(usage, read=0) if omits_zero else usage
         usage = usage if usage and usage.read is not None else None
         parent = parent or self._by_uid.get(told.follows) or (_likely_parent(thread, usage, model) if thread else None)

@@ -27,7 +27,7 @@ NOT_VISIBLE = CauseKind(
         meaning="Transcripts never hold the request, traces often hold only some of it, and loggers cut long texts. "
         "The token counts still show what was paid twice. Only a whole request can show why.",
         broken='log.write(json.dumps({"request": shortened(request), "response": reply}))',
-        repaired="replay.capture()  # Records each request as it is sent.\n# Or, for any program: replay run -- COMMAND",
+        repaired="replay.capture()  # Records each request as it is sent.\n# For any program: replay run -- COMMAND",
     ),
 )
 

@@ -27,6 +27,7 @@ _OFTEN_MISSES, _OFTEN_SHARE = 3, 0.4  # Healthy automatic caches miss on up to a
 _NEXT_STEPS = {
     "other-keys": "set one REPLAY_KEY on every host, so that the next such miss can be explained",
     "lossy-log": RECORD,
+    "batch": "a batch's requests run in any order and many at once: send one alone first, with the longest lifetime",
     "gateway": "look for a gateway that rewrites requests or switches accounts; else ask the provider",
     "never-read": (
         "check that this endpoint caches prompts of this size at all: nothing in the session had been read by then"
@@ -65,6 +66,8 @@ def _best_guess(puzzle: Puzzle) -> str:
         return "other-keys"
     if Note.SORTED_BY_LOGGER in puzzle.notes and child.breakpoints:
         return "lossy-log"
+    if pair.parent.reply.service_tier == child.reply.service_tier == "batch":
+        return "batch"
     if child.breakpoints and not child.rules.implicit_breakpoints:
         return "gateway"
     if is_own_server(child):

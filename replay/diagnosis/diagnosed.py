@@ -1,6 +1,6 @@
 """All the results of one target, and the questions that the CLI, the TUI and exports ask of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, MutableMapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from replay.analysis.stages import JudgedCall
 from replay.diagnosis.comparison import Comparison, Picture, compare, key_changes, key_parts, picture
 from replay.diagnosis.findings import findings_of, totals_of
-from replay.diagnosis.notes import notes_on, without_request
+from replay.diagnosis.notes import Limits, notes_on, without_request
 from replay.diagnosis.releases import release_summaries
 from replay.diagnosis.reporting import worded
 from replay.diagnosis.results import CallReport, Diagnosis, SessionSummary
@@ -41,8 +41,10 @@ class DiagnosedLog:
         self.reports: dict[str, CallReport] = {}
         """By id, in order of start."""
         self.sessions: dict[str, list[CallReport]] = {}
-        self.results: dict[str, Result] = {}
+        self.results: MutableMapping[str, Result] = {}
         """The calls whose payload is at hand."""
+        self.limits: dict[str, Limits] = {}
+        """For those of them that went to a provider."""
         self.bundled: dict[str, AdoptedCall] = {}
         """The calls that came in a bundle."""
         self.adopted_diagnoses: list[Diagnosis] = []
@@ -59,32 +61,41 @@ class DiagnosedLog:
         """More calls, which started after those already here."""
         changed = self._before_advice  # The earlier results that are to be replaced.
         for result in self.diagnoser.stream(in_order(entries)):
-            for revision in (each for cause in result.causes for each in cause.revisions):
+            for revision in (each for cause in result.causes for each in cause.revisions) if result.causes else ():
                 if earlier := changed.get(revision.call) or self.results.get(revision.call):
                     changed[revision.call] = self.diagnoser.revised(earlier, revision)
             self.results[result.report.id] = result
-            self._register(result.report)
-            if result.judged and not is_rerun(result.report.session):
-                self._writes.add(result.judged, result.report.cost_usd)
+            self.register(result.report)
+            if judged := result.judged:
+                self.limits[result.report.id] = Limits.of(judged)
+                if result.report.request_logged and not is_rerun(result.report.session):
+                    self._writes.add(judged, result.report.cost_usd)
         self._advise(changed)
 
     def adopt(self, call: AdoptedCall, payload: Logged | None) -> None:
         """Takes a call's report as it stands. Its payload is analysed only so that it can be shown and rerun."""
         report = call.report
         self.bundled[report.id] = call
-        self._register(report)
+        self.register(report)
         if payload:
             logged = replace(payload, session=report.session, started=report.started_unix_s, uid=report.uid)
-            parent = self.results[report.parent].judged if report.parent in self.results else None
+            parent = self.results[report.parent].judged if report.parent and report.parent in self.results else None
             named = (parent, report.relation == "continues") if parent else None
             result = self.diagnoser.diagnose(_with_zero_read(logged, report), report.turn, parent=named)
             self.results[report.id] = replace(result, report=report)
+            self.limits |= {report.id: Limits.of(result.judged)} if result.judged else {}
             for revision in (each for cause in result.causes for each in cause.revisions):
                 earlier = self.results[revision.call]
                 self.results[revision.call] = replace(self.diagnoser.revised(earlier, revision), report=earlier.report)
 
+    def register(self, report: CallReport) -> None:
+        self.reports[report.id] = report
+        self.sessions.setdefault(report.session, []).append(report)
+
     def chosen(self, calls: Iterable[CallReport]) -> list[CallReport]:
         """Without those that a bundle holds only as parents."""
+        if not self.bundled:
+            return list(calls)
         return [call for call in calls if call.id not in self.bundled or self.bundled[call.id].chosen]
 
     def diagnosis(self, calls: Sequence[CallReport] | None = None, notes: Sequence[str] = ()) -> Diagnosis:
@@ -92,13 +103,13 @@ class DiagnosedLog:
         for sent in self.adopted_diagnoses:
             if calls == sent.calls:
                 return replace(sent, warnings=self.warnings)
-        results = [self.results[call.id] for call in calls if call.id in self.results]
+        sent_calls = [call for call in calls if call.id in self.limits]
         return Diagnosis(
             totals=totals_of(calls),
             findings=findings_of(calls, self.reports),
             calls=calls,
-            releases=release_summaries(results),
-            notes=[*notes_on([(each.judged, each.report) for each in results if each.judged]), *notes],
+            releases=release_summaries(calls, self.results),
+            notes=[*notes_on(sent_calls, [self.limits[call.id] for call in sent_calls]), *notes],
             warnings=self.warnings,
         )
 
@@ -154,14 +165,10 @@ class DiagnosedLog:
             plain = self._before_advice[advice.call] = changed.get(advice.call) or self.results[advice.call]
             report = replace(plain.report, causes=[*plain.report.causes, worded(advice.cause, advice.usd)])
             changed[advice.call] = replace(plain, report=report, causes=(*plain.causes, advice.cause))
-        self.results |= changed
+        self.results.update(changed)
         self.reports |= {name: result.report for name, result in changed.items()}
         for session in {result.report.session for result in changed.values()}:
             self.sessions[session] = [self.reports[call.id] for call in self.sessions[session]]
-
-    def _register(self, report: CallReport) -> None:
-        self.reports[report.id] = report
-        self.sessions.setdefault(report.session, []).append(report)
 
 
 def _with_zero_read(logged: Logged, report: CallReport) -> Logged:

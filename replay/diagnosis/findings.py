@@ -1,6 +1,6 @@
 """From calls' causes to findings and totals."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Literal, get_args
 
@@ -10,6 +10,7 @@ from replay.diagnosis.results import CallReport, Cause, Finding, Loss, Totals
 
 Hit = tuple[CallReport, Cause]
 
+_UNSERVED = frozenset({"error", "local"})
 _ROLES = ("counted", "hidden", "advice")
 
 
@@ -26,34 +27,44 @@ def findings_of(calls: Sequence[CallReport], by_id: dict[str, CallReport]) -> li
 
 
 def totals_of(calls: Sequence[CallReport]) -> Totals:
-    served = [call for call in calls if call.verdict not in ("error", "local")]
-    measured = [call for call in served if call.read_tokens is not None]
-    read, measured_input = (
-        sum(call.read_tokens or 0 for call in measured),
-        sum(call.input_tokens or 0 for call in measured),
-    )
-    expected, lost = sum(call.expected_tokens or 0 for call in served), sum(call.lost_tokens or 0 for call in served)
-    losses = ((call, call.main_cause) for call in served if call.lost_tokens)
+    verdicts = Counter([call.verdict for call in calls])
+    served = [call for call in calls if call.verdict not in _UNSERVED] if verdicts.keys() & _UNSERVED else calls
+    input_tokens = measured_input = read = expected = without_usage = without_price = without_cost = 0
+    for call in served:
+        tokens = call.input_tokens or 0
+        input_tokens += tokens
+        expected += call.expected_tokens or 0
+        if call.read_tokens is None:
+            without_usage += 1
+        else:
+            read += call.read_tokens
+            measured_input += tokens
+        without_price += call.lost_usd is None
+        without_cost += call.cost_usd is None and tokens > 0
+    losing = [call for call in served if call.lost_tokens]
+    lost = sum(call.lost_tokens or 0 for call in losing)
     advice = [cause for call in calls if call.causes and (cause := call.best_advice)]
     return Totals(
         calls=len(calls),
         sessions=len({call.session for call in calls}),
-        misses=sum(call.verdict == "miss" for call in served),
-        uncached=sum(call.verdict == "uncached" and call.missed for call in served),
-        errors=sum(call.verdict == "error" for call in calls),
-        served_locally=sum(call.verdict == "local" for call in calls),
-        without_usage=len(served) - len(measured),
-        without_price=sum(call.lost_usd is None for call in served),
-        without_cost=sum(call.cost_usd is None and bool(call.input_tokens) for call in served),
-        input_tokens=sum(call.input_tokens or 0 for call in served),
+        misses=verdicts["miss"],
+        uncached=sum(call.verdict == "uncached" for call in losing),
+        errors=verdicts["error"],
+        served_locally=verdicts["local"],
+        without_usage=without_usage,
+        without_price=without_price,
+        without_cost=without_cost,
+        input_tokens=input_tokens,
         read_tokens=read,
         expected_tokens=expected,
         lost_tokens=lost,
-        cost_usd=known_sum(call.cost_usd for call in calls),
-        lost_usd=known_sum(call.lost_usd for call in calls),
+        cost_usd=known_sum([call.cost_usd for call in calls]),
+        lost_usd=known_sum([call.lost_usd for call in calls]),
         hit_rate=read / measured_input if measured_input else None,
         reuse_rate=(expected - lost) / expected if expected else None,
-        lost_by_category=by_category((cause.category if cause else "unknown", call) for call, cause in losses),
+        lost_by_category=by_category(
+            (call.main_cause.category if call.main_cause else "unknown", call) for call in losing
+        ),
         avoidable_tokens=sum(cause.avoidable_tokens for cause in advice),
         avoidable_usd=known_sum(cause.avoidable_usd for cause in advice),
         from_transcripts=any(call.coding_agent for call in calls),

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from msgspec import Struct
+
 from replay.analysis.blind_spots import Note
 from replay.analysis.stages import JudgedCall
 from replay.causes._lapses import how_to_record
 from replay.causes.not_visible import PART_NAMES
 from replay.diagnosis.results import CallReport
-from replay.model.call import WITHOUT_REQUEST, Logged
+from replay.model.call import WITHOUT_REQUEST, Logged, Visible, Writer
 from replay.model.dialect import Dialect
 from replay.wording import counted, listed, no_price
 
@@ -35,32 +37,53 @@ NOTES = {
 _OTHER_KEY = {Note.OTHER_KEY_HIDES_ALL, Note.OTHER_KEY_HIDES_VALUES, Note.OTHER_KEY_HIDES_CREDENTIAL}
 
 
-def notes_on(calls: Sequence[tuple[JudgedCall, CallReport]]) -> Iterator[str]:
-    """What limits the diagnosis as a whole."""
-    sent = [judged for judged, _ in calls]
-    yield from _what_the_log_lacks(sent)
-    if blind := [judged for judged in sent if judged.usage is None and not judged.failure]:
-        hints = dict.fromkeys(each.call.dialect.usage_hint if each.call.reply else Dialect.usage_hint for each in blind)
-        verb = "reports" if len(blind) == 1 else "report"
-        told = f"{counted(len(blind), 'call')} {verb} no cached tokens, so the verdict is predicted."
-        if _never_reports(blind, sent):
-            told = f"{counted(len(blind), 'call')} went to a server that reports no cache figures at all."
+class Limits(Struct, frozen=True, array_like=True, gc=False):
+    """What one call adds to the notes. Most calls of a log have equal ones."""
+
+    visible: Visible
+    writer: Writer | None
+    host: str
+    failed: bool
+    has_counts: bool
+    usage_hint: str
+    """Set if it succeeded and reports no cached tokens."""
+    counts_cache_twice: bool
+    notes: tuple[Note, ...]
+
+    @classmethod
+    def of(cls, judged: JudgedCall) -> "Limits":
+        call, failed = judged.call, bool(judged.failure)
+        hint = "" if judged.usage or failed else call.dialect.usage_hint if call.reply else Dialect.usage_hint
+        has_counts, twice = judged.reply.usage is not None, judged.server.counts_cache_twice
+        return cls(call.visible, call.writer, judged.host, failed, has_counts, hint, twice, judged.judgement.notes)
+
+
+def notes_on(calls: Sequence[CallReport], limits: Sequence[Limits]) -> Iterator[str]:
+    """What limits the diagnosis as a whole. The two lists are of the same calls."""
+    kinds = Counter(limits)
+    yield from _what_the_log_lacks(kinds)
+    if blind := Counter({kind: count for kind, count in kinds.items() if kind.usage_hint}):
+        count, hints = blind.total(), dict.fromkeys(kind.usage_hint for kind in blind)
+        told = f"{counted(count, 'call reports', 'calls report')} no cached tokens, so the verdict is predicted."
+        reporting = {kind.host for kind in kinds if kind.has_counts and not kind.usage_hint}
+        if all(kind.has_counts and kind.host not in reporting for kind in blind):
+            told = f"{counted(count, 'call')} went to a server that reports no cache figures at all."
         yield f"{told} {' '.join(hints)}"
-    if any(judged.server.counts_cache_twice for judged in sent):
+    if any(kind.counts_cache_twice for kind in kinds):
         yield "The server counts cached tokens in its input too, so clients show twice the input. It is corrected here."
-    if copies := sum(Note.LOGGED_TWICE in judged.judgement.notes for judged in sent):
+    if copies := sum(count for kind, count in kinds.items() if Note.LOGGED_TWICE in kind.notes):
         yield f"The log holds {counted(copies, 'call')} twice. A copy adds to what was spent, but is no miss."
-    if unseen := sum(not _OTHER_KEY.isdisjoint(judged.judgement.notes) for judged in blind):
+    if unseen := sum(count for kind, count in blind.items() if not _OTHER_KEY.isdisjoint(kind.notes)):
         yield f"Changes may be unseen in {counted(unseen, 'call')}: set one REPLAY_KEY on every host."
     # Where some calls have a price, a bill that leaves the others out would mislead.
-    billed = any(report.cost_usd is not None for _, report in calls)
-    unknown = (report for judged, report in calls if report.lost_usd is None and not judged.failure)
+    billed = any(call.cost_usd is not None for call in calls)
+    unknown = (call for call, kind in zip(calls, limits, strict=True) if call.lost_usd is None and not kind.failed)
     if unpriced := {
         call.model or "this model"
         for call in unknown
         if call.lost_tokens or (billed and call.input_tokens and call.cost_usd is None)
     }:
-        partly = {report.model for _, report in calls if report.cost_usd is not None}
+        partly = {call.model for call in calls if call.cost_usd is not None}
         yield no_price([f"reads of {model}" if model in partly else model for model in sorted(unpriced)])
 
 
@@ -70,22 +93,15 @@ def without_request(call: Logged) -> str:
     return f"{source} gives only the usage. To have the request next time, {how_to_record(call.writer)}"
 
 
-def _what_the_log_lacks(sent: Sequence[JudgedCall]) -> Iterator[str]:
+def _what_the_log_lacks(kinds: Counter[Limits]) -> Iterator[str]:
     """One line, however many tools wrote the log."""
-    kinds = Counter((judged.call.visible, judged.call.writer) for judged in sent)
-    partial = Counter({kind: count for kind, count in kinds.items() if not all(part in kind[0] for part in PART_NAMES)})
-    if not partial:
+    lacking = Counter({kind: n for kind, n in kinds.items() if not all(part in kind.visible for part in PART_NAMES)})
+    if not lacking:
         return
-    visible, writer = partial.most_common(1)[0][0]
-    share = "" if partial.total() == len(sent) else f" for {counted(partial.total(), 'call')}"
-    if visible in WITHOUT_REQUEST:
+    usual = lacking.most_common(1)[0][0]
+    share = "" if lacking.total() == kinds.total() else f" for {counted(lacking.total(), 'call')}"
+    if usual.visible in WITHOUT_REQUEST:
         lacks = f"the requests{share}, so verdicts come from usage alone"
     else:
-        lacks = listed([name for part, name in PART_NAMES.items() if part not in visible], 6) + share
-    yield f"This log lacks {lacks}. To see more next time, {how_to_record(writer)}."
-
-
-def _never_reports(blind: Sequence[JudgedCall], sent: Sequence[JudgedCall]) -> bool:
-    """Whether these calls have token counts, and no call to their hosts has one for the cache."""
-    reporting = {judged.host for judged in sent if judged.usage}
-    return all(judged.reply.usage and judged.host not in reporting for judged in blind)
+        lacks = listed([name for part, name in PART_NAMES.items() if part not in usual.visible], 6) + share
+    yield f"This log lacks {lacks}. To see more next time, {how_to_record(usual.writer)}."

@@ -63,8 +63,6 @@ class UnusedWrites:
         self._log_end = 0.0
 
     def add(self, judged: JudgedCall, cost: float | None) -> None:
-        if judged.call.lacks_request:
-            return
         usage, started, parent = judged.usage, judged.call.started, judged.parent
         self._log_end = max(self._log_end, started or 0)
         if before := self._uses.get(parent.order) if parent else None:

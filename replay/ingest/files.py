@@ -83,8 +83,7 @@ class LogFile:
             raise ReplayError(f"cannot read {self.path}: {error.strerror or error}") from error
         except MemoryError:
             raise ReplayError(f"{self.path} needs more memory than there is; split it") from None
-        if records.is_done or not growing:
-            records.finish()
+        records.finish(growing)
 
     def _read(self, stream: Stream, growing: bool) -> None:
         if looks := by_signature(head(stream)):

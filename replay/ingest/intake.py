@@ -66,6 +66,8 @@ class Intake:
         """With any look-ups in a response cache."""
         self.bundles: list[BundleFile] = []
         self.batches: list[BatchFile] = []
+        self.spans: object = None
+        """What the readers of traces keep from file to file."""
         self.problems: list[Problem] = []
         self.other_entries = 0
         """Entries that were whole, but no call to a model."""

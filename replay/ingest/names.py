@@ -9,7 +9,8 @@ _PACKING = r"(?i)(?:\.(?:gz|zstd?|bz2|xz))+$"
 _ARCHIVE = r"(?i)\.(?:zip|tar|tgz|tbz2?|txz|tzst)$"
 # Rotation adds a number or a date, as in `app.jsonl.1`.
 _LOG = (
-    r"(?is)(?P<stem>.*?)(?:\.ctap)?\.(?:jsonl?|jsonl\.record|ndjson|har|ya?ml|log|[ct]sv|parquet|gz)(?P<rotation>[-_.\d][-_.\dT]*)?"
+    r"(?is)(?P<stem>.*?)(?:\.ctap)?"
+    r"\.(?:jsonl?|jsonl\.record|ndjson|har|ya?ml|log|[ct]sv|parquet|gz)(?P<rotation>[-_.\d][-_.\dT]*)?"
 )
 _LONGEST_COUNT = 5  # Digits. A longer number is a date or a time.
 

@@ -4,8 +4,10 @@ import math
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
+from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from replay.errors import ReplayError
 from replay.ingest import tables
@@ -17,6 +19,7 @@ from replay.ingest.names import unpacked_name
 from replay.ingest.readers.base import LineReader, cause_of
 from replay.ingest.refusals import describe, describe_text, key_list
 from replay.ingest.tables import Line
+from replay.ingest.transcripts.records import TranscriptReader
 from replay.ingest.unpacking import Stream, head, skip
 from replay.model.jsontext import Json, dumps, parse_or_none
 from replay.model.limits import (
@@ -29,6 +32,7 @@ from replay.model.limits import (
 
 _CASSETTE_LINES = 20  # Comments may come before a cassette's first key.
 _LINES_HELD = 10_000  # Of those before the first record. Its reader may want them, or find them damaged.
+_BULK_BYTES = 2**18
 _BRACE = ord("{")
 
 
@@ -63,9 +67,9 @@ class Records:
         else:
             self._read_text(stream, growing)
 
-    def finish(self) -> None:
+    def finish(self, growing: bool) -> None:
         if self._reader:
-            self._reader.finish()
+            (self._reader.pause if growing and not self.is_done else self._reader.finish)()
 
     def _read_text(self, stream: Stream, growing: bool) -> None:
         """Line by line if a reader knows one of the lines, and else as whole documents."""
@@ -74,7 +78,9 @@ class Records:
             skip(stream, self._offset)
         lines = self._numbered(stream, growing)
         is_document = self._reader is None and self._search(lines)
-        if self._reader:
+        if isinstance(self._reader, TranscriptReader) and stream.seekable() and not growing:
+            self._feed_in_bulk(self._reader, stream)
+        elif self._reader:
             self._feed_all(self._reader, lines)
         elif is_document:
             self._read_documents(stream)
@@ -111,7 +117,7 @@ class Records:
             self._file.problem(number, cause)
             self._count_junk(b"")
 
-    def _numbered(self, stream: Stream, growing: bool) -> Iterator[Line]:
+    def _numbered(self, stream: Stream | BytesIO, growing: bool) -> Iterator[Line]:
         """The lines that are not blank."""
         while line := stream.readline(MAX_LINE_BYTES + 1):
             if (size := len(line)) > MAX_LINE_BYTES:
@@ -180,8 +186,18 @@ class Records:
             record = line if line[0] == _BRACE or reader.has_file_to_itself else unprefixed(line)
             if error := self._try(reader, number, record) if record else ValueError("it is not valid JSON"):
                 self._failed(reader, number, line, record, error)
-            if most is not math.inf and len(calls) >= most:
+            if most is not math.inf and len(calls) + reader.calls_held_back() >= most:
                 break
+
+    def _feed_in_bulk(self, reader: TranscriptReader[Any], stream: Stream) -> None:
+        """A transcript has many lines for each call, and looking at each would take as long as decoding it."""
+        self._feed_all(reader, iter(()))
+        while lines := stream.readlines(_BULK_BYTES):
+            if len(lines[-1]) <= MAX_LINE_BYTES and reader.feed_sound_lines(self.lines + 1, lines):
+                self.lines += len(lines)
+                self._junk_lines_left += len(lines)
+            else:
+                self._feed_all(reader, self._numbered(BytesIO(b"".join(lines)), growing=False))
 
     def _failed(
         self, reader: LineReader, number: int | None, line: bytes, record: bytes, error: ValueError | RecursionError

@@ -16,7 +16,6 @@ from replay.ingest import batches
 from replay.ingest.files import LogFile, pass_over
 from replay.ingest.intake import Intake
 from replay.ingest.names import is_log, reading_order
-from replay.ingest.parallel import read_transcripts
 from replay.ingest.transcripts.homes import ways_to_open
 from replay.store.disk import background
 
@@ -100,8 +99,7 @@ def read(*paths: Path, lenient: bool = False, most_calls: float = math.inf) -> I
     intake = Intake()
     files: Iterable[Path] = (file for path in paths for file in log_files(path, intake))
     if most_calls == math.inf:  # The first calls must not wait for a large folder to be listed.
-        intake.names.expect(listed := list(files))
-        files = _left_to_read(listed, intake) if len(paths) == 1 else listed
+        intake.names.expect(files := list(files))
     named = set(paths)
     for file in files:
         log = LogFile(file, intake, lenient=lenient or file not in named, most_calls=most_calls)
@@ -110,15 +108,6 @@ def read(*paths: Path, lenient: bool = False, most_calls: float = math.inf) -> I
             break
     batches.join(intake, paths)
     return intake
-
-
-def _left_to_read(files: list[Path], intake: Intake) -> Iterator[Path]:
-    """The first call that is read shows whether these are transcripts."""
-    for at, file in enumerate(files):
-        if intake.calls:
-            yield from read_transcripts(files[at:], intake) if intake.calls[0].is_coding_agents else files[at:]
-            return
-        yield file
 
 
 def neighbours_of(session: Path) -> Iterator[Path]:

@@ -8,6 +8,7 @@ import sys
 from tests.bench import core, interfaces, logs
 from tests.bench.slow_disk import slow_disk
 from tests.bench.tools import WORK, peer_environment, row
+from tests.bench.traces import traces
 from tests.bench.transcripts import transcripts
 from tests.support.commands import PROJECT
 
@@ -26,6 +27,7 @@ SECTIONS = (
     core.store,
     core.why,
     transcripts,
+    traces,
     proxy,
     interfaces.commands,
     interfaces.tui,

@@ -93,7 +93,8 @@ class Servers:
 def _as_meant(usage: Usage, parsed: ParsedCall, pair: Pair | None, seen: _Seen) -> Usage:
     """`pair` is the call beside the turn that it only adds to."""
     if usage.read is None:
-        omits_zero = (parsed.rules.omits_zero or bool(seen.reads)) and not seen.gave_zero
+        # A tracing library may leave the count out, whatever the provider sent.
+        omits_zero = ((parsed.rules.omits_zero and not parsed.call.writer) or bool(seen.reads)) and not seen.gave_zero
         return replace(usage, read=0) if omits_zero else usage
     cached = usage.read + (usage.write or 0)
     if usage.read > usage.input + DRIFT_TOKENS:  # Its input count must leave the cache out.

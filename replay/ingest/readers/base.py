@@ -51,6 +51,13 @@ class LineReader(Reader):
     def finish(self) -> None:
         """The file has ended."""
 
+    def pause(self) -> None:
+        """A growing file has no more lines for now."""
+
+    def calls_held_back(self) -> int:
+        """About how many `pause` would hand on."""
+        return 0
+
 
 class DocumentReader(Reader):
     """A format that is one JSON or YAML document."""

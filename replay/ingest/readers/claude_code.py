@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from replay.ingest.intake import FileIntake
 from replay.ingest.transcripts.conversation import SUB_AGENT, Conversation, session_name, typed_text
-from replay.ingest.transcripts.records import Count, RecordReader
+from replay.ingest.transcripts.records import Count, TranscriptReader
 from replay.model.body import Body
 from replay.model.call import Event, Origin, Reported, Writer
 from replay.model.jsontext import Json, as_dict, as_text, dig, parse_or_none
@@ -130,7 +130,7 @@ class _Agent(Conversation):
     side_model: str | None = None
 
 
-class ClaudeCodeReader(RecordReader[_Line]):
+class ClaudeCodeReader(TranscriptReader[_Line]):
     title = "Claude Code"
     decoder = json.Decoder(_Line)
 
@@ -264,7 +264,8 @@ class ClaudeCodeReader(RecordReader[_Line]):
         )
         # The totals add up the server's own passes, such as an advisor's, and only the dialect can tell them apart.
         passes = Body.of({"usage": counts}) if counts.iterations and len(counts.iterations) > 1 else None
-        started, ended = (self.file.time(reply.number, "timestamp", each) for each in (reply.started, line.timestamp))
+        started = self.file.time(reply.number, "timestamp", reply.started)
+        ended = self.file.time(reply.number, "timestamp", line.timestamp)
         self._session = self._session or self._name(self._opening or line)
         agent.add_reported(
             self._session, message.id or "", reply.number, reported, started, ended, passes, line.request_id

@@ -3,19 +3,21 @@
 import re
 from pathlib import Path
 
+from msgspec import json
+
 from replay.ingest.intake import FileIntake
-from replay.ingest.readers.base import LineReader
 from replay.ingest.transcripts.conversation import SUB_AGENT, Conversation, identity_of, session_name, typed_text
+from replay.ingest.transcripts.records import TranscriptReader
 from replay.model.call import Writer
-from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, loads
+from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
 from replay.model.usage import Usage, first_count
 
 _GEMINI_CLI = Writer(name="Gemini CLI", to_record="start it with `replay run -- gemini`", compact_command="/compress")
 
 
-class GeminiCliReader(LineReader):
+class GeminiCliReader(TranscriptReader[Json]):
     title = "Gemini CLI"
-    has_file_to_itself = True
+    decoder = json.Decoder()
 
     def __init__(self, file: FileIntake) -> None:
         super().__init__(file)
@@ -34,8 +36,8 @@ class GeminiCliReader(LineReader):
     def is_attachment(path: Path) -> bool:
         return ".gemini/tmp/" in (name := path.as_posix()) and "/chats/" not in name
 
-    def feed(self, number: int | None, line: bytes) -> None:
-        record = as_dict(loads(line))
+    def take(self, number: int | None, record: Json) -> None:
+        record = as_dict(record)
         if self.recognises(record) and not self._identity:
             self._identity = as_text(record["sessionId"])
             self._talk = Conversation(self.file, _GEMINI_CLI, SUB_AGENT if record.get("kind") == "subagent" else "")
@@ -45,9 +47,9 @@ class GeminiCliReader(LineReader):
             self._talk.latest = self._before.get(as_text(record["$rewindTo"]), ("", None))[0]
         for message in map(as_dict, as_list(record.get("messages") or dig(record, "$set.messages")) or [record]):
             if name := as_text(message.get("id")):
-                self._take(number, name, message)
+                self._message(number, name, message)
 
-    def _take(self, number: int | None, name: str, message: JsonObject) -> None:
+    def _message(self, number: int | None, name: str, message: JsonObject) -> None:
         written = self.file.time(number, "timestamp", message.get("timestamp"))
         if message.get("type") == "user" and name not in self._before and (text := typed_text(message.get("content"))):
             self._talk.note("prompt")

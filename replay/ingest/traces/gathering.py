@@ -41,7 +41,7 @@ class Gathering:
 
     def __init__(self) -> None:
         self._tree = Tree()
-        self._new: list[Sighting] = []
+        self.new: list[Sighting] = []
         self._spans = 0
         self._touched: set[str] = set()
         self._messages = defaultdict[tuple[str, str], list[tuple[float, str, bytes]]](list)
@@ -53,7 +53,7 @@ class Gathering:
         self._spans += 1
         self.name(span.trace, names_of(span), span.id, span.parent)
         if is_call(span):
-            self._new.append(sighting_of(span, file, line))
+            self.new.append(sighting_of(span, file, line))
 
     def name(self, trace: str, names: Names, span: str = "", parent: str = "") -> None:
         self._tree.add(trace, span, parent, names)
@@ -68,7 +68,7 @@ class Gathering:
 
     def hand_on(self, intake: Intake) -> None:
         """Calls of earlier files are taken back if this one tells more of them."""
-        keys = (self._touched | {seen.reply_id for seen in self._new}) - {""}
+        keys = (self._touched | {seen.reply_id for seen in self.new}) - {""}
         again = {uid: call for key in keys for uid, call in self._handed_on.get(key, {}).items()}
         gone = again.keys() - {call.uid for call in intake.calls} if again else set()  # Whoever follows has those.
         if again:
@@ -76,7 +76,7 @@ class Gathering:
         for uid, call in again.items():
             for key in _keys(call):
                 del self._handed_on[key][uid]
-        sightings = self._new + [seen for call in again.values() for seen in call]
+        sightings = self.new + [seen for call in again.values() for seen in call]
         for seen in sightings:
             self._take_messages(seen)
             self._learn(seen)
@@ -88,7 +88,7 @@ class Gathering:
                 self._handed_on[key][uid] = call
         if not sightings:
             intake.other_entries += self._spans
-        self._new, self._touched, self._spans = [], set(), 0
+        self.new, self._touched, self._spans = [], set(), 0
 
     def _take_messages(self, seen: Sighting) -> None:
         if (found := self._messages.pop((seen.trace, seen.span), None)) and seen.request is None:
@@ -177,5 +177,6 @@ def _uid(seen: Sighting) -> str:
 
 def gathering_for(intake: Intake) -> Gathering:
     """It is kept on the intake, so that it lasts just as long."""
-    gathering: Gathering = vars(intake).setdefault("_traces", Gathering())
-    return gathering
+    if not isinstance(intake.spans, Gathering):
+        intake.spans = Gathering()
+    return intake.spans

@@ -20,6 +20,11 @@ class TraceReader(LineReader):
     def finish(self) -> None:
         self.spans.hand_on(self.file.intake)
 
+    pause = finish
+
+    def calls_held_back(self) -> int:
+        return len(self.spans.new)
+
 
 class ExportReader(TraceReader):
     """For a download, whose records may also come as pages of an API's answers."""

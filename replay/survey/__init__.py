@@ -1,0 +1,1 @@
+"""Diagnoses a large target in parts, on all cores, and keeps only the reports."""

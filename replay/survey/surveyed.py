@@ -1,0 +1,70 @@
+"""A log of which only the reports are at hand. A call's payload is read again when it is asked for."""
+
+from collections import UserDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import itemgetter
+
+from msgspec import Struct, msgpack
+
+from replay.diagnosis.diagnosed import DiagnosedLog
+from replay.diagnosis.notes import Limits
+from replay.diagnosis.results import CallReport
+from replay.diagnosis.stream import Result
+from replay.errors import ReplayError
+
+
+class Summary(Struct, frozen=True, array_like=True):
+    """What is kept of one part's diagnosis."""
+
+    reports: list[CallReport]
+    limits: list[Limits]
+    """Each distinct one once."""
+    limits_of: list[int]
+    """For each report, its place in `limits`."""
+
+    @classmethod
+    def of(cls, part: DiagnosedLog) -> "Summary":
+        places: dict[Limits, int] = {}
+        limits_of = [places.setdefault(part.limits[name], len(places)) for name in part.reports]
+        return cls(list(part.reports.values()), list(places), limits_of)
+
+
+# Pickle would take longer than the diagnosis.
+pack, unpack = msgpack.Encoder().encode, msgpack.Decoder(Summary).decode
+
+
+def joined(parts: Sequence[Summary], read_again: Callable[[int], DiagnosedLog], warnings: list[str]) -> DiagnosedLog:
+    """No session lies in two parts."""
+    log, timed, part_of = DiagnosedLog((), warnings), list[tuple[float, CallReport]](), dict[str, int]()
+    for number, part in enumerate(parts):
+        clock = 0.0
+        for report, place in zip(part.reports, part.limits_of, strict=True):
+            timed.append((clock := report.started_unix_s or clock, report))
+            log.limits[report.id], part_of[report.session] = part.limits[place], number
+    timed.sort(key=itemgetter(0))
+    for _, report in timed:
+        log.register(report)
+    log.results = _OnDemand(log.reports, lambda session: read_again(part_of[session]))
+    return log
+
+
+class _OnDemand(UserDict[str, Result]):
+    def __init__(self, reports: Mapping[str, CallReport], read_again: Callable[[str], DiagnosedLog]) -> None:
+        super().__init__()
+        self._reports = reports
+        self._read_again = read_again
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._reports
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._reports)
+
+    def __len__(self) -> int:
+        return len(self._reports)
+
+    def __missing__(self, name: str) -> Result:
+        self.data |= self._read_again(self._reports[name].session).results
+        if name not in self.data:
+            raise ReplayError(f"{self._reports[name].source} has changed since it was read; run the command again")
+        return self.data[name]

@@ -1,0 +1,120 @@
+"""A large folder of transcripts. Each session is a part, or several are if they share calls."""
+
+import os
+from collections import defaultdict
+from contextlib import suppress
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+from replay.diagnosis.diagnosed import DiagnosedLog
+from replay.diagnosis.stream import Diagnoser
+from replay.ingest.files import LogFile
+from replay.ingest.formats import line_reader_of
+from replay.ingest.intake import Intake
+from replay.ingest.targets import log_files
+from replay.ingest.transcripts.records import TranscriptReader
+from replay.model.jsontext import parse_or_none
+from replay.survey.surveyed import Summary, joined, pack, unpack
+from replay.survey.workers import on_all_cores
+
+_LEAST_BYTES = 32 * 2**20  # Less is read before the processes would have started.
+_FILES_TRIED = 3
+
+_Part = list[str]
+"""Its files."""
+_Answer = tuple[Summary, Intake | None]
+
+
+def survey(folder: Path) -> tuple[DiagnosedLog, Intake] | None:
+    """The diagnosis and the account of the reading. None for any other target."""
+    if not folder.is_dir() or not any(map(_starts_as_transcript, islice(log_files(folder), _FILES_TRIED))):
+        return None
+    account, size = Intake(), 0
+    files = list(map(str, log_files(folder, account)))
+    if not any((size := size + os.path.getsize(file)) > _LEAST_BYTES for file in filter(os.path.isfile, files)):
+        return None
+    _diagnoser.cache_clear()
+    parts = _with_sub_agents(files)
+    if (answers := _answers(parts)) is None:
+        return None
+    # Only reading shows which files are copies, or go on in another file.
+    groups = _sharing_calls([summary for summary, _ in answers])
+    merged = [[file for number in group for file in parts[number]] for group in groups]
+    if (again := _answers([part for part, group in zip(merged, groups, strict=True) if len(group) > 1])) is None:
+        return None
+    answers = [again.pop(0) if len(group) > 1 else answers[group[0]] for group in groups]
+    for other in filter(None, (other for _, other in answers)):
+        account.take_account_of(other)
+        account.unreadable += other.unreadable
+    diagnoser = Diagnoser()
+
+    def read_again(number: int) -> DiagnosedLog:
+        return DiagnosedLog(_read(merged[number]).calls, (), diagnoser)
+
+    return joined([summary for summary, _ in answers], read_again, account.warnings()), account
+
+
+def _starts_as_transcript(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        reader = line_reader_of(parse_or_none(file.readline(2**20)))
+        return reader is not None and issubclass(reader, TranscriptReader)
+    return False
+
+
+def _with_sub_agents(files: list[str]) -> list[_Part]:
+    """Claude Code keeps a session's sub-agents in a folder of the same name."""
+    parts = defaultdict[str, _Part](list)
+    for file in files:
+        parts[file.partition(f"{os.sep}subagents{os.sep}")[0].removesuffix(".jsonl")].append(file)
+    return list(parts.values())
+
+
+def _sharing_calls(summaries: list[Summary]) -> list[list[int]]:
+    """The parts' numbers, in groups that have no call and no session in common."""
+    groups, holders = [[number] for number in range(len(summaries))], dict[str, int]()
+    for number, summary in enumerate(summaries):
+        keys = {call.uid for call in summary.reports} | {call.session for call in summary.reports}
+        for other in {holders[key] for key in keys if key in holders}:
+            both = sorted({*groups[number], *groups[other]})
+            for member in both:
+                groups[member] = both
+        holders |= dict.fromkeys(keys, number)
+    return [group for number, group in enumerate(groups) if group[0] == number]
+
+
+def _answers(parts: list[_Part]) -> list[_Answer] | None:
+    answers = []
+    for answer in on_all_cores(_diagnose, parts):
+        if answer is None:
+            return None
+        answers.append((unpack(answer[0]), answer[1]))
+    return answers
+
+
+def _diagnose(part: _Part) -> tuple[bytes, Intake | None] | None:
+    """None if it holds another kind of log."""
+    intake = _read(part)
+    calls, intake.calls = intake.calls, []
+    if intake.bundles or intake.batches or intake.too_new or not all(call.is_coding_agents for call in calls):
+        return None
+    diagnosed = DiagnosedLog(calls, (), _diagnoser())
+    for session in diagnosed.sessions:
+        diagnosed.diagnoser.forget(session, keep_counting=False)
+    try:
+        return pack(Summary.of(diagnosed)), intake if intake.warnings() else None
+    except UnicodeError:  # A file's name is not UTF-8.
+        return None
+
+
+def _read(part: _Part) -> Intake:
+    intake = Intake()
+    for file in part:
+        LogFile(Path(file), intake, lenient=True).read()
+    return intake
+
+
+@cache
+def _diagnoser() -> Diagnoser:
+    """One for each process, since it keeps the rules and prices that it has looked up."""
+    return Diagnoser()
