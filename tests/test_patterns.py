@@ -263,7 +263,7 @@ def test_no_pattern_is_read_into_a_log_that_hides_text():
     chat = play(Hosted(), 6, lambda sizes: 0)
     for record in chat.provider.records:
         record["request"]["messages"][0]["content"] = "Be brief... (litellm_truncated skipped 9000 chars)"
-    assert set(told(chat)[1:]) == {"unexplained"}
+    assert set(told(chat)[1:]) == {"not-visible"}
 
 
 def test_hindsight_reaches_calls_that_were_diagnosed_earlier_and_their_export():

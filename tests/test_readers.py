@@ -202,7 +202,7 @@ def test_bedrock_in_s3_with_bodies_beside_the_log(tmp_path):
     [warning] = replay.why(tmp_path / "s3").warnings
     assert "its request is only in S3; copy s3://logs/09/data/abc_input.json.gz" in warning
     (tmp_path / "s3/data/abc_input.json.gz").write_bytes(gzip.compress(json.dumps(body).encode()))
-    assert assert_finds_the_edit(tmp_path / "s3", ["1 entry is not a call to a model"]).calls[0].id == "bedrock:1"
+    assert assert_finds_the_edit(tmp_path / "s3").calls[0].id == "bedrock:1"
 
 
 def test_bedrock_streams_converse_errors_and_embeddings(tmp_path):

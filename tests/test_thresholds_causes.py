@@ -319,7 +319,8 @@ def test_a_cut_that_is_undone_was_the_loggers_since_no_program_brings_text_back(
 def test_two_texts_that_a_logger_cut_differ_if_its_marks_give_different_lengths(skipped, seen):
     before = "Page... (litellm_truncated skipped 9000 chars) ...end"
     after = f"Page... (litellm_truncated skipped {skipped} chars. See the docs) ...end"
-    assert ("not-visible" in codes(with_result(before, after))) == seen
+    [cause] = replay.why(with_result(before, after).save()).calls[-1].causes
+    assert (cause.code, bool(cause.path)) == ("not-visible", seen)
 
 
 @pytest.mark.parametrize(("tokens", "hinted"), [(6500, False), (7100, True)])
