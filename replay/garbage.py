@@ -13,6 +13,8 @@ def no_collection() -> Iterator[list[object]]:
     """
     kept: list[object] = []
     kept.append(kept)  # Only the collector can free a cycle, and it will not look at this one.
+    # Once it has freed a block this large, glibc reuses the memory of long lines and stops asking the kernel for it.
+    bytes(30 * 2**20)
     gc.disable()
     try:
         yield kept
