@@ -10,6 +10,7 @@ import pytest
 from replay.ingest.intake import FileIntake, Intake
 from replay.ingest.readers.otlp import OtlpReader
 from replay.ingest.targets import read
+from replay.ingest.traces.requests import without_attachment_ids
 from replay.model.call import Visible
 from tests.support.commands import run, run_json
 from tests.support.conversations import Claude, Gpt
@@ -353,3 +354,39 @@ def test_an_sdks_arguments_can_be_mended_and_sent_again(server):
     run("resend", path, "--fix", "--to", server.url, "--yes", "--rate", "6000")
     assert [request.path for request in server.received] == ["/v1/messages"] * 3
     assert len({json.dumps(json.loads(request.body)["system"]) for request in server.received}) == 1
+
+
+@pytest.mark.parametrize("parent", [None, "turn"])
+def test_the_two_halves_of_a_stream_are_one_call_with_or_without_a_span_around_them(parent):
+    end = {"logfire.span_type": "log", "logfire.msg_template": "streaming response from {model}", "duration": 2.0}
+    spans = []
+    for number in range(2):  # Two equal requests, side by side.
+        counts = {"gen_ai.usage.input_tokens": 3000, "gen_ai.response.id": f"reply-{number}"}
+        start_trace, end_trace = ("one", "one") if parent else (f"a{number}", f"b{number}")
+        spans.append(span(f"start{number}", CHAT | HELLO, trace=start_trace, parent=parent, seconds=0))
+        spans.append(
+            span(f"end{number}", CHAT | HELLO | end | counts, trace=end_trace, parent=parent, started=START + 3)
+        )
+    calls = read(save(batch(*spans, scope="logfire.openai"))).calls
+    assert [call.read_reply().usage.input for call in calls] == [3000, 3000]
+
+
+def test_mlflow_s_link_to_an_image_is_the_same_on_every_call():
+    def link(number, size):
+        ids = f"{number}" * 8 + "-1599-4927-9873-d02ac195a2a8", f"{number}" * 32
+        return without_attachment_ids(
+            f'"mlflow-attachment://{ids[0]}?content_type=png&trace_id=tr-{ids[1]}&size={size}"'
+        )
+
+    assert link(1, 70) == link(2, 70) != link(2, 71)
+
+
+@pytest.mark.parametrize(("alone", "warns"), [(3, False), (4, True)])
+def test_calls_that_nothing_ties_together_get_no_all_clear(alone, warns):
+    def call(number, trace, read):
+        counts = {"gen_ai.usage.input_tokens": 3000 + number, "gen_ai.usage.cache_read.input_tokens": read}
+        return span(f"call{number}", CHAT | counts, trace=trace, started=START + number * 5)
+
+    tied = [call(number, "tied", number and 2944) for number in range(4)]
+    path = save(batch(*tied, *(call(number, f"own{number}", 0) for number in range(4, 4 + alone))))
+    assert ("No cache misses" not in run("why", path).stdout) == ("session.id" in run("check", path).stdout) == warns

@@ -68,6 +68,7 @@ def totals_of(calls: Sequence[CallReport]) -> Totals:
         avoidable_tokens=sum(cause.avoidable_tokens for cause in advice),
         avoidable_usd=known_sum(cause.avoidable_usd for cause in advice),
         from_transcripts=any(call.coding_agent for call in calls),
+        unlinked=sum(call.turn > 1 for call in served if not (call.parent or call.request_logged or call.coding_agent)),
     )
 
 

@@ -195,6 +195,8 @@ class Totals(Struct, frozen=True, kw_only=True, gc=False):
     avoidable_usd: float | None = None
     """What following the advice would have saved, with only the best advice counted on each call."""
     from_transcripts: bool = False
+    unlinked: int = 0
+    """The calls that may continue an earlier one of their session, which neither a prompt nor an id shows."""
 
     @property
     def lacks_cache_figures(self) -> bool:

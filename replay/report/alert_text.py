@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from replay.diagnosis.results import CallReport, Totals
 from replay.monitor.alerts import Alert
 from replay.report import figures
-from replay.report.headline import no_figures
+from replay.report.headline import no_figures, unlinked
 from replay.report.lines import Line, Span, as_text, paragraph, visible
 from replay.report.why_text import DiffCommand, finding_lines
 from replay.wording import counted
@@ -18,7 +18,7 @@ def verdict_line(alerts: Sequence[Alert], totals: Totals) -> Line:
     rate = f", reuse rate {figures.percent(totals.reuse_rate)}" if totals.reuse_rate is not None else ""
     critical = sum(alert.level == "critical" for alert in alerts)
     failed = Span(f"{counted(len(alerts), 'alert')}, {critical or 'none'} critical: ", "bad")
-    doubt = f"; {told}" if (told := no_figures(totals)) else ""
+    doubt = f"; {told}" if (told := no_figures(totals) or unlinked(totals)) else ""
     passed = Span("No alerts: ", "" if doubt else "good")
     return [failed if alerts else passed, Span(f"{totals.scope}{rate}"), Span(doubt, "warn"), Span(".")]
 

@@ -39,7 +39,8 @@ def totals_lines(totals: Totals, scope: str = "") -> list[Line]:
     told += f", {totals.served_locally:,} served locally" if totals.served_locally else ""
     caveats = caveat_lines(totals)
     if not (calls := losing_calls(totals, "predicted" if totals.lacks_cache_figures else "cache")):
-        none = "No misses predicted: " if totals.lacks_cache_figures else "No cache misses: "
+        none = "No misses seen: " if unlinked(totals) else "No cache misses: "
+        none = "No misses predicted: " if totals.lacks_cache_figures else none
         rate = f", {figures.percent(totals.hit_rate)} read from cache" if totals.hit_rate else ""
         return [*caveats, [Span(none, "" if caveats else "good"), Span(told + rate)]]
     lost = Span(f"{figures.amount(totals.lost_usd, totals.lost_tokens)} lost", "bad")
@@ -49,7 +50,16 @@ def totals_lines(totals: Totals, scope: str = "") -> list[Line]:
 
 def caveat_lines(totals: Totals) -> list[Line]:
     """What no count of misses shows."""
-    return [[Span(f"{told[0].upper()}{told[1:]}.", "warn")] for told in (saving(totals), no_figures(totals)) if told]
+    caveats = filter(None, (saving(totals), no_figures(totals), unlinked(totals)))
+    return [[Span(f"{told[0].upper()}{told[1:]}.", "warn")] for told in caveats]
+
+
+def unlinked(totals: Totals) -> str:
+    """A few such calls are usual: a conversation's second agent has no parent either."""
+    if not totals.unlinked or totals.unlinked * 2 < totals.calls:
+        return ""
+    fix = "record their prompts, or give each conversation a session.id"
+    return f"{totals.unlinked:,} of the calls cannot be judged: {fix}"
 
 
 def saving(totals: Totals) -> str:

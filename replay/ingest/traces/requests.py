@@ -139,8 +139,8 @@ def _json_text(value: Json) -> bytes:
 
 
 def without_attachment_ids(text: str) -> str:
-    """MLflow gives an image a new id each time that it is sent. Its type and size follow the id, and stay."""
-    return re.sub(r"(?<=mlflow-attachment://)[0-9a-f-]{32,36}", "", text)
+    """MLflow gives an image a new id each time that it is sent, and adds the trace's. Its type and size stay."""
+    return re.sub(r'mlflow-attachment://[^"\s]+', lambda link: re.sub(r"[0-9a-f-]{32,}", "", link[0]), text)
 
 
 def _list_text(value: Json) -> bytes:

@@ -40,6 +40,9 @@ class _Groups:
         ours, theirs = self.reply_ids(one), self.reply_ids(other)
         return bool(ours and theirs) and ours.isdisjoint(theirs)
 
+    def is_end_of_stream(self, earlier: Sighting, later: Sighting) -> bool:
+        return later.ends_stream and not any(each.ends_stream for each in self.of[earlier])
+
     def are_two_views(self, one: Sighting, other: Sighting) -> bool:
         """No library writes two unrelated spans for one call, but it does for equal calls that run side by side."""
         scopes = {each.scope for each in self.of[one]}
@@ -52,7 +55,7 @@ def calls_among(sightings: list[Sighting], tree: Tree) -> list[list[Sighting]]:
     groups = _Groups(sorted(sightings, key=_outermost_first))
     groups.join_by(lambda seen: seen.span and (seen.trace, seen.span), lambda *_: True)
     groups.join_by(lambda seen: seen.reply_id, _overlap)  # Some servers give every reply the same id.
-    groups.join_by(lambda seen: seen.request and (seen.trace, seen.parent, seen.scope), _is_end_of_stream)
+    groups.join_by(_half_of_stream, groups.is_end_of_stream)
     totals = set(_join_nested(groups, tree))
     groups.join_by(lambda seen: seen.counts and (seen.counts.input, seen.counts.read or 0), groups.are_two_views)
     calls = (sorted(set(group) - totals, key=_outermost_first) for group in groups.all())
@@ -86,7 +89,8 @@ def _overlap(earlier: Sighting, later: Sighting) -> bool:
     return earlier.ended is None or later.started is None or later.started <= earlier.ended + _SLACK_S
 
 
-def _is_end_of_stream(earlier: Sighting, later: Sighting) -> bool:
-    if not later.ends_stream or earlier.ends_stream or earlier.counts or earlier.error:
-        return False
-    return bool(earlier.request and later.request and earlier.request.body.raw() == later.request.body.raw())
+def _half_of_stream(seen: Sighting) -> Hashable:
+    """Logfire writes a stream's start and its end apart, and in two traces if no span is open around them."""
+    if seen.request is None or (not seen.ends_stream and (seen.counts or seen.error)):
+        return None
+    return seen.scope, seen.parent, hash(seen.request.body.raw())
