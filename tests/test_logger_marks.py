@@ -182,8 +182,8 @@ def test_a_stand_in_for_an_attachment_is_not_blamed(stand_in, first_is_whole):
     chat.turns(1).turn(read=0)
     for number, record in list(enumerate(chat.provider.records))[first_is_whole:]:
         record["request"]["messages"][1]["content"][0]["image_url"]["url"] = stand_in.format(number)
-    [(code, _)] = told(chat)
-    assert code == "not-visible" or (code == "unexplained" and not first_is_whole)
+    shows_cut = first_is_whole or "{}" in stand_in  # One that never changes is not noticed.
+    assert [code for code, _ in told(chat)] == ["not-visible" if shows_cut else "unexplained"]
 
 
 @pytest.mark.parametrize("junk", ["[", "(1", "1,", ". ", "[truncated]", "(omitted "])

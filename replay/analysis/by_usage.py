@@ -6,11 +6,11 @@ from weakref import ref
 from msgspec.structs import replace
 
 from replay.analysis.blind_spots import Note
-from replay.analysis.cache.rules import LONG_LIFETIME_S, USUAL_LIFETIME_S
-from replay.analysis.cache.tolerances import ROUNDING_TOKENS
+from replay.analysis.cache.rules import LONG_LIFETIME_S, USUAL_LIFETIME_S, leaves_zero_out
+from replay.analysis.cache.tolerances import ROUNDING_TOKENS, UNSTATED_MINIMUM
 from replay.analysis.detection import LAPSED, SUMMARISED, Detectors, Lapse
 from replay.analysis.parsing import Parser, host_of
-from replay.analysis.stages import JudgedCall, Judgement, Link, Server
+from replay.analysis.stages import JudgedCall, Judgement, Link, Server, failure_of
 from replay.model.call import Call, Reported
 from replay.model.dialect import Reply
 from replay.model.rules import Rules
@@ -18,7 +18,6 @@ from replay.model.settings import CacheOptions
 from replay.model.usage import Usage
 
 _REWRITTEN_TOKENS = 2048  # Agents rewrite their latest message or two, so a smaller shortfall may all be new text.
-_USUAL_MINIMUM = 1024  # For an automatic cache whose own we do not know.
 _CALLS_TRIED = 8  # Of a thread, for a parent that the log does not name.
 _LATE_HIT = 1.2  # An entry often lasts a little longer than promised, but not this many times as long.
 _NOTHING_TOLD = Reported()
@@ -53,7 +52,7 @@ class UsageJudge:
         rules = self._parser.rules(reply.model or model or call.dialect.usual_model, host, call.started)
         thread = session.threads.get(told.thread, ())
         if (usage := reply.usage) and usage.read is None:
-            omits_zero = usage.write or (rules.omits_zero and not told.writer) or any(each.usage for each in thread)
+            omits_zero = usage.write or leaves_zero_out(call, rules) or any(each.usage for each in thread)
             usage = reply.usage = replace(usage, read=0) if omits_zero else usage
         usage = usage if usage and usage.read is not None else None
         parent = parent or self._by_uid.get(told.follows) or (_likely_parent(thread, usage, model) if thread else None)
@@ -150,7 +149,7 @@ def left_by(judged: JudgedCall) -> int:
         return judged.reply.cached_tokens_left or 0
     if judged.breakpoints:
         return (usage.read or 0) + (usage.write or 0)
-    return usage.input if usage.read or usage.input >= (judged.rules.minimum_tokens or _USUAL_MINIMUM) else 0
+    return usage.input if usage.read or usage.input >= (judged.rules.minimum_tokens or UNSTATED_MINIMUM) else 0
 
 
 def keeps_history(call: Call, tokens: int, parent: JudgedCall) -> bool:
@@ -172,7 +171,7 @@ def _without_loss(
     parent: JudgedCall | None,
 ) -> Judgement | None:
     """None if the call read clearly less than it sent again."""
-    if (call.outcome.status or 0) >= 300 or (not reply.usage and (call.outcome.error or reply.error)):
+    if failure_of(call.outcome, reply):
         return Judgement(verdict="error")
     if usage is None:
         return _UNMEASURED

@@ -8,7 +8,7 @@ from msgspec import Struct
 from replay.analysis.blind_spots import Note
 from replay.analysis.cause import DetectedCause, Evidence
 from replay.model.blocks import Block
-from replay.model.call import Call, Visible
+from replay.model.call import Call, Outcome, Visible
 from replay.model.dialect import Reply
 from replay.model.prompt import Prompt
 from replay.model.rules import Rules
@@ -73,12 +73,15 @@ class ParsedCall(Struct, frozen=True, eq=False, weakref=True):
 
     @property
     def failure(self) -> str:
-        """Why there is no successful reply, or nothing."""
-        outcome = self.call.outcome
-        if outcome.status is not None and outcome.status >= 300:
-            return f"HTTP {outcome.status}" + (f": {self.reply.error}" if self.reply.error else "")
-        # A stream that broke after it reported usage was still served from the cache, and billed.
-        return "" if self.reply.usage else outcome.error or self.reply.error
+        return failure_of(self.call.outcome, self.reply)
+
+
+def failure_of(outcome: Outcome, reply: Reply) -> str:
+    """Why there is no successful reply, or nothing."""
+    if outcome.status is not None and outcome.status >= 300:
+        return f"HTTP {outcome.status}" + (f": {reply.error}" if reply.error else "")
+    # A stream that broke after it reported usage was still served from the cache, and billed.
+    return "" if reply.usage else outcome.error or reply.error
 
 
 class Link(Struct, frozen=True):

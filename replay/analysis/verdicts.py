@@ -15,6 +15,7 @@ from replay.analysis.cache.rules import cached_end, markers
 from replay.analysis.cache.tolerances import (
     BLOCK_TOKENS,
     ROUNDING_TOKENS,
+    UNSTATED_MINIMUM,
 )
 from replay.analysis.cause import DetectedCause
 from replay.analysis.detection import (
@@ -37,7 +38,6 @@ from replay.analysis.stages import Judgement, LinkedCall, Verdict
 # The share of an estimated entry that must be read. With nothing to blame, the estimate gets more doubt.
 _ESTIMATE_IF_CHANGED, _ESTIMATE_IF_INTACT = 0.85, 0.65
 _TEMPLATE_TOKENS = 128  # A server that matches token by token always reads the start of its chat template.
-_UNSTATED_MINIMUM = 1024  # A hosted cache whose minimum we do not know is taken to have the usual one.
 _HITS_KEPT = 3
 
 
@@ -286,7 +286,7 @@ def _cannot_be_cached(child: LinkedCall, expected: Expectation) -> bool:
 def _least_stored(child: LinkedCall) -> int:
     """An automatic cache holds nothing of a shorter prompt. A step that the log has shown is its minimum too."""
     is_learned = child.server.step_tokens > child.rules.step_tokens
-    return child.server.step_tokens if is_learned else _UNSTATED_MINIMUM
+    return child.server.step_tokens if is_learned else UNSTATED_MINIMUM
 
 
 def _least_read(step: Step, *, changed: bool) -> float:

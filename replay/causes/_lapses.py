@@ -12,11 +12,6 @@ def how_to_record(writer: Writer | None) -> str:
     return (writer and writer.to_record) or RECORD
 
 
-def agent_of(lapse: Lapse) -> Writer | None:
-    """The coding agent that made the call, if one did."""
-    return lapse.told.writer if lapse.child.call.is_coding_agents else None
-
-
 def told_cause(lapse: Lapse, facts: Facts, *group: str, evidence: Evidence = "suspected") -> DetectedCause:
     """Each tool has findings of its own, since the fix names its commands."""
     name = lapse.told.writer.name if lapse.told.writer else ""

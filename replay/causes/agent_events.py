@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from replay.analysis.cause import Category, CauseKind, DetectedCause, Facts, Page, Quoting, Words
 from replay.analysis.detection import LAPSED, SUMMARISED, Lapse
-from replay.causes._lapses import agent_of, told_cause
+from replay.causes._lapses import told_cause
 from replay.causes.compaction import COMPACTION
 from replay.causes.model_changed import MODEL_CHANGED
 from replay.causes.setting_changed import SETTING_CHANGED
@@ -123,7 +123,7 @@ class Compacted(_UsersChoice, frozen=True):
 
 @LAPSED.detector(order=20)
 def switched_model(lapse: Lapse) -> Iterator[DetectedCause]:
-    if (agent := agent_of(lapse)) and lapse.parent.model != lapse.child.model:
+    if (agent := lapse.child.call.coding_agent) and lapse.parent.model != lapse.child.model:
         yield told_cause(lapse, SwitchedModel(agent, lapse.parent.model, lapse.child.model), evidence="confirmed")
 
 
@@ -134,7 +134,7 @@ def other_events(lapse: Lapse) -> Iterator[DetectedCause]:
 
 def events_in(lapse: Lapse) -> Iterator[_UsersChoice]:
     """The likeliest first."""
-    if (agent := agent_of(lapse)) is None:
+    if (agent := lapse.child.call.coding_agent) is None:
         return
     parent, child, events = lapse.parent, lapse.child, lapse.told.events
     if "summarising" in events:
@@ -159,5 +159,5 @@ def events_in(lapse: Lapse) -> Iterator[_UsersChoice]:
 
 @SUMMARISED.detector()
 def compacted(lapse: Lapse) -> Iterator[DetectedCause]:
-    if agent := agent_of(lapse):
+    if agent := lapse.child.call.coding_agent:
         yield replace(told_cause(lapse, Compacted(agent), evidence="confirmed"), role="advice")

@@ -15,7 +15,7 @@ from replay.analysis.cache.rules import (
 from replay.analysis.cause import Category, CauseKind, DetectedCause, Evidence, Facts, Page, Quoting, Words
 from replay.analysis.detection import LAPSED, MISSED, NO_SUSPECT, Lapse, Step
 from replay.analysis.stages import LinkedCall
-from replay.causes._lapses import agent_of, told_cause
+from replay.causes._lapses import told_cause
 from replay.causes._turns import earlier_turns
 from replay.model.blocks import TTL_SECONDS
 from replay.model.call import Visible, Writer
@@ -51,45 +51,44 @@ _FIXES: dict[Longer, str] = {
 _COMPACTING = Usage(input=40_000, read=40_000, write=0, output=4000)
 
 
-class SatIdle(Facts, frozen=True, kw_only=True):
-    kind = EXPIRED
+class _Pause(Facts, frozen=True):
     idle_s: float
     lifetime_s: int
     is_longest: bool
     """The entry cannot outlast `lifetime_s`."""
+
+    def _summary(self) -> str:
+        lasts = "lasts" if self.is_longest else "usually lasts"
+        return f"the cache sat idle for {duration(self.idle_s)}, and it {lasts} {duration(self.lifetime_s)}"
+
+
+class SatIdle(_Pause, frozen=True, kw_only=True):
+    kind = EXPIRED
     limiter_wait_s: float
     longer: Longer
     """How the API lets a request ask for a lifetime that covers the pause."""
     longer_ttl: str = ""
 
     def words(self, quote: Quoting) -> Words:
-        summary = _idle_words(self.idle_s, self.lifetime_s, is_longest=self.is_longest)
+        summary = self._summary()
         if self.idle_s - self.limiter_wait_s > self.lifetime_s:
             return Words(summary, _FIXES[self.longer].format(ttl=self.longer_ttl))
         summary += f"; it expired during a wait of {duration(self.limiter_wait_s)} for the rate limiter"
         return Words(summary, "raise the limiter's rate, or let conversations under way go ahead of new ones")
 
 
-class TookABreak(Facts, frozen=True, kw_only=True):
+class TookABreak(_Pause, frozen=True, kw_only=True):
     """For the user of a coding agent."""
 
     kind = EXPIRED
     agent: Writer
-    idle_s: float
-    lifetime_s: int
-    is_longest: bool
     longer_ttl: str
 
     def words(self, quote: Quoting) -> Words:
         fix = f"in a long session, run {self.agent.compact_command} before a break, while the cache is still warm"
         if self.longer_ttl:
             fix = f"{self.agent.to_lengthen}; `replay whatif --ttl {self.longer_ttl}` shows whether that pays"
-        return Words(_idle_words(self.idle_s, self.lifetime_s, is_longest=self.is_longest), fix)
-
-
-def _idle_words(idle_s: float, lifetime_s: int, *, is_longest: bool) -> str:
-    lasts = "lasts" if is_longest else "usually lasts"
-    return f"the cache sat idle for {duration(idle_s)}, and it {lasts} {duration(lifetime_s)}"
+        return Words(self._summary(), fix)
 
 
 class LifetimeDropped(Facts, frozen=True):
@@ -131,20 +130,21 @@ def sat_idle(step: Step) -> Iterator[DetectedCause]:
 
 @LAPSED.detector(order=10)
 def lapsed_when_idle(lapse: Lapse) -> Iterator[DetectedCause]:
-    parent, idle, agent = lapse.parent, lapse.idle_s, agent_of(lapse)
+    parent, idle, agent = lapse.parent, lapse.idle_s, lapse.child.call.coding_agent
     if idle is None or (usual := lifetime(parent)) is None or idle <= usual:
         return
     longest, ttl = longest_lifetime(parent), _ttl_that_covers(parent, idle)
     if parent.breakpoints and not parent.options.lifetime_s and lifetimes_offered(parent):
         longest = max(LONG_LIFETIME_S, TTL_SECONDS[lifetimes_offered(parent)[-1]])  # The log does not say which it had.
     evidence: Evidence = "confirmed" if longest is not None and idle > longest else "suspected"
-    told = {"idle_s": idle, "lifetime_s": usual, "is_longest": longest == usual}
     if agent is None:
-        facts = SatIdle(**told, limiter_wait_s=0, longer=_way_to_longer(parent, ttl), longer_ttl=ttl)  # type: ignore[arg-type]
+        facts = SatIdle(
+            idle, usual, longest == usual, limiter_wait_s=0, longer=_way_to_longer(parent, ttl), longer_ttl=ttl
+        )
         yield DetectedCause(facts, evidence=evidence)
         return
     ttl = ttl if agent.to_lengthen and not parent.rules.implicit_breakpoints else ""
-    pause = TookABreak(**told, agent=agent, longer_ttl=ttl)  # type: ignore[arg-type]
+    pause = TookABreak(idle, usual, longest == usual, agent=agent, longer_ttl=ttl)
     cause = told_cause(lapse, pause, "pause" if ttl else "break", evidence=evidence)
     spared = 0 if ttl else lapse.lost_tokens + lapse.child.read_tokens - max(_COMPACTING.input, lapse.child.read_tokens)
     yield replace(cause, avoidable_tokens=spared, advice_costs=_COMPACTING) if spared > 0 else cause

@@ -99,7 +99,7 @@ _PARTS: dict[type[ProviderNamesPart], Section | None] = {
 @PROVIDER_TOLD.detector()
 def provider_names_part(step: Step) -> Iterator[DetectedCause]:
     pair, reason = step.pair, step.child.reply.miss_reason
-    named = next((each for each in _PARTS if reason in each.kind.provider_reasons), None)
+    named = _part_named_by(reason)
     compared = next(filter(None, map(step.child.call.request.get, _COMPARED_WITH)), None)
     if named is None or (compared and step.parent.reply.id and compared != step.parent.reply.id):
         return
@@ -120,7 +120,7 @@ def provider_names_part(step: Step) -> Iterator[DetectedCause]:
 def provider_names_unseen_part(lapse: Lapse) -> Iterator[DetectedCause]:
     """An event that fits the provider's reason says more than the reason does."""
     reason = lapse.child.reply.miss_reason
-    named = next((each for each in _PARTS if reason in each.kind.provider_reasons), None)
+    named = _part_named_by(reason)
     if named is None or (named is NamesModel and lapse.parent.model != lapse.child.model):
         return
     if event := next((each for each in events_in(lapse) if reason in each.kind.provider_reasons), None):
@@ -128,6 +128,10 @@ def provider_names_unseen_part(lapse: Lapse) -> Iterator[DetectedCause]:
     else:
         facts = named(reason=reason, section=None, differs=False, to_record=how_to_record(lapse.told.writer))
         yield told_cause(lapse, facts, "provider", evidence="confirmed")
+
+
+def _part_named_by(reason: str) -> type[ProviderNamesPart] | None:
+    return next((each for each in _PARTS if reason in each.kind.provider_reasons), None)
 
 
 def _first_difference(pair: Pair, section: Section | None) -> tuple[JsonPath, tuple[str, str]] | None:

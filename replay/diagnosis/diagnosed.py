@@ -83,7 +83,8 @@ class DiagnosedLog:
             named = (parent, report.relation == "continues") if parent else None
             result = self.diagnoser.diagnose(_with_zero_read(logged, report), report.turn, parent=named)
             self.results[report.id] = replace(result, report=report)
-            self.limits |= {report.id: Limits.of(result.judged)} if result.judged else {}
+            if result.judged:
+                self.limits[report.id] = Limits.of(result.judged)
             for revision in (each for cause in result.causes for each in cause.revisions):
                 earlier = self.results[revision.call]
                 self.results[revision.call] = replace(self.diagnoser.revised(earlier, revision), report=earlier.report)

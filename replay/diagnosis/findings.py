@@ -63,7 +63,7 @@ def totals_of(calls: Sequence[CallReport]) -> Totals:
         hit_rate=read / measured_input if measured_input else None,
         reuse_rate=(expected - lost) / expected if expected else None,
         lost_by_category=by_category(
-            (call.main_cause.category if call.main_cause else "unknown", call) for call in losing
+            (cause.category if (cause := call.main_cause) else "unknown", call) for call in losing
         ),
         avoidable_tokens=sum(cause.avoidable_tokens for cause in advice),
         avoidable_usd=known_sum(cause.avoidable_usd for cause in advice),

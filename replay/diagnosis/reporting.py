@@ -102,7 +102,7 @@ def worded(cause: DetectedCause, avoidable_usd: float | None, quote: Quoting = _
 
 
 def _as_logged(logged: Logged, turn: int) -> CallReport:
-    outcome, origin, writer = logged.outcome, logged.origin, logged.writer
+    outcome, origin, agent = logged.outcome, logged.origin, logged.coding_agent
     return CallReport(
         id=f"{logged.session}:{turn}",
         session=logged.session,
@@ -117,5 +117,5 @@ def _as_logged(logged: Logged, turn: int) -> CallReport:
         worker=None if origin.process is None else f"{origin.host}/{origin.process}",
         release=origin.release or None,
         request_logged=not logged.lacks_request,
-        coding_agent=writer.name if writer and writer.compact_command else None,
+        coding_agent=agent.name if agent else None,
     )

@@ -102,7 +102,8 @@ class Intake:
         return lines
 
     def take_account_of(self, other: "Intake") -> None:
-        """Adds all that `warnings` tells of."""
+        """Adds all that was not read, or not as a call."""
+        self.unreadable += other.unreadable
         self.problems += other.problems
         self.other_entries += other.other_entries
         self.other_lines += other.other_lines

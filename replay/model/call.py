@@ -27,7 +27,6 @@ class Visible(enum.IntFlag):
     WIRE_FORM = 128
     """The request is as it went on the wire, not normalised by a framework."""
     ALL = 255
-    PROMPT = TOOLS | SYSTEM | HISTORY
 
     def given_start(self, started: float | None) -> "Visible":
         """These parts, less TIMES for a call with no start time."""
@@ -188,9 +187,9 @@ class Logged(Struct, frozen=True, kw_only=True, gc=False):
         return self.outcome.reported.writer if self.outcome.reported else None
 
     @property
-    def is_coding_agents(self) -> bool:
-        """It comes from a transcript, whose session is named after the user's first prompt."""
-        return bool((writer := self.writer) and writer.compact_command)
+    def coding_agent(self) -> Writer | None:
+        """The one whose transcript it comes from."""
+        return writer if (writer := self.writer) and writer.compact_command else None
 
     @property
     def headers(self) -> dict[str, str]:

@@ -240,7 +240,7 @@ def _notes(forecast: _Forecast, chosen: list[JudgedCall], bill: _Bill, ttl: str 
     if ttl and (others := sum(ttl not in lifetimes_offered(judged) for judged in chosen)):
         choice = f" Here the choice is {listed(offered)}." if (offered := _offered(chosen)) else ""
         yield f"{counted(others, 'call')} cannot ask for a lifetime of {ttl}, so --ttl leaves them as they are.{choice}"
-    if any(judged.call.is_coding_agents for judged in chosen):
+    if any(judged.call.coding_agent for judged in chosen):
         yield "Dollars are list prices, whatever plan you are on. A transcript allows only --ttl, and no --fix."
     if ttl and any(judged.call.started is None for judged in chosen):
         yield "Some calls have no time, so nothing expires between them."

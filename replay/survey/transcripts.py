@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from contextlib import suppress
 from functools import cache
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 
 from replay.diagnosis.diagnosed import DiagnosedLog
@@ -30,9 +30,9 @@ def survey(folder: Path) -> tuple[DiagnosedLog, Intake] | None:
     """The diagnosis and the account of the reading. None for any other target."""
     if not folder.is_dir() or not any(map(_starts_as_transcript, islice(log_files(folder), _FILES_TRIED))):
         return None
-    account, size = Intake(), 0
+    account = Intake()
     files = list(map(str, log_files(folder, account)))
-    if not any((size := size + os.path.getsize(file)) > _LEAST_BYTES for file in filter(os.path.isfile, files)):
+    if not any(size > _LEAST_BYTES for size in accumulate(map(os.path.getsize, filter(os.path.isfile, files)))):
         return None
     _diagnoser.cache_clear()
     parts = _with_sub_agents(files)
@@ -46,7 +46,6 @@ def survey(folder: Path) -> tuple[DiagnosedLog, Intake] | None:
     answers = [again.pop(0) if len(group) > 1 else answers[group[0]] for group in groups]
     for other in filter(None, (other for _, other in answers)):
         account.take_account_of(other)
-        account.unreadable += other.unreadable
     diagnoser = Diagnoser()
 
     def read_again(number: int) -> DiagnosedLog:
@@ -96,7 +95,7 @@ def _diagnose(part: _Part) -> tuple[bytes, Intake | None] | None:
     """None if it holds another kind of log."""
     intake = _read(part)
     calls, intake.calls = intake.calls, []
-    if intake.bundles or intake.batches or intake.too_new or not all(call.is_coding_agents for call in calls):
+    if intake.bundles or intake.batches or intake.too_new or not all(call.coding_agent for call in calls):
         return None
     diagnosed = DiagnosedLog(calls, (), _diagnoser())
     for session in diagnosed.sessions:

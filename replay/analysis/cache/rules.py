@@ -6,8 +6,9 @@ from itertools import pairwise
 from replay.analysis.cache.tolerances import DENSEST_BYTES_PER_TOKEN
 from replay.analysis.stages import JudgedCall, LinkedCall, ParsedCall
 from replay.model.blocks import DEFAULT_TTL
-from replay.model.call import Visible
+from replay.model.call import Call, Visible
 from replay.model.prompt import Marker
+from replay.model.rules import Rules
 
 SHORTEST_LIFETIME_S = 240
 """No cache expires sooner than this."""
@@ -85,6 +86,11 @@ def _markers_by_usage(parsed: ParsedCall) -> list[Marker]:
         after = min(bisect_left(prompt.offsets, size), end)
         end = min((max(after - 1, 0), after), key=lambda each: abs(prompt.offsets[each] - size)) or after
     return [*(marker for marker in prompt.markers if marker.end < end), Marker(end, ttl)]
+
+
+def leaves_zero_out(call: Call, rules: Rules) -> bool:
+    """Whether a missing count of cached tokens is zero. A tracing library may drop it, whatever the provider sent."""
+    return rules.omits_zero and not call.writer
 
 
 def cached_end(linked: LinkedCall) -> int:

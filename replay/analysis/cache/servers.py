@@ -10,6 +10,7 @@ from math import gcd
 from cachetools import LRUCache
 from msgspec.structs import replace
 
+from replay.analysis.cache.rules import leaves_zero_out
 from replay.analysis.cache.tolerances import DRIFT_TOKENS
 from replay.analysis.pair import Match, Pair
 from replay.analysis.stages import ParsedCall, Server
@@ -93,8 +94,7 @@ class Servers:
 def _as_meant(usage: Usage, parsed: ParsedCall, pair: Pair | None, seen: _Seen) -> Usage:
     """`pair` is the call beside the turn that it only adds to."""
     if usage.read is None:
-        # A tracing library may leave the count out, whatever the provider sent.
-        omits_zero = ((parsed.rules.omits_zero and not parsed.call.writer) or bool(seen.reads)) and not seen.gave_zero
+        omits_zero = (leaves_zero_out(parsed.call, parsed.rules) or bool(seen.reads)) and not seen.gave_zero
         return replace(usage, read=0) if omits_zero else usage
     cached = usage.read + (usage.write or 0)
     if usage.read > usage.input + DRIFT_TOKENS:  # Its input count must leave the cache out.

@@ -11,3 +11,5 @@ SLACK_TOKENS = 512
 """A provider usually puts fewer tokens of its own ahead of a prompt, and reads those too."""
 PROVIDERS_OWN_TOKENS = 2000
 """The most that it adds to a prompt, such as its instructions for tools."""
+UNSTATED_MINIMUM = 1024
+"""A hosted cache whose minimum we do not know is taken to have the usual one."""
