@@ -390,3 +390,11 @@ def test_calls_that_nothing_ties_together_get_no_all_clear(alone, warns):
     tied = [call(number, "tied", number and 2944) for number in range(4)]
     path = save(batch(*tied, *(call(number, f"own{number}", 0) for number in range(4, 4 + alone))))
     assert ("No cache misses" not in run("why", path).stdout) == ("session.id" in run("check", path).stdout) == warns
+
+
+def test_a_call_whose_spans_lie_in_two_files_is_imported_once():
+    told = CHAT | {"gen_ai.response.id": "reply", "gen_ai.usage.input_tokens": 3000}
+    save(batch(span("sdk", told, parent="call"), scope="com.anthropic.sdk.python"), name="traces/a.jsonl")
+    save(batch(span("call", told | HELLO | {"session.id": "shop"})), name="traces/b.jsonl")
+    assert [run_json("import", "traces")["added_calls"] for _ in range(2)] == [1, 0]
+    assert [(call["session"], call["request_logged"]) for call in run_json("why")["calls"]] == [("shop", True)]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from itertools import filterfalse
 from pathlib import Path
 
 from xxhash import xxh3_64
@@ -37,16 +38,16 @@ class Importer:
                 self._remember(call.uid, call)
 
     def read(self, path: Path, *, lenient: bool) -> list[Logged]:
-        """One file's calls. Those of a batch wait for `read_batches`."""
-        intake = Intake(self.account.names)
+        """One file's calls. Those of a batch or a trace wait for `read_rest`, since another file may tell more."""
+        intake, waiting = self.account, len(self.account.calls)
         LogFile(path, intake, lenient=lenient).read()
         if intake.bundles:  # Its verdicts rest on calls that it may not hold.
             intake.problems.append(Problem(str(path), None, "a bundle is not imported; open it with `replay why`"))
-        self.account.take_account_of(intake)
-        self.account.batches += intake.batches
-        return intake.calls
+        calls, intake.bundles, intake.interned = intake.calls[waiting:], [], {}
+        intake.calls[waiting:] = filter(_is_traced, calls)
+        return list(filterfalse(_is_traced, calls))
 
-    def read_batches(self, named: Collection[Path]) -> list[Logged]:
+    def read_rest(self, named: Collection[Path]) -> list[Logged]:
         batches.join(self.account, named, answered_only=True)
         return self.account.calls
 
@@ -93,6 +94,10 @@ class Importer:
         self._last_number = max(self._last_number, import_number(uid))
         if _has_ended(call):
             self._ended.add(_identity(uid))
+
+
+def _is_traced(call: Logged) -> bool:
+    return call.writer is not None and call.coding_agent is None
 
 
 def _identity(uid: str) -> str:

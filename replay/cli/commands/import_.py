@@ -62,7 +62,7 @@ def _copy(importer: "Importer", paths: tuple[Path, ...]) -> None:
                     bar.update(reached - shown)
                     shown = reached
             bar.update(_STEPS_PER_FILE - shown)
-    for _ in importer.copy(importer.read_batches(paths)):
+    for _ in importer.copy(importer.read_rest(paths)):
         pass
 
 
