@@ -24,7 +24,7 @@ NOT_VISIBLE = CauseKind(
     obstacle="the log lacks the text that changed",
     page=Page(
         title="Usage shows a miss, and the log lacks the part that could explain it.",
-        meaning="Transcripts never hold the request, traces often hold only some of it, and loggers cut long texts. "
+        meaning="Transcripts give only usage, traces often only a part of the request, and loggers cut long texts. "
         "The token counts still show what was paid twice. Only a whole request can show why.",
         broken='log.write(json.dumps({"request": shortened(request), "response": reply}))',
         repaired="replay.capture()  # Records each request as it is sent.\n# For any program: replay run -- COMMAND",
