@@ -121,6 +121,8 @@ class FileIntake:
         self.source = str(path)
         self.intake = intake
         self.in_folder = in_folder
+        self.skips_lines = False
+        """Whether its reader is fed only some sessions. Then `source` is a file that can be read at any place."""
         self.stem = stem_and_rotation(path.name)[0]
         self.default_session = intake.names.of(path)
         self.named_a_session = False

@@ -11,6 +11,9 @@ from replay.model.limits import MAX_JUNK_LINES, MAX_NESTING
 
 NO_REPLY = "no reply was recorded"
 
+Glance = tuple[str, float | None]
+"""The session that a line belongs to, and its call's start if the line has that."""
+
 
 class Reader:
     """Reads one file, and hands its calls to `self.file`."""
@@ -39,10 +42,16 @@ class LineReader(Reader):
 
     has_file_to_itself: ClassVar[bool] = False
     """If so, a line that is no record is damage, not a line of a program's log."""
+    reads_sessions_apart: ClassVar[bool] = False
+    """If so, it can be fed the first record and then only the lines of some sessions, each from its start."""
 
     def feed(self, number: int | None, line: bytes) -> None:
         """Raise ValueError, with the cause, for a damaged line."""
         raise NotImplementedError
+
+    def glance(self, line: bytes) -> Glance | None:
+        """For an index of a large log. None if it takes `feed` to tell."""
+        return None
 
     def unfinished(self, number: int) -> None:
         """The last line has no line end, and is not whole."""
