@@ -4,6 +4,8 @@ import pytest
 
 import replay
 from replay.diagnosis.diagnosed import DiagnosedLog
+from replay.diagnosis.stream import Diagnoser
+from replay.diagnosis.unused_writes import UnusedWrites
 from replay.ingest.targets import read
 from tests.support.commands import run, run_json
 from tests.support.conversations import MARKER, Claude, prose
@@ -36,6 +38,15 @@ def test_it_takes_five_reads(reads, advised):
 @pytest.mark.parametrize(("turns", "evidence"), [(12, "suspected"), (13, "confirmed")])
 def test_a_log_shorter_than_an_hour_only_suggests_it(turns, evidence):
     assert [finding.evidence for finding in findings(hourly([290] * turns).provider)] == [evidence]
+
+
+@pytest.mark.parametrize(("goes_on_for", "evidence"), [(3599, "suspected"), (3600, "confirmed")])
+def test_a_part_of_a_log_goes_by_the_end_of_the_whole(tmp_path, goes_on_for, evidence):
+    calls, diagnoser = read(hourly([20] * 6).provider.save(tmp_path / "log.jsonl")).calls, Diagnoser()
+    writes = UnusedWrites(diagnoser.prices, log_end=calls[0].started + goes_on_for)
+    for result in diagnoser.stream(calls):
+        writes.add(result.judged, result.report.cost_usd)
+    assert {advice.cause.evidence for advice in writes.advice()} == {evidence}
 
 
 def test_one_pause_that_the_hour_bridged_outweighs_the_premium():

@@ -52,7 +52,8 @@ class _Use(Struct, gc=False):
 
 
 class UnusedWrites:
-    def __init__(self, prices: PriceBook | None) -> None:
+    def __init__(self, prices: PriceBook | None, log_end: float = 0.0) -> None:
+        """`log_end` is the Unix time at which the whole log ends, if only a part of it will be added."""
         self._prices = prices
         self._uses: dict[int, _Use] = {}
         """By the call's order."""
@@ -60,7 +61,7 @@ class UnusedWrites:
         """Where agents have no names, the tools with which their conversations start tell them apart."""
         self._heads: dict[int, tuple[float, int]] = {}
         """When each head was last marked, and about how many tokens it has."""
-        self._log_end = 0.0
+        self._log_end = log_end
 
     def add(self, judged: JudgedCall, cost: float | None) -> None:
         usage, started, parent = judged.usage, judged.call.started, judged.parent
