@@ -1,5 +1,6 @@
 """All the results of one target, and the questions that the CLI, the TUI and exports ask of them."""
 
+from collections import Counter
 from collections.abc import Iterable, MutableMapping, Sequence
 
 from msgspec import Struct
@@ -7,12 +8,14 @@ from msgspec.structs import replace
 
 from replay.analysis.stages import JudgedCall
 from replay.diagnosis.comparison import Comparison, Picture, compare, key_changes, key_parts, picture
-from replay.diagnosis.findings import findings_of, totals_of
-from replay.diagnosis.notes import Limits, notes_on, without_request
-from replay.diagnosis.releases import release_summaries
+from replay.diagnosis.digest import Digest, diagnosis_from
+from replay.diagnosis.findings import tallies_of
+from replay.diagnosis.notes import Limits, pricings_of, without_request
+from replay.diagnosis.releases import release_tallies
 from replay.diagnosis.reporting import worded
 from replay.diagnosis.results import CallReport, Diagnosis, SessionSummary
 from replay.diagnosis.stream import Diagnoser, Result
+from replay.diagnosis.totals import subtotals_of, totals_of
 from replay.diagnosis.unused_writes import UnusedWrites
 from replay.errors import ReplayError
 from replay.folders import is_rerun
@@ -104,14 +107,17 @@ class DiagnosedLog:
         for sent in self.adopted_diagnoses:
             if calls == sent.calls:
                 return replace(sent, warnings=self.warnings)
-        sent_calls = [call for call in calls if call.id in self.limits]
-        return Diagnosis(
-            totals=totals_of(calls),
-            findings=findings_of(calls, self.reports),
-            calls=calls,
-            releases=release_summaries(calls, self.results),
-            notes=[*notes_on(sent_calls, [self.limits[call.id] for call in sent_calls]), *notes],
-            warnings=self.warnings,
+        return diagnosis_from([self.digest(calls)], calls, self.judged, notes, self.warnings)
+
+    def digest(self, calls: Sequence[CallReport]) -> Digest:
+        sent = [call for call in calls if call.id in self.limits]
+        limits = [self.limits[call.id] for call in sent]
+        return Digest(
+            subtotals_of(calls),
+            list(tallies_of(calls, self.reports)),
+            list(release_tallies(call for call in calls if call.release and call.id in self.results)),
+            Counter(limits),
+            pricings_of(sent, limits),
         )
 
     def summaries(self, calls: Iterable[CallReport]) -> list[SessionSummary]:

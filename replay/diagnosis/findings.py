@@ -1,103 +1,91 @@
-"""From calls' causes to findings and totals."""
+"""From calls' causes to findings. Each part of a log gives tallies, and those of all parts give the findings."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Literal, get_args
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
+from typing import Literal, TypeVar
 
-from replay.analysis.cause import Category
+from msgspec import Struct
+
+from replay.analysis.cause import Role
 from replay.causes.catalog import kind_of
-from replay.diagnosis.results import CallReport, Cause, Finding, Loss, Totals
+from replay.diagnosis.results import CallReport, Cause, Finding
+from replay.diagnosis.totals import known_sum, totals_of
+
+__all__ = ["Tally", "findings_from", "findings_of", "tallies_of", "totals_of"]
 
 Hit = tuple[CallReport, Cause]
+Item = TypeVar("Item")
 
-_UNSERVED = frozenset({"error", "local"})
 _ROLES = ("counted", "hidden", "advice")
 
 
-def findings_of(calls: Sequence[CallReport], by_id: dict[str, CallReport]) -> list[Finding]:
+class Tally(Struct, frozen=True, kw_only=True):
+    """What some sessions add to one finding."""
+
+    ties: list[Hashable]
+    """Tallies of one topic that share one of these are one finding."""
+    calls: list[str]
+    starts: list[float]
+    """For their order."""
+    first: CallReport
+    example: Hit
+    sessions: int
+    lost_tokens: int
+    lost_usd: float | None
+    avoidable_tokens: int
+    avoidable_usd: float | None
+    is_priced: bool
+    is_estimated: bool
+    confirmed_roles: set[Role]
+    handovers: set[tuple[bool, bool]]
+    """For the calls that have a parent: whether it ran in another release, and whether in another process."""
+
+
+def findings_of(calls: Sequence[CallReport], by_id: Mapping[str, CallReport]) -> list[Finding]:
     """One for each cause at each place, the costliest first. `by_id` also has the calls' parents."""
-    groups: defaultdict[tuple[str, str, str], dict[str, Hit]] = defaultdict(dict)
+    return findings_from(tallies_of(calls, by_id))
+
+
+def tallies_of(calls: Sequence[CallReport], by_id: Mapping[str, CallReport]) -> Iterator[Tally]:
+    topics: defaultdict[tuple[str, str, str], dict[str, Hit]] = defaultdict(dict)
     for call in calls:
         for cause in call.causes:
-            group = groups[cause.topic]
-            if call.id not in group or cause.role == "counted":
-                group[call.id] = (call, cause)
-    related = (hits for group in groups.values() for hits in _related(list(group.values()), by_id))
-    return sorted((_finding(hits, by_id) for hits in related), key=_rank)
+            hits = topics[cause.topic]
+            if call.id not in hits or cause.role == "counted":
+                hits[call.id] = (call, cause)
+    for hits in topics.values():
+        for related, ties in _tied([(hit, _ties(*hit, by_id)) for hit in hits.values()]):
+            yield _tally(related, ties, by_id)
 
 
-def totals_of(calls: Sequence[CallReport]) -> Totals:
-    verdicts = Counter([call.verdict for call in calls])
-    served = [call for call in calls if call.verdict not in _UNSERVED] if verdicts.keys() & _UNSERVED else calls
-    input_tokens = measured_input = read = expected = without_usage = without_price = without_cost = 0
-    for call in served:
-        tokens = call.input_tokens or 0
-        input_tokens += tokens
-        expected += call.expected_tokens or 0
-        if call.read_tokens is None:
-            without_usage += 1
-        else:
-            read += call.read_tokens
-            measured_input += tokens
-        without_price += call.lost_usd is None
-        without_cost += call.cost_usd is None and tokens > 0
-    losing = [call for call in served if call.lost_tokens]
-    lost = sum(call.lost_tokens or 0 for call in losing)
-    advice = [cause for call in calls if call.causes and (cause := call.best_advice)]
-    return Totals(
-        calls=len(calls),
-        sessions=len({call.session for call in calls}),
-        misses=verdicts["miss"],
-        uncached=sum(call.verdict == "uncached" for call in losing),
-        errors=verdicts["error"],
-        served_locally=verdicts["local"],
-        without_usage=without_usage,
-        without_price=without_price,
-        without_cost=without_cost,
-        input_tokens=input_tokens,
-        read_tokens=read,
-        expected_tokens=expected,
-        lost_tokens=lost,
-        cost_usd=known_sum([call.cost_usd for call in calls]),
-        lost_usd=known_sum([call.lost_usd for call in calls]),
-        hit_rate=read / measured_input if measured_input else None,
-        reuse_rate=(expected - lost) / expected if expected else None,
-        lost_by_category=by_category(
-            (cause.category if (cause := call.main_cause) else "unknown", call) for call in losing
-        ),
-        avoidable_tokens=sum(cause.avoidable_tokens for cause in advice),
-        avoidable_usd=known_sum(cause.avoidable_usd for cause in advice),
-        from_transcripts=any(call.coding_agent for call in calls),
-        unlinked=sum(call.turn > 1 for call in served if not (call.parent or call.request_logged or call.coding_agent)),
-    )
+def findings_from(tallies: Iterable[Tally]) -> list[Finding]:
+    topics: defaultdict[tuple[str, str, str], list[tuple[Tally, list[Hashable]]]] = defaultdict(list)
+    for tally in tallies:
+        topics[tally.example[1].topic].append((tally, tally.ties))
+    return sorted((_finding(related) for own in topics.values() for related, _ in _tied(own)), key=_rank)
 
 
-def by_category(losses: Iterable[tuple[Category, CallReport | Finding]]) -> dict[Category, Loss]:
-    groups: dict[Category, list[CallReport | Finding]] = {category: [] for category in get_args(Category)}
-    for category, loss in losses:
-        groups[category].append(loss)
-    return {
-        category: Loss(
-            tokens,
-            known_sum(each.lost_usd for each in group),
-            sum(each.lost_tokens or 0 for each in group if each.evidence == "suspected"),
-        )
-        for category, group in groups.items()
-        if (tokens := sum(each.lost_tokens or 0 for each in group))
-    }
-
-
-def known_sum(amounts: Iterable[float | None]) -> float | None:
-    known = [amount for amount in amounts if amount is not None]
-    return sum(known) if known else None
-
-
-def _related(hits: list[Hit], by_id: dict[str, CallReport]) -> Iterable[list[Hit]]:
+def _ties(call: CallReport, cause: Cause, by_id: Mapping[str, CallReport]) -> list[Hashable]:
     """Two programs that each add a tool have two faults, and so have two agents.
 
     An agent is known by its name, or else by its session, its program or the same change. An edit between the calls
     of two agents is the fault of both, as when the nodes of a graph share one prompt.
     """
+    ties = [_owner(call)]
+    if not call.agent:
+        ties += [("variant", cause.variant), *(("program", each) for each in cause.program)]
+    if call.parent in by_id and kind_of(cause.code).is_edit:
+        ties.append(_owner(by_id[call.parent]))
+    return ties
+
+
+def _owner(call: CallReport) -> Hashable:
+    return call.agent or ("session", call.session)
+
+
+def _tied(items: list[tuple[Item, list[Hashable]]]) -> Iterable[tuple[list[Item], list[Hashable]]]:
+    """The items in groups that share no tie with each other, each group with all of its ties."""
     leaders: dict[Hashable, Hashable] = {}
 
     def leader(member: Hashable) -> Hashable:
@@ -105,49 +93,75 @@ def _related(hits: list[Hit], by_id: dict[str, CallReport]) -> Iterable[list[Hit
             leaders[member] = member = leaders.setdefault(above, above)
         return member
 
-    def owner(call: CallReport) -> Hashable:
-        return call.agent or ("session", call.session)
-
-    for call, cause in hits:
-        ties: list[Hashable] = []
-        if not call.agent:
-            ties += [("variant", cause.variant), *(("program", each) for each in cause.program)]
-        if call.parent in by_id and kind_of(cause.code).is_edit:
-            ties.append(owner(by_id[call.parent]))
-        for tie in ties:
-            leaders[leader(tie)] = leader(owner(call))
-    groups: defaultdict[Hashable, list[Hit]] = defaultdict(list)
-    for hit in hits:
-        groups[leader(owner(hit[0]))].append(hit)
+    for first, *others in dict.fromkeys(tuple(ties) for _, ties in items):
+        for tie in others:
+            leaders[leader(tie)] = leader(first)
+    groups: defaultdict[Hashable, tuple[list[Item], list[Hashable]]] = defaultdict(lambda: ([], []))
+    for item, ties in items:
+        groups[leader(ties[0])][0].append(item)
+    for tie in leaders:
+        groups[leader(tie)][1].append(tie)
     return groups.values()
 
 
-def _finding(hits: list[Hit], by_id: dict[str, CallReport]) -> Finding:
+def _tally(hits: list[Hit], ties: list[Hashable], by_id: Mapping[str, CallReport]) -> Tally:
+    calls = [call for call, _ in hits]
     counted = [call for call, cause in hits if cause.role == "counted"]
-    example, cause = min(hits, key=_rank_as_example)
-    is_confirmed = any(each.role == cause.role and each.evidence == "confirmed" for _, each in hits)
+    clock = 0.0
+    return Tally(
+        ties=ties,
+        calls=[call.id for call in calls],
+        starts=[clock := call.started_unix_s or clock for call in calls],
+        first=calls[0],
+        example=min(hits, key=_rank_as_example),
+        sessions=len({call.session for call in calls}),
+        lost_tokens=sum([call.lost_tokens or 0 for call in counted]),
+        lost_usd=known_sum([call.lost_usd for call in counted]),
+        avoidable_tokens=sum([cause.avoidable_tokens for _, cause in hits]),
+        avoidable_usd=known_sum([cause.avoidable_usd for _, cause in hits]),
+        is_priced=any(call.lost_usd is not None for call in calls),
+        is_estimated=any(call.estimated for call in calls),
+        confirmed_roles={cause.role for _, cause in hits if cause.evidence == "confirmed"},
+        handovers={_handover(by_id[call.parent], call) for call in calls if call.parent in by_id},
+    )
+
+
+def _handover(parent: CallReport, call: CallReport) -> tuple[bool, bool]:
+    return (
+        bool(parent.release and call.release and parent.release != call.release),
+        bool(parent.worker and call.worker and parent.worker != call.worker),
+    )
+
+
+def _finding(tallies: list[Tally]) -> Finding:
+    examples = (each.example for each in tallies)
+    example, cause = min(examples, key=lambda hit: (_rank_as_example(hit), hit[0].started_unix_s or 0))
+    first = min(tallies, key=lambda each: each.starts[0]).first
+    timed = sorted((call for each in tallies for call in zip(each.starts, each.calls, strict=True)), key=itemgetter(0))
+    lost_usd = known_sum(each.lost_usd for each in tallies)
+    is_free = cause.role != "counted" and any(each.is_priced for each in tallies)
     is_plain_edit = kind_of(cause.code).is_edit and not cause.handoff
-    priced = any(call.lost_usd is not None for call, _ in hits)
     return Finding(
         code=cause.code,
         category=cause.category,
         path=cause.path,
-        calls=[call.id for call, _ in hits],
-        lost_tokens=sum(call.lost_tokens or 0 for call in counted),
-        lost_usd=known_sum(call.lost_usd for call in counted) if counted else 0.0 if priced else None,
+        calls=[name for _, name in timed],
+        lost_tokens=sum(each.lost_tokens for each in tallies),
+        lost_usd=0.0 if is_free else lost_usd,
         summary=cause.summary,
         fix=cause.fix,
-        evidence="confirmed" if is_confirmed else cause.evidence,
+        evidence="confirmed" if any(cause.role in each.confirmed_roles for each in tallies) else cause.evidence,
         role=cause.role,
         example=example.id,
         place=cause.place,
         agent=example.agent,
-        sessions=len({call.session for call, _ in hits}),
-        began_unix_s=hits[0][0].started_unix_s,
-        avoidable_tokens=sum(each.avoidable_tokens for _, each in hits),
-        avoidable_usd=known_sum(each.avoidable_usd for _, each in hits),
-        follows=_follows([call for call, _ in hits], by_id) if is_plain_edit else None,
+        sessions=sum(each.sessions for each in tallies),
+        began_unix_s=first.started_unix_s,
+        avoidable_tokens=sum(each.avoidable_tokens for each in tallies),
+        avoidable_usd=known_sum(each.avoidable_usd for each in tallies),
+        follows=_follows(first, {each for tally in tallies for each in tally.handovers}) if is_plain_edit else None,
         handoff=cause.handoff,
+        estimated=any(each.is_estimated for each in tallies),
     )
 
 
@@ -160,14 +174,13 @@ def _rank_as_example(hit: Hit) -> tuple[int, float, int, bool, bool]:
     return _ROLES.index(cause.role), -(usd or 0), -tokens, call.verdict != "error", cause.evidence != "confirmed"
 
 
-def _follows(calls: list[CallReport], by_id: dict[str, CallReport]) -> Literal["process", "release"] | None:
+def _follows(first: CallReport, handovers: set[tuple[bool, bool]]) -> Literal["process", "release"] | None:
     """Whether the change came only when a call ran in another release, or process, than its parent."""
-    pairs = [(by_id[call.parent], call) for call in calls if call.parent in by_id]
-    if pairs and all(parent.release and call.release and parent.release != call.release for parent, call in pairs):
+    if handovers and all(other_release for other_release, _ in handovers):
         return "release"
-    if pairs and all(parent.worker and call.worker and parent.worker != call.worker for parent, call in pairs):
+    if handovers and all(other_process for _, other_process in handovers):
         # A clock differs between any two calls, so it only seems to follow the process.
-        return None if any(cause.volatile_kind == "time" for cause in calls[0].causes) else "process"
+        return None if any(cause.volatile_kind == "time" for cause in first.causes) else "process"
     return None
 
 

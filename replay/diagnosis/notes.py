@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -58,9 +59,35 @@ class Limits(Struct, frozen=True, array_like=True, gc=False):
         return cls(call.visible, call.writer, judged.host, failed, has_counts, hint, twice, judged.judgement.notes)
 
 
-def notes_on(calls: Sequence[CallReport], limits: Sequence[Limits]) -> Iterator[str]:
-    """What limits the diagnosis as a whole. The two lists are of the same calls."""
-    kinds = Counter(limits)
+class Pricing(NamedTuple):
+    """How far a call has a price."""
+
+    model: str
+    has_cost: bool
+    lacks_loss: bool
+    lacks_cost: bool
+
+
+def pricings_of(calls: Sequence[CallReport], limits: Sequence[Limits]) -> set[Pricing]:
+    """The two lists are of the same calls."""
+    found = {
+        (
+            call.model,
+            call.cost_usd is not None,
+            call.lost_usd is None and not kind.failed,
+            bool(call.lost_tokens),
+            bool(call.input_tokens),
+        )
+        for call, kind in zip(calls, limits, strict=True)
+    }
+    return {
+        Pricing(model, has_cost, is_unknown and lost, is_unknown and sent and not has_cost)
+        for model, has_cost, is_unknown, lost, sent in found
+    }
+
+
+def notes_on(kinds: Counter[Limits], pricings: set[Pricing]) -> Iterator[str]:
+    """What limits the diagnosis as a whole."""
     yield from _what_the_log_lacks(kinds)
     if blind := Counter({kind: count for kind, count in kinds.items() if kind.usage_hint}):
         count, hints = blind.total(), dict.fromkeys(kind.usage_hint for kind in blind)
@@ -76,14 +103,8 @@ def notes_on(calls: Sequence[CallReport], limits: Sequence[Limits]) -> Iterator[
     if unseen := sum(count for kind, count in blind.items() if not _OTHER_KEY.isdisjoint(kind.notes)):
         yield f"Changes may be unseen in {counted(unseen, 'call')}: set one REPLAY_KEY on every host."
     # Where some calls have a price, a bill that leaves the others out would mislead.
-    billed = any(call.cost_usd is not None for call in calls)
-    unknown = (call for call, kind in zip(calls, limits, strict=True) if call.lost_usd is None and not kind.failed)
-    if unpriced := {
-        call.model or "this model"
-        for call in unknown
-        if call.lost_tokens or (billed and call.input_tokens and call.cost_usd is None)
-    }:
-        partly = {call.model for call in calls if call.cost_usd is not None}
+    partly = {each.model for each in pricings if each.has_cost}
+    if unpriced := {each.model or "this model" for each in pricings if each.lacks_loss or (partly and each.lacks_cost)}:
         yield no_price([f"reads of {model}" if model in partly else model for model in sorted(unpriced)])
 
 

@@ -1,5 +1,6 @@
 """What a diagnosis says. `replay why --json` prints exactly these fields; None means unknown."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -22,7 +23,7 @@ class Handoff(Struct, frozen=True, gc=False):
     """Where the names come from: the calls' own, or a tool call such as `transfer_to_billing`."""
 
 
-class Cause(Struct, frozen=True, kw_only=True, gc=False):
+class Cause(Struct, frozen=True, gc=False):
     code: str
     category: Category
     path: str
@@ -56,7 +57,7 @@ class Cause(Struct, frozen=True, kw_only=True, gc=False):
         return "" if self.handoff else self.code, self.place, self.category
 
 
-class CallReport(Struct, frozen=True, kw_only=True, gc=False):
+class CallReport(Struct, frozen=True, gc=False):  # With `kw_only`, it would take five times as long to pickle.
     id: str
     session: str
     turn: int
@@ -154,6 +155,8 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     calls_left_out: int = 0
     """In a bundle, the calls that it hit but that did not fit."""
     handoff: Handoff | None = None
+    estimated: bool = False
+    """Whether the tokens of any of its calls are estimates."""
 
     def is_about(self, cause: Cause) -> bool:
         return cause.topic == ("" if self.handoff else self.code, self.place, self.category)
@@ -226,7 +229,7 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     schema: int = SCHEMA
     totals: Totals
     findings: list[Finding]
-    calls: list[CallReport]
+    calls: Sequence[CallReport]
     releases: list[ReleaseSummary] = []
     notes: list[str] = []
     warnings: list[str] = []

@@ -1,6 +1,7 @@
 """A diagnosis, told like a compiler's errors: the cause, the place, the characters, the cost, the fix."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -144,16 +145,16 @@ def excerpt_lines(excerpt: Excerpt, width: int | None) -> list[Line]:
 
 def finding_cost(finding: Finding, reports: Mapping[str, CallReport], with_category: bool = False) -> str:
     """Its category is worth telling where the headline has several."""
-    calls = [reports[name] for name in finding.calls]
-    total = len(calls) + finding.calls_left_out
+    calls = partial(map, reports.__getitem__, finding.calls)  # They may be too many to hold.
+    total = len(finding.calls) + finding.calls_left_out
     if finding.sessions > 1:
         since = f", since {figures.moment(finding.began_unix_s)}" if finding.began_unix_s is not None else ""
         reach = f"{counted(total, 'call')} in {finding.sessions:,} sessions{since}"
     else:
-        turns = figures.turn_ranges([call.turn for call in calls]) + (" and more" if finding.calls_left_out else "")
+        turns = figures.turn_ranges([call.turn for call in calls()]) + (" and more" if finding.calls_left_out else "")
         reach = f"turn {turns}" if total == 1 else f"{total:,} calls (turns {turns})"
     if finding.lost_tokens:
-        about = "about " if any(call.estimated for call in calls) else ""
+        about = "about " if finding.estimated else ""
         tokens = f"{finding.lost_tokens:,} tokens"
         amount = f"{figures.usd(finding.lost_usd)} ({tokens})" if finding.lost_usd else tokens
         about = "" if amount.startswith("<") else about
@@ -163,9 +164,9 @@ def finding_cost(finding: Finding, reports: Mapping[str, CallReport], with_categ
         if finding.avoidable_usd:
             return f"the fix would have saved about {figures.usd(finding.avoidable_usd)} on {tokens} in {reach}"
         return f"the fix would have made about {tokens} cheaper in {reach}"
-    if all(call.verdict == "error" for call in calls):
+    if all(call.verdict == "error" for call in calls()):
         return f"{reach} failed"
-    if finding.role == "hidden" and any(call.lost_tokens for call in calls):
+    if finding.role == "hidden" and any(call.lost_tokens for call in calls()):
         return f"nothing yet on {reach}: another cause strikes first, and fixing it uncovers this one"
     return f"no tokens; it affects {reach}" if finding.role == "advice" else f"nothing yet on {reach}"
 

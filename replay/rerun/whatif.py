@@ -10,10 +10,10 @@ from replay.analysis.stages import JudgedCall
 from replay.causes.catalog import KINDS
 from replay.causes.expired import EXPIRED
 from replay.diagnosis.diagnosed import DiagnosedLog
-from replay.diagnosis.findings import known_sum
 from replay.diagnosis.notes import without_request
 from replay.diagnosis.pricing import bill_of, rates_of
 from replay.diagnosis.results import SCHEMA, CallReport
+from replay.diagnosis.totals import known_sum
 from replay.errors import ReplayError
 from replay.model.usage import Usage
 from replay.rerun.fixes.remedies import fixed, obstacle, remedies

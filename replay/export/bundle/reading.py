@@ -10,8 +10,8 @@ from msgspec.structs import asdict, replace
 
 from replay.causes.catalog import kind_of
 from replay.diagnosis.diagnosed import DiagnosedLog
-from replay.diagnosis.findings import by_category, totals_of
 from replay.diagnosis.results import CallReport, Diagnosis, Finding, Totals
+from replay.diagnosis.totals import by_category, totals_of
 from replay.export.bundle.lines import CallLine, DiagnosisLine, HeaderLine, PayloadLine
 from replay.ingest.intake import BundleFile, Intake, Problem
 from replay.ingest.readers.base import cause_of
@@ -110,8 +110,14 @@ class Bundle:
             diagnosed.adopt(line, self.payloads.get(sent_as))
         if self._diagnosis and self._backs_its_findings():
             sent = Diagnosis(**asdict(self._diagnosis), calls=[line.report for line in calls.values() if line.chosen])
+            estimated = {name for name, line in self._calls.items() if line.report.estimated}
             findings = [
-                replace(each, calls=list(map(new_id, each.calls)), example=new_id(each.example))
+                replace(
+                    each,
+                    calls=list(map(new_id, each.calls)),
+                    example=new_id(each.example),
+                    estimated=each.estimated or not estimated.isdisjoint(each.calls),  # Older bundles lack it.
+                )
                 for each in sent.findings
             ]
             diagnosed.adopted_diagnoses.append(replace(sent, findings=findings, totals=_completed_totals(sent)))
