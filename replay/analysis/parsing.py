@@ -1,11 +1,13 @@
 """The first stage: reads a call's reply, model and options, and builds its prompt."""
 
+from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import count
 
 from msgspec.structs import asdict, replace
 
+from replay.analysis.cache.entries import placed_anew
 from replay.analysis.stages import JudgedCall, ParsedCall
 from replay.model import placeholders
 from replay.model.call import Call
@@ -15,6 +17,7 @@ from replay.model.rules import Rules
 RulesLookup = Callable[[str, str, float | None], Rules]
 """By model, host and Unix time."""
 
+_Key = int | tuple[int, JudgedCall]
 _PROMPTS_KEPT = 256
 _UNMASKED = frozenset[str]()
 
@@ -25,26 +28,29 @@ class Prompts:
     def __init__(self, *, keyless: bool = False) -> None:
         self._builder = KeylessBuilder() if keyless else PromptBuilder()
         # A plain dict, as it is asked many times for each call. A prompt holds its request, so the id stays taken.
-        self._kept: dict[tuple[int, JudgedCall | None], Prompt] = {}
+        self._kept: dict[_Key, Prompt] = {}
+        self._oldest_first: deque[_Key] = deque()
         self.keyless: Prompts = self if keyless else Prompts(keyless=True)
 
     def of(self, call: Call, held_from: JudgedCall | None) -> Prompt:
-        if (prompt := self._kept.get((id(call.request), held_from))) is not None:
-            return prompt
-        chain = [(call, held_from)]  # Not by recursion: a server can hold thousands of turns.
-        while (earlier := chain[-1][1]) and (id(earlier.call.request), earlier.held_from) not in self._kept:
-            chain.append((earlier.call, earlier.held_from))
-        for call, held_from in reversed(chain):
-            self._kept[id(call.request), held_from] = self._build(call, held_from)
+        key = id(call.request) if held_from is None else (id(call.request), held_from)
+        if (prompt := self._kept.get(key)) is None:
+            prompt = self._kept[key] = self._build(call, held_from)
+            self._oldest_first.append(key)
             if len(self._kept) > _PROMPTS_KEPT:
-                del self._kept[next(iter(self._kept))]
-        return self._kept[id(call.request), held_from]
+                del self._kept[self._oldest_first.popleft()]
+        return prompt
 
     def _build(self, call: Call, held_from: JudgedCall | None) -> Prompt:
         if held_from is None:
             return self._builder.build(call.dialect, call.request)
+        chain = [held_from]  # Not by recursion: a server can hold thousands of turns.
+        while (earlier := chain[-1].held_from) and (id(chain[-1].call.request), earlier) not in self._kept:
+            chain.append(earlier)
+        for each in reversed(chain):
+            before = self.of(each.call, each.held_from)
         reply = held_from.keyless_reply if self.keyless is self else held_from.reply.blocks
-        return self._builder.build(call.dialect, call.request, (self.of(held_from.call, held_from.held_from), reply))
+        return self._builder.build(call.dialect, call.request, (before, reply))
 
 
 class Parser:
@@ -62,15 +68,16 @@ def with_call(judged: JudgedCall, call: Call, held_from: JudgedCall | None) -> J
     if call.lacks_request:
         return replace(judged, call=call)
     parsed = _parsed(call, judged.turn, judged.order, held_from, judged.prompts, lambda *_: judged.rules)
-    return replace(judged, **asdict(parsed))
+    return placed_anew(replace(judged, **asdict(parsed)))
 
 
 def _parsed(
     call: Call, turn: int, order: int, held_from: JudgedCall | None, prompts: Prompts, rules: RulesLookup
 ) -> ParsedCall:
     reply, host = call.read_reply(), host_of(call.envelope.url)
-    model, prompt = call.dialect.model(call.request.outline(), call.envelope.url), prompts.of(call, held_from)
-    masked_with = prompt.masked_with() | placeholders.masked_with(call.reply.frame if call.reply else b"")
+    prompt = prompts.of(call, held_from)
+    model = call.dialect.model(prompt.frame.outline, call.envelope.url)
+    masked_with = prompt.masked_with | placeholders.masked_with(call.reply.frame if call.reply else b"")
     keyless = prompts.keyless.of(call, held_from) if masked_with else prompt
     return ParsedCall(
         call=call,
@@ -81,7 +88,7 @@ def _parsed(
         model=model,
         host=host,
         rules=rules(reply.model or model or call.dialect.usual_model, host, call.started),
-        options=call.dialect.cache_options(call.request),
+        options=prompt.frame.options or call.dialect.cache_options(call.request),
         held_from=held_from,
         prompts=prompts,
         head_hash=hash((model, *prompt.head())),

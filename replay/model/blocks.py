@@ -1,5 +1,6 @@
 """Blocks: the units of a prompt, with everything that the provider does not hash taken out."""
 
+from collections import deque
 from collections.abc import Callable
 from typing import Literal
 
@@ -17,6 +18,7 @@ TTL_SECONDS = {"5m": 300, "30m": 1800, "1h": 3600, "12h": 43200}
 MEDIA_SIZE = 4000  # An image costs about as many tokens as this much text, whatever its bytes.
 STOCK_SIZE = 200  # A sentence or two, which any two conversations may have in common.
 
+INSTRUCTING_ROLES = ("system", "developer")
 MARKER_KEYS = ANTHROPIC_MARKER, OPENAI_MARKER = "cache_control", "prompt_cache_breakpoint"
 """The markers that are a field of a block. Gateways pass them on, so they count in every format."""
 # Values that reach the model as JSON text, so that their key order counts.
@@ -28,6 +30,8 @@ _VERBATIM = frozenset(
     }
 )
 _MEDIA_HINTS = (b'"base64"', b";base64,", b'"bytes":', b'"inlineData"', b'"inline_data"')
+_CACHED_BYTES, _CACHED_INSTRUCTION_BYTES = 48 * 2**20, 4 * 2**20
+_PART_BYTES = 512  # What the objects of even the smallest part take.
 
 
 class Block(Struct, gc=False):
@@ -55,42 +59,68 @@ class Part(Struct, gc=False):
     """The blocks of one message, tool or system entry."""
 
     blocks: list[Block]
-    keys: list[int]
     markers: list[tuple[int, int]]
     """For each marker, how many of these blocks it covers, and its lifetime."""
     masked_with: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, blocks: list[Block]) -> "Part":
-        part = cls([], [], [])
+        part = cls([], [])
         for made in blocks:
             if made.size:  # Converse's cache points are markers with no content.
                 part.blocks.append(made)
-                part.keys.append(made.key)
             if made.ttl:
-                part.markers.append((len(part.keys), made.ttl))
+                part.markers.append((len(part.blocks), made.ttl))
         return part
+
+    @property
+    def keys(self) -> list[int]:
+        return [made.key for made in self.blocks]
 
 
 ItemReader = Callable[[Json], list[Block]]
 
 
 class PartCache(dict[bytes, Part]):
-    """Parses each distinct piece once."""
+    """Parses each distinct piece once, and starts afresh when it is full.
+
+    Instructions have less room, as a clock makes new ones for every call, and they would crowd out the messages.
+    """
+
+    __slots__ = ("_instructions", "_instructions_size", "_read", "_size")
 
     def __init__(self, read: ItemReader) -> None:
         self._read = read
-        self.size = 0
+        self._size = self._instructions_size = 0
+        self._instructions: deque[bytes] = deque()
 
     def __missing__(self, piece: bytes) -> Part:
         try:
             blocks = self._read(loads(piece))
         except (ValueError, RecursionError):
             blocks = [block("", "other", (), piece.decode(errors="replace"))]
-        self.size += len(piece) + 256
-        part = self[piece] = Part.of(blocks)
+        part = Part.of(blocks)
         part.masked_with = masked_with(piece)
+        if blocks and blocks[0].role in INSTRUCTING_ROLES:
+            self._make_room_for_instructions(piece)
+        else:
+            if self._size > _CACHED_BYTES:
+                self._start_afresh()
+            self._size += len(piece) + _PART_BYTES
+        self[piece] = part
         return part
+
+    def _start_afresh(self) -> None:
+        self.clear()
+        self._instructions.clear()
+        self._size = self._instructions_size = 0
+
+    def _make_room_for_instructions(self, piece: bytes) -> None:
+        while self._instructions_size > _CACHED_INSTRUCTION_BYTES:
+            del self[oldest := self._instructions.popleft()]
+            self._instructions_size -= len(oldest) + _PART_BYTES
+        self._instructions.append(piece)
+        self._instructions_size += len(piece) + _PART_BYTES
 
 
 def block(
@@ -142,7 +172,7 @@ def marker_ttl(node: Json) -> int:
     if type(node) is not dict:
         return 0
     for key in MARKER_KEYS:
-        if type(marker := node.get(key)) is dict:
+        if key in node and type(marker := node[key]) is dict:
             return ttl_of(marker)
     content = node.get("content") or node.get("output")
     return max(filter(None, map(marker_ttl, content)), default=0) if type(content) is list else 0

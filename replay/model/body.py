@@ -67,8 +67,8 @@ class Body(Struct, gc=False):
 
     def pieces(self, path: str, outlined: Json) -> list[bytes]:
         """The JSON of each item at `path`, where the outline has `outlined`. A lone value is one item."""
-        if items := self.holes.get(path):
-            return items.pieces()
+        if (items := self.holes.get(path)) is not None and (pieces := items.pieces()):
+            return pieces
         if type(outlined) is list:
             return [dumps(item) for item in outlined]
         return [] if outlined is None else [dumps(outlined)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import ClassVar
 from urllib.parse import unquote
 
@@ -92,7 +93,7 @@ class Dialect:
     """Formats are tried from the lowest rank up, so one whose `fits` is loose has a high one."""
 
     layout: ClassVar[tuple[tuple[str, Section, ItemReader], ...]]
-    """Where the prompt's items are in the body, in render order, and how to read one."""
+    """Where the prompt's items are in the body, in render order, and how to read one. The messages come last."""
     wrapper: ClassVar[str] = ""
     """A field in which some clients wrap the whole request."""
     model_fields: ClassVar[tuple[str, ...]] = ("model",)
@@ -232,8 +233,9 @@ class WritableDialect(Dialect):
 
 
 def error_text(reply: JsonObject) -> str:
-    error = reply.get("error")
-    return as_text(error) or as_text(as_dict(error).get("message")) or ("error" if error else "")
+    if not (error := reply.get("error")):
+        return ""
+    return as_text(error) or as_text(as_dict(error).get("message")) or "error"
 
 
 def append_text(holder: JsonObject, key: str, more: Json) -> None:
@@ -241,6 +243,7 @@ def append_text(holder: JsonObject, key: str, more: Json) -> None:
         holder[key] = as_text(holder.get(key)) + more
 
 
+@lru_cache(maxsize=256)
 def model_in_url(url: str) -> str:
     """Bedrock, Vertex and Gemini name the model in the path."""
     found = re.search(r"/model/(.+)/(?:invoke|converse)|/models/([^/:?]+):", url)

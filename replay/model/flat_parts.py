@@ -1,39 +1,68 @@
 """The blocks of a list of messages, worked out once and shared by every prompt that repeats the list."""
 
-from itertools import accumulate, chain, compress, count
-from operator import attrgetter
+from collections.abc import Iterable
+
+from msgspec import Struct
 
 from replay.model.blocks import Block, Part
 
-_KEYS, _BLOCKS, _MARKERS, _SIZE, _MASKED_WITH = map(attrgetter, ("keys", "blocks", "markers", "size", "masked_with"))
+
+class Marker(Struct, frozen=True, gc=False):
+    end: int
+    """How many blocks it covers."""
+    ttl: int
 
 
-class FlatParts:
+class FlatParts(Struct, eq=False, gc=False):
     """It only grows, so a prompt can use its first parts while later prompts add more."""
 
-    __slots__ = ("blocks", "keys", "marked", "masked_with", "offsets", "parts", "starts")
+    parts: list[Part]
+    blocks: list[Block]
+    keys: list[int]
+    starts: list[int]
+    """How many blocks the first n parts have."""
+    offsets: list[int]
+    """The size of the first n blocks."""
+    markers: list[tuple[int, Marker]]
+    """Each with the index of its part."""
+    masked_with: frozenset[str]
 
-    def __init__(self, parts: list[Part]) -> None:
-        self.parts: list[Part] = []
-        self.keys: list[int] = []
-        self.blocks: list[Block] = []
-        self.starts = [0]
-        """How many blocks the first n parts have."""
-        self.offsets = [0]
-        """The size of the first n blocks."""
-        self.marked: list[int] = []
-        self.masked_with: set[str] = set()
-        self.extend(parts)
+    @classmethod
+    def of(cls, parts: Iterable[Part]) -> "FlatParts":
+        return cls([], [], [], [0], [0], [], frozenset()).extend(parts)
 
-    def extend(self, parts: list[Part]) -> None:
-        blocks = list(chain.from_iterable(map(_BLOCKS, parts)))
-        self.marked += compress(count(len(self.parts)), map(_MARKERS, parts))
-        self.masked_with.update(*filter(None, map(_MASKED_WITH, parts)))
-        self.parts += parts
-        self.blocks += blocks
-        self.keys += chain.from_iterable(map(_KEYS, parts))
-        self.starts += accumulate(map(len, map(_KEYS, parts)), initial=self.starts.pop())
-        self.offsets += accumulate(map(_SIZE, blocks), initial=self.offsets.pop())
+    def copy(self) -> "FlatParts":
+        return FlatParts(
+            self.parts.copy(),
+            self.blocks.copy(),
+            self.keys.copy(),
+            self.starts.copy(),
+            self.offsets.copy(),
+            self.markers.copy(),
+            self.masked_with,
+        )
+
+    def extend(self, more: Iterable[Part]) -> "FlatParts":
+        parts, blocks, keys, starts, offsets = self.parts, self.blocks, self.keys, self.starts, self.offsets
+        size = offsets[-1]
+        for part in more:
+            if part.markers:
+                for end, ttl in part.markers:
+                    self.markers.append((len(parts), Marker(len(keys) + end, ttl)))
+            if part.masked_with:
+                self.masked_with |= part.masked_with
+            for block in part.blocks:
+                size += block.size
+                blocks.append(block)
+                keys.append(block.key)
+                offsets.append(size)
+            parts.append(part)
+            starts.append(len(keys))
+        return self
+
+
+Run = tuple[FlatParts, int]
+"""The first so many of these parts."""
 
 
 class RunningTotal:
@@ -62,3 +91,25 @@ class RunningTotal:
                 if index >= first:
                     return before + totals[index - first]
         raise IndexError(index)
+
+
+class JoinedRuns:
+    """Several runs read as one. Only the keys are copied, since a run may be a history of thousands of blocks."""
+
+    __slots__ = ("keys", "markers", "masked_with", "offsets", "starts")
+
+    def __init__(self, runs: list[Run]) -> None:
+        self.keys: list[int] = []
+        self.starts, self.offsets = RunningTotal(), RunningTotal()
+        self.markers: list[tuple[int, Marker]] = []
+        self.masked_with: frozenset[str] = frozenset()
+        first = 0
+        for run, length in runs:
+            for part, marker in run.markers:
+                if part < length:
+                    self.markers.append((first + part, Marker(len(self.keys) + marker.end, marker.ttl)))
+            self.keys += run.keys[: run.starts[length]]
+            self.starts.append(run.starts, length)
+            self.offsets.append(run.offsets, run.starts[length])
+            self.masked_with |= run.masked_with
+            first += length

@@ -9,6 +9,7 @@ from replay.regex import compiled
 REDACTED = r"\[redacted:(?P<kind>[a-z-]+):(?P<key>[0-9a-f]{4}):(?P<digest>[0-9a-f]{12})\]"
 HIDDEN = r"\[hidden:(?P<length>\d{1,12}):(?P<key>[0-9a-f]{4}):(?P<digest>[0-9a-f]{12}):(?P<steady>[0-9a-f]{8})\]"
 HIDDEN_START = b"[hidden:"
+_PLACEHOLDER_START, _LONGEST_START = re.compile(rb"\[(?:redacted|hidden):"), len("[redacted:")
 ALL_HIDDEN = "hidden"
 _HIDDEN_FIELD = r'"k[0-9a-f]{10}"'
 _NOT_MASKED: frozenset[str] = frozenset()
@@ -52,6 +53,7 @@ SUMMARY_HEADING = (
     r"|continued from a previous conversation"
 )
 _CUT_SIGN = "〔已截断".encode()
+_PARENTHESIS = ord("(")
 
 
 def hidden_in(text: str) -> re.Match[str] | None:
@@ -59,9 +61,15 @@ def hidden_in(text: str) -> re.Match[str] | None:
     return compiled(HIDDEN).search(text) if len(text) < 128 and "[hidden:" in text else None
 
 
+def _has_placeholder(encoded: bytes) -> bool:
+    # Searching for one byte is many times faster than for a word, so the last bracket limits the search.
+    last = encoded.rfind(b"[")
+    return last >= 0 and _PLACEHOLDER_START.search(encoded, 0, last + _LONGEST_START) is not None
+
+
 def masked_with(encoded: bytes) -> frozenset[str]:
     """The names of the keys behind its placeholders, and ALL_HIDDEN if it comes from a capture of hashes."""
-    if b"[redacted:" not in encoded and HIDDEN_START not in encoded:
+    if not _has_placeholder(encoded):
         return _NOT_MASKED
     text = encoded.decode("latin-1")
     hidden = {found["key"] for found in compiled(HIDDEN).finditer(text)}
@@ -106,10 +114,11 @@ def size_stated_in(mark: str) -> tuple[int, bool]:
 def true_size(encoded: bytes) -> int:
     """How long this JSON was before a logger shortened it, as far as its marks tell."""
     size = len(encoded)
-    # Searching for one byte is many times faster than for a word.
-    hidden = b"[" in encoded[1:] and HIDDEN_START in encoded
+    # Searching for one byte is many times faster than for a word, and faster still if it is given as a number.
     if not (
-        hidden or (b"(" in encoded and b"(litellm_truncated" in encoded) or (0xE3 in encoded and _CUT_SIGN in encoded)
+        (encoded.rfind(b"[") > 0 and HIDDEN_START in encoded)
+        or (_PARENTHESIS in encoded and b"(litellm_truncated" in encoded)
+        or (0xE3 in encoded and _CUT_SIGN in encoded)
     ):
         return size
     text = encoded.decode(errors="replace")

@@ -2,30 +2,24 @@
 
 from bisect import bisect_right
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import chain, islice
 
 from msgspec import Struct
 
-from replay.model.blocks import Block, ItemReader, Part, PartCache
+from replay.model.blocks import INSTRUCTING_ROLES, Block, ItemReader, Part, PartCache
 from replay.model.body import Body, Items
 from replay.model.dialect import Dialect
-from replay.model.flat_parts import FlatParts, RunningTotal
-from replay.model.jsontext import dig
+from replay.model.flat_parts import FlatParts, JoinedRuns, Run, RunningTotal
+from replay.model.flat_parts import Marker as Marker
+from replay.model.frames import FrameFacts, Slot, frame_facts
 from replay.model.location import JsonPath, Position, dotted
 from replay.model.placeholders import keyless
 from replay.model.settings import Section
 
-_MAX_CACHED_BYTES = 48 * 2**20
-_RUNS_KEPT = 256
+_HEADS_KEPT = _RUNS_KEPT = 256
+_FEWEST_SHARED_PARTS = 24  # A shorter history is quicker to copy than to share.
 _HASHED_BLOCKS = 32
-
-
-class Marker(Struct, frozen=True, gc=False):
-    end: int
-    """How many blocks it covers."""
-    ttl: int
 
 
 class PartSource(Struct, frozen=True, gc=False):
@@ -38,55 +32,39 @@ class PartSource(Struct, frozen=True, gc=False):
     """The server holds these parts, so the request shows only the field that names them."""
 
 
-class Prompt:
-    def __init__(self, dialect: Dialect, body: Body) -> None:
-        self.dialect = dialect
-        self.body = body
-        self.part_count = 0
-        self.spans: list[PartSource] = []
-        self.keys: list[int] = []
-        self.tools_end = 0
-        self.history_start = 0
-        self.history_part = 0
-        self.held_part = 0
-        """The first part that a server keeps for a request that names this one."""
-        self.unhashed: Block | None = None
-        """A first system block that the provider removes."""
-        self.partial = False
-        """Its history starts on the server, in a call that was not logged."""
-        self.offsets = RunningTotal()
-        """The size of the first n blocks, for each n."""
-        self.part_starts = RunningTotal()
-        self._runs: list[tuple[FlatParts, int]] = []
+class Prompt(Struct, eq=False, dict=True):
+    dialect: Dialect
+    body: Body
+    frame: FrameFacts
+    runs: list[Run]
+    spans: list[PartSource]
+    keys: list[int]
+    offsets: list[int] | RunningTotal
+    """The size of the first n blocks, for each n."""
+    part_starts: list[int] | RunningTotal
+    masked_with: frozenset[str]
+    """As `placeholders.masked_with`."""
+    tools_end: int
+    history_start: int
+    history_part: int
+    held_part: int
+    """The first part that a server keeps for a request that names this one."""
+    unhashed: Block | None
+    """A first system block that the provider removes."""
+    partial: bool
+    """Its history starts on the server, in a call that was not logged."""
+    markers: list[Marker] = []
 
     @cached_property
     def parts(self) -> list[Part]:
-        return [part for run, length in self._runs for part in run.parts[:length]]
+        return [part for run, length in self.runs for part in run.parts[:length]]
 
     @cached_property
     def blocks(self) -> list[Block]:
         blocks: list[Block] = []
-        for run, length in self._runs:
+        for run, length in self.runs:
             blocks += run.blocks[: run.starts[length]]
         return blocks
-
-    @cached_property
-    def markers(self) -> list[Marker]:
-        found, first = [], 0
-        for run, length in self._runs:
-            for index in (first + part for part in run.marked if part < length):
-                if index < self.history_part or not self.span_of(index).held:
-                    found += [
-                        Marker(self.part_starts[index] + end, ttl) for end, ttl in run.parts[index - first].markers
-                    ]
-            first += length
-        if ttl := self.dialect.automatic_marker(self.body.outline()):
-            end = len(self.blocks)
-            while end and self.blocks[end - 1].kind == "thinking":
-                end -= 1
-            if not found or found[-1].end != end:
-                found.append(Marker(end, ttl))
-        return found
 
     @cached_property
     def newest_turn(self) -> int:
@@ -120,10 +98,6 @@ class Prompt:
             )
         return hash(tuple(self.keys[start:end]))
 
-    def masked_with(self) -> frozenset[str]:
-        """As `placeholders.masked_with`."""
-        return frozenset().union(*(run.masked_with for run, _ in self._runs))
-
     def head(self) -> list[int]:
         """The keys of the tools and the system prompt."""
         return self.keys[: self.history_start]
@@ -131,7 +105,7 @@ class Prompt:
     def blocks_backwards(self) -> Iterator[tuple[int, Block]]:
         """The history from its end, with indexes. It costs only as much as is taken."""
         index = len(self.keys)
-        for run, length in reversed(self._runs):
+        for run, length in reversed(self.runs):
             for at in range(run.starts[length] - 1, -1, -1):
                 if (index := index - 1) < self.history_start:
                     return
@@ -141,7 +115,7 @@ class Prompt:
         """The history from `start` on, with indexes."""
         start, first = max(start, self.history_start), 0
         found: list[Block] = []
-        for run, length in self._runs:
+        for run, length in self.runs:
             if first + (size := run.starts[length]) > start:
                 found += run.blocks[max(start - first, 0) : size]
             first += size
@@ -171,30 +145,20 @@ class Prompt:
         block = min(block, len(self.keys))
         return Position(block, min((self.offsets[block] + characters) / (self.offsets[-1] or 1), 1.0))
 
-    def add(self, runs: list[tuple[FlatParts, int]], path: str, *, indexed: bool, held: bool = False) -> None:
-        """Append the first so many parts of each run."""
-        self.spans.append(PartSource(self.part_count, path, indexed, held))
-        for run, length in runs:
-            self.part_count += length
-            self.keys += run.keys[: run.starts[length]]
-            self.part_starts.append(run.starts, length)
-            self.offsets.append(run.offsets, run.starts[length])
-        self._runs += runs
-
-    def take_leading_instructions(self) -> None:
-        """Some formats put the system prompt, and sometimes tools, among the first messages."""
-        parts = chain.from_iterable(islice(run.parts, length) for run, length in self._runs)
-        for blocks in (part.blocks for part in islice(parts, self.history_part, None)):
-            if blocks and blocks[0].kind == "tool":
-                if self.tools_end == self.history_start:
-                    self.tools_end += len(blocks)
-            elif blocks and blocks[0].role not in ("system", "developer"):
-                return
-            self.history_part += 1
-            self.history_start += len(blocks)
-
     def span_of(self, part: int) -> PartSource:
         return next(span for span in reversed(self.spans) if span.first_part <= part)
+
+
+class _Head(Struct, eq=False, gc=False):
+    """The tools and the system prompt, or as many of their fields as have been read. Prompts share it."""
+
+    flat: FlatParts
+    spans: list[PartSource]
+    tools_end: int = 0
+    unhashed: Block | None = None
+
+
+_NO_HEAD = _Head(FlatParts.of(()), [])
 
 
 class PromptBuilder:
@@ -202,70 +166,126 @@ class PromptBuilder:
 
     def __init__(self) -> None:
         self._caches: dict[ItemReader, PartCache] = {}
+        self._heads: dict[tuple[object, ...], _Head] = {}
+        """By the head that each extends, and the field and pieces with which it does."""
         self._runs: OrderedDict[tuple[ItemReader, int], tuple[list[bytes], FlatParts]] = OrderedDict()
         """By the identity of a list of pieces, which is kept so that no other list takes its id."""
 
     def build(self, dialect: Dialect, body: Body, earlier: tuple[Prompt, list[Block]] | None = None) -> Prompt:
         """`earlier` is the prompt and the reply that the request names as its history."""
-        prompt, fields = Prompt(dialect, body), body.outline()
-        root, held = dialect.root(fields), dialect.held_history(fields)
-        prompt.partial = held is not None and (earlier is None or earlier[0].partial)
+        frame = frame_facts(dialect, body)
+        held, head = frame.held, _NO_HEAD
         if held and earlier and dialect.inherits_head:
-            prompt.add(_whole(earlier[0].parts[: earlier[0].history_part]), held.path, indexed=False, held=True)
-            prompt.tools_end = earlier[0].tools_end
-        for path, section, read in dialect.layout:
-            if section == "messages":
-                prompt.history_part, prompt.history_start = prompt.part_count, len(prompt.keys)
-                if held and earlier:
-                    before, reply = earlier
-                    history = _whole([*before.parts[before.held_part :], Part.of(reply)])
-                    prompt.add(history, held.path, indexed=False, held=True)
-                prompt.held_part = prompt.history_part
-            outlined = dig(fields, root + path)
-            if outlined is None and root + path not in body.holes:
-                continue
-            items = body.holes.get(root + path) or Items([], 0, body.pieces(root + path, outlined))
-            runs = [
-                self._run(read, *each)
-                for each in ((items.shared, items.count), (items.tail, len(items.tail)))
-                if each[1]
-            ]
-            if section == "system" and runs and runs[0][0].blocks and dialect.unhashed_lead(runs[0][0].blocks[0]):
-                prompt.unhashed = runs[0][0].blocks[0]
-                parts = [part for run, length in runs for part in run.parts[:length]]
-                runs = _whole([Part.of([]), *parts[1:]])
-            if runs:
-                prompt.add(runs, root + path, indexed=type(outlined) is list)
-            if section == "tools":
-                prompt.tools_end = len(prompt.keys)
-        prompt.take_leading_instructions()
+            inherited = FlatParts.of(earlier[0].parts[: earlier[0].history_part])
+            head = _Head(inherited, [PartSource(0, held.path, False, True)], earlier[0].tools_end)
+        for slot in frame.head:
+            head = self._extended(head, dialect, slot, body.pieces(slot.path, slot.outlined))
+        own, spans = head.flat.copy(), head.spans.copy()
+        head_parts, head_blocks = len(own.parts), len(own.keys)
+        if held and earlier:
+            before, reply = earlier
+            spans.append(PartSource(head_parts, held.path, False, True))
+            own.extend([*before.parts[before.held_part :], Part.of(reply)])
+        first_sent = len(own.parts)
+        runs = self._with_history(own, frame.history, body)
+        if len(runs) > 1 or len(own.parts) > first_sent:
+            spans.append(PartSource(first_sent, frame.history.path, type(frame.history.outlined) is list))
+        whole = own if len(runs) == 1 else JoinedRuns(runs)
+        prompt = Prompt(
+            dialect,
+            body,
+            frame,
+            runs,
+            spans,
+            keys=whole.keys,
+            offsets=whole.offsets,
+            part_starts=whole.starts,
+            masked_with=whole.masked_with,
+            tools_end=head.tools_end,
+            history_start=head_blocks,
+            history_part=head_parts,
+            held_part=head_parts,
+            unhashed=head.unhashed,
+            partial=held is not None and (earlier is None or earlier[0].partial),
+        )
+        _take_leading_instructions(prompt)
+        for part, marker in whole.markers:
+            if not prompt.history_part <= part < first_sent:  # Those in a held history were for earlier calls.
+                prompt.markers.append(marker)
+        if frame.automatic_marker:
+            _mark_last_block(prompt, frame.automatic_marker)
         return prompt
 
-    def _run(self, read: ItemReader, pieces: list[bytes], length: int) -> tuple[FlatParts, int]:
-        key = (read, id(pieces))
-        if (known := self._runs.get(key)) is None:
-            known = self._runs[key] = (pieces, FlatParts(self._parts(read, pieces[:length])))
+    def _extended(self, head: _Head, dialect: Dialect, slot: Slot, pieces: list[bytes]) -> _Head:
+        indexed = type(slot.outlined) is list
+        key = (head, dialect, slot.path, indexed, *pieces)
+        if known := self._heads.get(key):
+            return known
+        parts, unhashed = list(self._parts(slot.read, pieces)), head.unhashed
+        if slot.section == "system":
+            first = next((part.blocks[0] for part in parts if part.blocks), None)
+            if first and dialect.unhashed_lead(first):
+                unhashed, parts[0] = first, Part.of([])
+        flat = head.flat.copy().extend(parts)
+        spans = [*head.spans, PartSource(len(head.flat.parts), slot.path, indexed)] if parts else head.spans
+        if len(self._heads) >= _HEADS_KEPT:
+            self._heads.clear()
+        tools_end = len(flat.keys) if slot.section == "tools" else head.tools_end
+        extended = self._heads[key] = _Head(flat, spans, tools_end, unhashed)
+        return extended
+
+    def _with_history(self, start: FlatParts, slot: Slot, body: Body) -> list[Run]:
+        """A short history is added to `start`. A long one follows it, in a run that its conversation shares."""
+        items = body.holes.get(slot.path)
+        if items is None or items.count < _FEWEST_SHARED_PARTS:
+            start.extend(self._parts(slot.read, body.pieces(slot.path, slot.outlined)))
+            return [(start, len(start.parts))]
+        shared, tail = self._shared_run(slot.read, items), FlatParts.of(self._parts(slot.read, items.tail))
+        return [(start, len(start.parts)), (shared, items.count), (tail, len(items.tail))]
+
+    def _shared_run(self, read: ItemReader, items: Items) -> FlatParts:
+        key = (read, id(items.shared))
+        if key not in self._runs:
+            self._runs[key] = (items.shared, FlatParts.of(()))
             if len(self._runs) > _RUNS_KEPT:
                 self._runs.popitem(last=False)
-        else:
-            self._runs.move_to_end(key)
-            if len(known[1].parts) < length:
-                known[1].extend(self._parts(read, pieces[len(known[1].parts) : length]))
-        return known[1], length
+        self._runs.move_to_end(key)
+        run = self._runs[key][1]
+        return run.extend(self._parts(read, items.shared[len(run.parts) : items.count]))
 
-    def _parts(self, read: ItemReader, pieces: list[bytes]) -> list[Part]:
-        cache = self._caches.get(read)
-        if cache is None or cache.size > _MAX_CACHED_BYTES:
+    def _parts(self, read: ItemReader, pieces: list[bytes]) -> Iterable[Part]:
+        if (cache := self._caches.get(read)) is None:
             cache = self._caches[read] = PartCache(read)
-        return list(map(cache.__getitem__, pieces))
+        return map(cache.__getitem__, pieces)
 
 
 class KeylessBuilder(PromptBuilder):
     """Builds prompts that can be compared although each host masked under a key of its own."""
 
-    def _parts(self, read: ItemReader, pieces: list[bytes]) -> list[Part]:
+    def _parts(self, read: ItemReader, pieces: list[bytes]) -> Iterable[Part]:
         return super()._parts(read, list(map(keyless, pieces)))
 
 
-def _whole(parts: list[Part]) -> list[tuple[FlatParts, int]]:
-    return [(FlatParts(parts), len(parts))]
+def _take_leading_instructions(prompt: Prompt) -> None:
+    """Some formats put the system prompt, and sometimes tools, among the first messages."""
+    index = prompt.history_part
+    for run, length in prompt.runs:
+        while index < length:
+            blocks = run.parts[index].blocks
+            if blocks and blocks[0].kind == "tool":
+                if prompt.tools_end == prompt.history_start:
+                    prompt.tools_end += len(blocks)
+            elif blocks and blocks[0].role not in INSTRUCTING_ROLES:
+                return
+            prompt.history_part += 1
+            prompt.history_start += len(blocks)
+            index += 1
+        index = 0
+
+
+def _mark_last_block(prompt: Prompt, ttl: int) -> None:
+    end = len(prompt.blocks)
+    while end and prompt.blocks[end - 1].kind == "thinking":
+        end -= 1
+    if not prompt.markers or prompt.markers[-1].end != end:
+        prompt.markers.append(Marker(end, ttl))
