@@ -1,14 +1,14 @@
 """Gathers the causes that could explain a miss, and picks the one that the tokens read point to."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from replay.analysis.cache.entries import ESTIMATE_MARGIN, Entry, entry_within, prompt_tokens
-from replay.analysis.cache.rules import cached_end
 from replay.analysis.cache.tolerances import SLACK_TOKENS
 from replay.analysis.cause import DetectedCause
 from replay.analysis.detection import CHANGED, MISSED, NO_SUSPECT, PROVIDER_TOLD, UNCACHED, Detectors, Step
+from replay.analysis.stages import LinkedCall
 from replay.model.location import path_text
 
 _MOST_ALIKE = 5
@@ -29,17 +29,18 @@ def request_changes(detectors: Detectors, step: Step) -> list[DetectedCause]:
 
 def all_causes(detectors: Detectors, step: Step) -> list[DetectedCause]:
     causes = request_changes(detectors, step) + detectors.run(MISSED, step)
-    has_no_marker = step.child.breakpoints and not cached_end(step.child)
+    has_no_marker = step.child.breakpoints and not step.child.cached_end
     return causes + detectors.run(UNCACHED, step.child) if has_no_marker else causes
 
 
 def without_loggers_values(
-    detectors: Detectors, causes: list[DetectedCause], hits: Iterable[Step]
+    detectors: Detectors, causes: list[DetectedCause], hits: Sequence[LinkedCall]
 ) -> list[DetectedCause]:
     """A value that also changed on a hit, well inside what was read, changes only in the log."""
-    if not any(cause.kind.may_be_loggers for cause in causes):
+    if not hits or not any(cause.kind.may_be_loggers for cause in causes):
         return causes
-    heads = (_up_to(hit, hit.pair.old.history_start) for hit in hits if not hit.pair.same_head)
+    with_other_head = [hit for hit in hits if not hit.intact and hit.parent and hit.parent.head_hash != hit.head_hash]
+    heads = (_up_to(hit, hit.pair.old.history_start) for hit in _steps_to(with_other_head) if not hit.pair.same_head)
     harmless = {
         (each.kind, each.group) for hit in heads for each in detectors.run(CHANGED, hit) if reads_past(hit, each)
     }
@@ -47,12 +48,12 @@ def without_loggers_values(
 
 
 def likeliest(
-    detectors: Detectors, step: Step, suspects: list[DetectedCause], hits: Sequence[Step]
+    detectors: Detectors, step: Step, suspects: list[DetectedCause], hits: Sequence[LinkedCall]
 ) -> list[DetectedCause]:
     """The suspects that fit how far the provider read, and that did no harm on a recent hit."""
     suspects = suspects or [cause for cause in detectors.run(NO_SUSPECT, step) if not reads_past(step, cause)]
     if any(cause.facts.cleared_by_hits for cause in suspects):
-        wholes = [_up_to(hit, len(hit.pair.old.keys)) for hit in hits]
+        wholes = [_up_to(hit, len(hit.pair.old.keys)) for hit in _steps_to(hits)]
         on_hits = (
             each for hit in wholes for when in (CHANGED, MISSED, NO_SUSPECT) for each in detectors.run(when, hit)
         )
@@ -108,6 +109,13 @@ def stops_well_before(step: Step, cause: DetectedCause) -> bool:
     # An automatic cache has a minimum and stores in steps, so only a gap of half a sizeable prefix is beyond doubt.
     readable = readable_before(step, cause)
     return readable > rules.minimum_tokens * 2 and read < readable / 2 - step.child.server.step_tokens
+
+
+def _steps_to(hits: Sequence[LinkedCall]) -> Iterator[Step]:
+    """Made again on demand, since a step holds two prompts and each open session would keep several."""
+    for hit in hits:
+        if parent := hit.parent:
+            yield Step.between(parent, hit, continues=hit.continues)
 
 
 def _up_to(step: Step, end: int) -> Step:

@@ -1,6 +1,6 @@
 """All three stages for a call whose log lacks the request, as a transcript does. Its verdict comes from usage alone."""
 
-from collections import Counter, deque
+from collections import deque
 from weakref import ref
 
 from msgspec.structs import replace
@@ -11,8 +11,10 @@ from replay.analysis.cache.tolerances import ROUNDING_TOKENS, UNSTATED_MINIMUM
 from replay.analysis.detection import LAPSED, SUMMARISED, Detectors, Lapse
 from replay.analysis.parsing import Parser, host_of
 from replay.analysis.stages import JudgedCall, Judgement, Link, Server, failure_of
+from replay.model.blocks import DEFAULT_TTL
 from replay.model.call import Call, Reported
 from replay.model.dialect import Reply
+from replay.model.prompt import Marker
 from replay.model.rules import Rules
 from replay.model.settings import CacheOptions
 from replay.model.usage import Usage
@@ -24,6 +26,7 @@ _NOTHING_TOLD = Reported()
 _NO_OPTIONS = CacheOptions()
 _SHORT, _LONG = CacheOptions(lifetime_s=USUAL_LIFETIME_S), CacheOptions(lifetime_s=LONG_LIFETIME_S)
 _COLD, _UNMEASURED = Judgement(verdict="cold"), Judgement(verdict="cold", evidence="predicted", estimated=True)
+_UNSEEN_MARKER = (Marker(0, DEFAULT_TTL),)
 _NO_SERVER = Server(0, 0)
 _UNMASKED = frozenset[str]()
 
@@ -32,7 +35,7 @@ class _Session:
     def __init__(self) -> None:
         self.uids: list[str] = []
         self.threads: dict[int, deque[JudgedCall]] = {}
-        self.lanes: Counter[str] = Counter()
+        self.lanes: dict[str, int] = {}
         self.last_used: dict[str, float | None] = {}
         """By lane. After a rewind, the calls that were dropped have still kept the entry warm."""
 
@@ -79,6 +82,10 @@ class UsageJudge:
             _NO_SERVER,
             lane,
             breakpoints,
+            _UNSEEN_MARKER if rules.implicit_breakpoints or not usage or usage.read or usage.write else (),
+            0,
+            None,
+            0,
             judgement=judgement or _COLD,
         )
         if parent and usage and (judgement is None or "compaction" in told.events):
@@ -137,8 +144,8 @@ class UsageJudge:
         )
 
 
-def new_lane(agent: str, lanes: Counter[str]) -> str:
-    lanes[agent] += 1
+def new_lane(agent: str, lanes: dict[str, int]) -> str:
+    lanes[agent] = lanes.get(agent, 0) + 1
     return agent if agent and lanes[agent] == 1 else f"{agent or 'lane'}-{lanes[agent]}"
 
 

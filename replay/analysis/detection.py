@@ -1,7 +1,6 @@
 """When the analysis asks for causes, and what it shows the detectors then."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar
 
 from msgspec import Struct
@@ -11,11 +10,14 @@ from replay.analysis.cache.entries import Entry
 from replay.analysis.cache.expectation import Unmarked
 from replay.analysis.cause import DetectedCause
 from replay.analysis.edits import Changes, changes_in
+from replay.analysis.lazy import lazy
 from replay.analysis.lineage.descendants import Descendants
 from replay.analysis.lineage.summaries import compaction_item
 from replay.analysis.pair import Pair
 from replay.analysis.stages import JudgedCall, LinkedCall
 from replay.model.call import Reported, Visible
+
+_ALL_VISIBLE = Visible.ALL
 
 
 class Step(Struct, frozen=True, kw_only=True, dict=True):
@@ -45,7 +47,8 @@ class Step(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def visible(self) -> Visible:
-        return self.parent.visible & self.child.visible
+        before, after = self.pair.parent.call.visible, self.child.call.visible
+        return before if before is after else before & after
 
     @property
     def read_tokens(self) -> int:
@@ -59,14 +62,14 @@ class Step(Struct, frozen=True, kw_only=True, dict=True):
         """The conversation moved to another wire format, so every block differs in form and none of that matters."""
         return self.continues and self.parent.call.dialect is not self.child.call.dialect
 
-    @cached_property
+    @lazy
     def summary(self) -> int | None:
         """The block of the child that replaces the history, if one does."""
         if self.changes_format or not self.continues:
             return None
         return compaction_item(self.pair) if self.found_summary is None else self.found_summary
 
-    @cached_property
+    @lazy
     def changes(self) -> Changes:
         """A branch is another conversation, so its history is meant to differ. So is one that was summarised."""
         if self.changes_format:
@@ -161,5 +164,9 @@ class Detectors:
 
     def run(self, occasion: Occasion[Shown], shown: Shown) -> list[DetectedCause]:
         """What cannot be seen is not guessed: a cause is left out if the log lacks a part that it needs."""
-        found = [cause for detector in self._by_occasion.get(occasion, ()) for cause in detector.detect(shown)]
-        return found and [cause for cause in found if cause.kind.needs in shown.visible]
+        found: list[DetectedCause] = []
+        for detector in self._by_occasion.get(occasion, ()):
+            found += detector.detect(shown)
+        if not found or (visible := shown.visible) is _ALL_VISIBLE:
+            return found
+        return [cause for cause in found if cause.kind.needs in visible]

@@ -1,30 +1,34 @@
 """Takes calls through the stages, one at a time and in the order in which they started."""
 
-from collections import Counter
 from weakref import ref
 from zlib import crc32
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple, force_setattr, replace
 
 from replay.analysis.blind_spots import Note
 from replay.analysis.by_usage import UsageJudge, new_lane
-from replay.analysis.cache.rules import cached_end, uses_breakpoints
+from replay.analysis.cache.entries import placed
+from replay.analysis.cache.rules import uses_breakpoints
 from replay.analysis.cache.servers import Servers
 from replay.analysis.detection import Detectors
 from replay.analysis.lineage.finder import NamedParent, ParentFinder
 from replay.analysis.openings import Openings
 from replay.analysis.pair import Match, Pair
 from replay.analysis.parsing import Parser, RulesLookup
-from replay.analysis.stages import JudgedCall, Judgement, Link, LinkedCall, ParsedCall, Server
+from replay.analysis.stages import JudgedCall, Judgement, Link, ParsedCall, Server
 from replay.analysis.verdicts import Judge
 from replay.model.call import Call, Reported, Visible
 from replay.model.jsontext import utf8
 
+_NOT_YET_JUDGED = Judgement(verdict="cold")
+
 
 class _Session:
+    __slots__ = ("judge", "lanes", "latest_turn")
+
     def __init__(self, judge: Judge) -> None:
         self.judge = judge
-        self.lanes: Counter[str] = Counter()
+        self.lanes: dict[str, int] = {}
         self.latest_turn: JudgedCall | None = None
 
 
@@ -53,9 +57,10 @@ class Engine:
         parsed, server = self._servers.learn(parsed, match)
         if match:
             match.pair.child = parsed
-        linked = _linked(parsed, match, server, _lane(parsed, match, session.lanes))
-        judgement = self._openings.with_advice(linked, session.judge.judge(linked, match), session.latest_turn)
-        judged = JudgedCall(*astuple(linked), judgement=_with_key_note(judgement, match))  # type: ignore[misc]
+        judged = _linked(parsed, match, server, _lane(parsed, match, session.lanes))
+        judgement = self._openings.with_advice(judged, session.judge.judge(judged, match), session.latest_turn)
+        # No copy is made, since the judge and the openings keep the call too. They take it for a `LinkedCall`.
+        force_setattr(judged, "judgement", _with_key_note(judgement, match))
         self._finder.remember(judged, match)
         session.latest_turn = judged if judged.continues else session.latest_turn
         return judged
@@ -74,9 +79,8 @@ class Engine:
 def _is_stub(parsed: ParsedCall) -> bool:
     """The provider counted tokens, and the logged request neither has a prompt nor names one."""
     options, prompt = parsed.options, parsed.prompt
-    return bool(parsed.usage) and not (
-        prompt.keys or prompt.partial or options.names_stored_cache or options.names_stored_prompt
-    )
+    is_empty = not (prompt.keys or prompt.partial or options.names_stored_cache or options.names_stored_prompt)
+    return is_empty and parsed.usage is not None
 
 
 def _without_request(call: Call) -> Call:
@@ -84,22 +88,17 @@ def _without_request(call: Call) -> Call:
     return replace(call, visible=call.visible & Visible.TIMES, outcome=replace(call.outcome, reported=reported))
 
 
-def _linked(parsed: ParsedCall, match: Match | None, server: Server, lane: str) -> LinkedCall:
+def _linked(parsed: ParsedCall, match: Match | None, server: Server, lane: str) -> JudgedCall:
     link = parent = None
     if match:
         pair, parent = match.pair, match.pair.parent
-        link = Link(
-            parent=parent if pair.same_session else ref(parent),
-            continues=match.continues,
-            intact=pair.intact,
-            common=pair.common,
-            parents_cached_end=None if pair.intact else cached_end(parent),
-        )
+        link = Link(parent if pair.same_session else ref(parent), match.continues, pair.intact, pair.common)
     breakpoints = uses_breakpoints(parsed, parent)
-    return LinkedCall(*astuple(parsed), link=link, server=server, lane=lane, breakpoints=breakpoints)  # type: ignore[misc]
+    entries = placed(parsed, link, parent, breakpoints=breakpoints)
+    return JudgedCall(*astuple(parsed), link, server, lane, breakpoints, *entries, _NOT_YET_JUDGED)  # type: ignore[call-arg]
 
 
-def _lane(parsed: ParsedCall, match: Match | None, lanes: Counter[str]) -> str:
+def _lane(parsed: ParsedCall, match: Match | None, lanes: dict[str, int]) -> str:
     """A call stays in its parent's lane unless it is another agent's, which shows by its name or else by its head."""
     agent = parsed.call.envelope.agent
     same_agent = match and match.pair.same_session and match.pair.parent.call.envelope.agent == agent

@@ -5,7 +5,6 @@ it did not read, and is compared only with the calls that had the same bits.
 """
 
 from collections import Counter, deque
-from functools import cached_property
 
 from cachetools import FIFOCache
 from msgspec import Struct
@@ -16,6 +15,7 @@ from replay.analysis.cache.expectation import WORTH_ADVICE_TOKENS
 from replay.analysis.cache.rules import lifetime
 from replay.analysis.detection import Detectors, Occasion
 from replay.analysis.diffing.passages import anchors
+from replay.analysis.lazy import lazy
 from replay.analysis.shared_text import FixedText, Spot, first_difference, fixed_texts
 from replay.analysis.stages import Judgement, LinkedCall
 from replay.model import placeholders
@@ -44,13 +44,13 @@ class Opening(Struct, frozen=True, dict=True):
     def visible(self) -> Visible:
         return self.call.visible
 
-    @cached_property
+    @lazy
     def differences(self) -> tuple[Spot, Spot, Spot]:
         """Where the call parts from the previous one and from the oldest, and where those two part."""
         new, previous, oldest = self.call.prompt, self.previous.prompt, self.oldest.prompt
         return first_difference(previous, new), first_difference(oldest, new), first_difference(oldest, previous)
 
-    @cached_property
+    @lazy
     def fixed(self) -> list[FixedText]:
         """The text that all three have, behind what varies."""
         earlier = (self.previous.prompt, self.oldest.prompt)

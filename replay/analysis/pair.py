@@ -1,6 +1,5 @@
 """A call beside an earlier one: what is equal, what changed, and where the new turn starts."""
 
-from functools import cached_property
 from itertools import islice
 
 from msgspec import Struct
@@ -9,6 +8,7 @@ from replay.analysis.diffing.alignment import Change, align_head, align_history,
 from replay.analysis.diffing.leaves import Leaf, leaves
 from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.diffing.texts import Difference
+from replay.analysis.lazy import lazy
 from replay.analysis.stages import JudgedCall, ParsedCall
 from replay.model import placeholders
 from replay.model.blocks import Block
@@ -25,33 +25,28 @@ class Pair:
     def __init__(self, parent: JudgedCall, child: ParsedCall) -> None:
         self.parent = parent
         self.child = child
-        self.other_keys = placeholders.other_keys(parent.masked_with, child.masked_with)
+        self.same_session = parent.call.session == child.call.session
+        self.other_keys = bool(parent.masked_with) and placeholders.other_keys(parent.masked_with, child.masked_with)
         """Two hosts masked them under different keys, so their placeholders are compared by kind and size alone."""
-        self.old = parent.keyless_prompt if self.other_keys else parent.prompt
-        self.new = child.keyless_prompt if self.other_keys else child.prompt
+        self.is_opaque = self.other_keys and placeholders.ALL_HIDDEN in parent.masked_with & child.masked_with
+        """Both were stored as hashes, under different keys, so only their sizes can be compared."""
+        self.old = old = parent.keyless_prompt if self.other_keys else parent.prompt
+        self.new = new = child.keyless_prompt if self.other_keys else child.prompt
         self.reply = parent.keyless_reply if self.other_keys else parent.reply.blocks
-        history = self.old.keys[self.old.history_start :]
-        self.same_head = self.old.head() == self.new.head()
-        self.same_history = self.new.keys[self.new.history_start : self.new.history_start + len(history)] == history
+        history = old.keys[old.history_start :]
+        self.same_head = old.keys[: old.history_start] == new.keys[: new.history_start]
+        self.same_history = new.keys[new.history_start : new.history_start + len(history)] == history
         """The new history starts with the whole of the old one."""
+        self.intact = self.same_head and self.same_history
+        self.common = len(old.keys) if self.intact else common_prefix(old.keys, new.keys)
+        """How many blocks both start with."""
+        before, after = parent.call.started, child.call.started
+        self.gap = None if before is None or after is None else after - before
         self._differences: dict[tuple[int, int], list[tuple[Leaf, Difference]]] = {}
-
-    @property
-    def intact(self) -> bool:
-        return self.same_head and self.same_history
-
-    @property
-    def same_session(self) -> bool:
-        return self.parent.call.session == self.child.call.session
 
     @property
     def same_tenant(self) -> bool:
         return placeholders.may_be_equal(self.parent.call.envelope.tenant, self.child.call.envelope.tenant)
-
-    @property
-    def is_opaque(self) -> bool:
-        """Both were stored as hashes, under different keys, so only their sizes can be compared."""
-        return self.other_keys and placeholders.ALL_HIDDEN in self.parent.masked_with & self.child.masked_with
 
     @property
     def hides_secrets(self) -> bool:
@@ -66,11 +61,6 @@ class Pair:
             change.op == "edited" and all(each.volatile_kind == "time" for _, each in self.differences(change))
             for change in self.head_changes
         )
-
-    @property
-    def gap(self) -> float | None:
-        before, after = self.parent.call.started, self.child.call.started
-        return None if before is None or after is None else after - before
 
     @property
     def overlaps(self) -> bool | None:
@@ -93,25 +83,23 @@ class Pair:
         )
         return old == new and (bool(self.child.reply.id) or any(new))
 
-    @cached_property
-    def common(self) -> int:
-        """How many blocks both start with."""
-        return len(self.old.keys) if self.intact else common_prefix(self.old.keys, self.new.keys)
-
-    @cached_property
+    @lazy
     def old_keys(self) -> set[int]:
         return set(self.old.keys)
 
-    @cached_property
+    @lazy
     def new_keys(self) -> set[int]:
         return set(self.new.keys)
 
-    @cached_property
+    @lazy
     def reply_at(self) -> int | None:
         """Where the parent's reply starts in the new prompt, if it is there."""
         idents = {block.ident for block in self.reply}
         if self.same_history:
-            return next((i for i, block in self.new.blocks_from(self.new_turn) if block.ident in idents), None)
+            for index, block in self.new.blocks_from(self.new_turn):
+                if block.ident in idents:
+                    return index
+            return None
         # Look for the blocks that are new with the reply: an "OK" may be an earlier answer.
         fresh = {block.ident for block in self.reply if block.key not in self.old_keys}
         found = next((i for i, block in self.new.blocks_backwards() if block.ident in fresh), None) if fresh else None
@@ -122,7 +110,7 @@ class Pair:
         """The log has the parent's reply, and the child does not."""
         return bool(self.reply) and self.reply_at is None
 
-    @cached_property
+    @lazy
     def new_turn(self) -> int:
         """Where the blocks start that the parent cannot have had."""
         if self.same_history:
@@ -134,11 +122,11 @@ class Pair:
             return len(self.new.keys)  # With no new answer, there is no new turn.
         return self._run_start(last)
 
-    @cached_property
+    @lazy
     def head_changes(self) -> list[Change]:
         return [] if self.same_head else align_head(self.old, self.new)
 
-    @cached_property
+    @lazy
     def history_changes(self) -> list[Change]:
         """What became of the parent's messages. Blocks added after them are no change."""
         changes = [] if self.same_history else align_history(self.old, self.new, self.new_turn)

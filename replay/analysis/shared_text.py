@@ -1,12 +1,12 @@
 """What three prompts have in common: their start, and the fixed text that follows something which varies."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 from msgspec import Struct
 
 from replay.analysis.diffing.passages import Passages
 from replay.analysis.diffing.sequences import common_prefix, common_suffix
+from replay.analysis.lazy import lazy
 from replay.model.prompt import Prompt
 
 
@@ -66,6 +66,6 @@ class _Rest:
         self._texts = [block.value for block in prompt.blocks[start.block :] if type(block.value) is str]
         self._skipped = start.character
 
-    @cached_property
+    @lazy
     def passages(self) -> Passages:
         return Passages("\n".join(self._texts)[self._skipped :])

@@ -10,7 +10,7 @@ from replay.analysis.cause import DetectedCause, Evidence
 from replay.model.blocks import Block
 from replay.model.call import Call, Outcome, Visible
 from replay.model.dialect import Reply
-from replay.model.prompt import Prompt
+from replay.model.prompt import Marker, Prompt
 from replay.model.rules import Rules
 from replay.model.settings import CacheOptions
 from replay.model.usage import Usage
@@ -95,8 +95,6 @@ class Link(Struct, frozen=True):
     """Its prompt starts with the whole of its parent's."""
     common: int
     """How many blocks both prompts start with."""
-    parents_cached_end: int | None = None
-    """Noted after an edit, so that a walk through many edited ancestors need not build their prompts."""
 
 
 class Server(Struct, frozen=True, gc=False):
@@ -116,6 +114,15 @@ class LinkedCall(ParsedCall, frozen=True, eq=False):
     lane: str
     breakpoints: bool
     """Its cache has entries only where a marker stands. The other kind, automatic, stores any prefix."""
+    # What its cache keeps, as `entries.placed` works it out. Each is asked for often, and spares building a prompt.
+    markers: tuple[Marker, ...]
+    """The request's markers, and those that the provider or a gateway adds."""
+    cached_end: int
+    """How many of its blocks it asks to have cached."""
+    shorter_entry: "ref[JudgedCall] | None"
+    """The nearest ancestor that cached fewer blocks, all of which this prompt starts with."""
+    generation: int
+    """How many ancestors it has."""
 
     @property
     def parent(self) -> "JudgedCall | None":

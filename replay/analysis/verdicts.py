@@ -1,6 +1,5 @@
 """The last stage: a call's verdict, the tokens that it lost, and the cause that counted."""
 
-from collections import deque
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
@@ -11,7 +10,6 @@ from replay.analysis.cache import expectation
 from replay.analysis.cache.entries import Entry, prompt_tokens, stored, tokens_in
 from replay.analysis.cache.expectation import Expectation
 from replay.analysis.cache.resent import paid_twice
-from replay.analysis.cache.rules import cached_end, markers
 from replay.analysis.cache.tolerances import (
     BLOCK_TOKENS,
     ROUNDING_TOKENS,
@@ -44,12 +42,14 @@ _HITS_KEPT = 3
 class Judge:
     """For the calls of one session, from which it learns how that session's provider behaves."""
 
+    __slots__ = ("_caches_replies", "_descendants", "_detectors", "_ever_read", "_hits")
+
     def __init__(self, detectors: Detectors, descendants: Descendants) -> None:
         self._detectors = detectors
         self._descendants = descendants
         self._caches_replies = False
         self._ever_read = False
-        self._hits: deque[Step] = deque(maxlen=_HITS_KEPT)
+        self._hits: tuple[LinkedCall, ...] = ()
 
     def judge(self, child: LinkedCall, match: Match | None) -> Judgement:
         self._ever_read |= child.read_tokens > 0
@@ -102,16 +102,16 @@ class Judge:
 
     def _uncached(self, step: Step, expected: Expectation) -> Judgement:
         parent, child, shared_blocks = step.parent, step.child, expected.shared_blocks
-        asked = child.breakpoints and bool(cached_end(child))
+        asked = child.breakpoints and bool(child.cached_end)
         is_long_enough = expected.shared_tokens >= child.rules.minimum_tokens
-        marks_shared_part = asked and any(marker.end <= (shared_blocks or 0) for marker in markers(child))
+        marks_shared_part = asked and any(marker.end <= (shared_blocks or 0) for marker in child.markers)
         if not step.continues and not is_long_enough and not marks_shared_part:
             return _no_loss(child)
         # A prompt too short to cache has lost nothing, unless the program asked for caching and believes it has it.
         lost = expected.shared_tokens if is_long_enough or asked else 0
         end = len(step.pair.old.keys) if shared_blocks is None else shared_blocks
         if asked and parent.breakpoints:
-            end = min(end, cached_end(parent))
+            end = min(end, parent.cached_end)
             lost = min(lost, tokens_in(parent, end))
         step = replace(step, expected=Entry(parent, lost, False, end), left_tokens=tokens_in(parent, end))
         lost, notes = paid_twice(step, 0), list[Note]()
@@ -192,7 +192,7 @@ class Judge:
         return self._detectors.run(UNEXPLAINED, puzzle)[0]
 
     def _hit(self, step: Step, advice: list[DetectedCause]) -> Judgement:
-        self._hits.append(step)
+        self._hits = (*self._hits[1 - _HITS_KEPT :], step.child)
         entry, read = step.expected, step.read_tokens
         # What an estimate or a storage step leaves short was never there to read.
         tokens = entry.tokens if entry.exact and read else min(entry.tokens, read)

@@ -2,7 +2,6 @@
 
 from typing import Literal, Self
 
-from replay.analysis.cache.rules import cached_end, markers
 from replay.analysis.cause import Category, Facts, Quoting, Words
 from replay.analysis.detection import Step
 from replay.analysis.diffing.alignment import Change
@@ -45,13 +44,13 @@ class ThrowAwayMarked(Facts, frozen=True):
         """If the parent's blocks after the first `resent` are such a text, and no marker ends those before it."""
         parent, old = step.parent, step.pair.old
         count = len(old.keys) - resent
-        if not parent.breakpoints or resent <= old.history_start or cached_end(parent) <= resent:
+        if not parent.breakpoints or resent <= old.history_start or parent.cached_end <= resent:
             return None
         if step.continues and not _only_moved_on(step.pair, resent):
             return None
         if count > _MOST_BLOCKS and old.part_of(resent) != old.part_of(len(old.keys) - 1):
             return None
-        if any(marker.end == resent for marker in markers(parent)):
+        if any(marker.end == resent for marker in parent.markers):
             return None
         if old.dialect.automatic_marker(old.body.outline()):
             return cls(count, "request", old.dialect)

@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 
 from replay.analysis.cache.entries import is_surely_cacheable, prompt_tokens, tokens_in
-from replay.analysis.cache.rules import cached_end
 from replay.analysis.cause import CauseKind, DetectedCause, Facts, Page, Quoting, Words
 from replay.analysis.detection import UNCACHED
 from replay.analysis.stages import LinkedCall
@@ -38,7 +37,7 @@ class TooShort(Facts, frozen=True, kw_only=True):
 
 @UNCACHED.detector(order=10)
 def too_short(linked: LinkedCall) -> Iterator[DetectedCause]:
-    tokens, end, minimum = prompt_tokens(linked), cached_end(linked), linked.rules.minimum_tokens
+    tokens, end, minimum = prompt_tokens(linked), linked.cached_end, linked.rules.minimum_tokens
     marked = tokens if end in (0, len(linked.prompt.keys)) else tokens_in(linked, end)
     if tokens < minimum if marked == tokens else not is_surely_cacheable(linked, marked):
         is_marked = linked.breakpoints and end > 0

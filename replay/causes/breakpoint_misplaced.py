@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from replay.analysis.cache.entries import is_surely_cacheable
 from replay.analysis.cache.expectation import WORTH_ADVICE_TOKENS
-from replay.analysis.cache.rules import cacheable, cached_end, markers
+from replay.analysis.cache.rules import cacheable
 from replay.analysis.cause import CauseKind, DetectedCause, Facts, Page, Quoting, Words
 from replay.analysis.detection import ADVICE, MISSED, Step
 from replay.analysis.diffing.alignment import likeness
@@ -96,13 +96,13 @@ def is_passed_over(linked: LinkedCall, end: int) -> bool:
         return False
     in_results = prompt.blocks[end - 1].role == prompt.blocks[end].role == "tool"
     is_inside = in_results or prompt.part_of(end - 1) == prompt.part_of(end)
-    return is_inside and all(marker.end != end for marker in markers(linked))
+    return is_inside and all(marker.end != end for marker in linked.markers)
 
 
 @MISSED.detector(order=40)
 def moved_back(step: Step) -> Iterator[DetectedCause]:
     child, end = step.child, entry_end_in_child(step)
-    if end and markers(child) and (last := cached_end(child)) < end:
+    if end and child.markers and (last := child.cached_end) < end:
         facts, location = MovedBack(marked_path(child, end)), Location(marked_path(child, last))
         yield DetectedCause(facts, location, step.pair.old.position(last), group=("moved back",))
 
@@ -116,7 +116,7 @@ def unmarked_prefix(step: Step) -> Iterator[DetectedCause]:
         facts: Facts = HistoryUnmarked(has_spare) if step.continues else SharedStartUnmarked(path, inside)
         group = "history" if step.continues else "shared start"
         if not step.continues and not inside and (question := _question_marked(step, end)):
-            facts, path, group = question, marked_path(step.child, cached_end(step.child)), "throw-away"
+            facts, path, group = question, marked_path(step.child, step.child.cached_end), "throw-away"
         yield DetectedCause(
             facts,
             Location(path),
@@ -149,7 +149,7 @@ def unmarked_start_of_strangers(opening: Opening) -> Iterator[DetectedCause]:
     tokens = cacheable(call, shared) - opening.settled_tokens
     if tokens < WORTH_ADVICE_TOKENS or not is_surely_cacheable(call, shared) or tokens_gained_by_moving(opening):
         return
-    if inside or all(marker.end != start.block for marker in markers(call)):
+    if inside or all(marker.end != start.block for marker in call.markers):
         path = prompt.path(start.block) if inside else marked_path(call, start.block)
         line = prompt.blocks[start.block].value.count("\n", 0, start.character) + 1 if inside else None
         yield DetectedCause(

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from replay.analysis.cache.rules import is_in_reach, lookback, markers, positions_between
+from replay.analysis.cache.rules import is_in_reach, lookback, positions_between
 from replay.analysis.cause import CauseKind, DetectedCause, Facts, Page, Quoting, Words
 from replay.analysis.detection import MISSED, Step
 from replay.causes._blocks import marked_path
@@ -41,7 +41,7 @@ class OutOfReach(Facts, frozen=True):
 def out_of_reach(step: Step) -> Iterator[DetectedCause]:
     """It is only suspected if it takes a provider that does not merge runs of tool calls, as the rules say it does."""
     child, end = step.child, entry_end_in_child(step)
-    ends = [marker.end for marker in markers(child)] if end else []
+    ends = [marker.end for marker in child.markers] if end else []
     if (marker := min((each for each in ends if each >= end), default=None)) is None:
         return
     is_sure = not is_in_reach(child, end, marker)

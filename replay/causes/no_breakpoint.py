@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 
-from replay.analysis.cache.rules import cached_end
 from replay.analysis.cause import CauseKind, DetectedCause, Facts, Page, Quoting, Words
 from replay.analysis.detection import UNCACHED
 from replay.analysis.stages import LinkedCall
@@ -38,5 +37,5 @@ class NoMarker(Facts, frozen=True):
 
 @UNCACHED.detector(order=20)
 def no_marker(linked: LinkedCall) -> Iterator[DetectedCause]:
-    if linked.breakpoints and not cached_end(linked):
+    if linked.breakpoints and not linked.cached_end:
         yield DetectedCause(NoMarker(linked.call.dialect, linked.rules.takes_request_marker))

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Iterator
 
-from replay.analysis.cache.rules import cached_end, lifetime, markers
+from replay.analysis.cache.rules import lifetime
 from replay.analysis.cause import Category, CauseKind, DetectedCause, Facts, Page, Quoting, Words
 from replay.analysis.detection import CHANGED, MISSED, NO_SUSPECT, Step
 from replay.analysis.diffing.settings import changed_model, setting_changes
@@ -145,11 +145,11 @@ def other_settings(step: Step) -> Iterator[DetectedCause]:
 @MISSED.detector(order=65)
 def other_lifetime(step: Step) -> Iterator[DetectedCause]:
     owner, child, end = step.expected.owner, step.child, step.expected.end
-    both_marked = step.pair.same_head and owner.breakpoints and child.breakpoints and markers(child)
+    both_marked = step.pair.same_head and owner.breakpoints and child.breakpoints and child.markers
     if both_marked and owner.rules is child.rules:
         before, after = lifetime(owner, end), lifetime(child, end)
         if before and after and before != after:
-            location = Location(marked_path(child, cached_end(child)))
+            location = Location(marked_path(child, child.cached_end))
             yield DetectedCause(OtherLifetime(before, after), location, evidence="suspected", group=("lifetime",))
 
 

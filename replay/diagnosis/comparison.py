@@ -8,7 +8,6 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from replay.analysis.cache.rules import markers
 from replay.analysis.diffing.alignment import Change, align_history
 from replay.analysis.diffing.leaves import leaves
 from replay.analysis.diffing.readable import readable
@@ -116,7 +115,7 @@ def picture(judged: JudgedCall | None) -> Picture:
         tools_end=prompt.position(prompt.tools_end).share,
         system_end=prompt.position(prompt.history_start).share,
         markers=[
-            prompt.position(each.end).share for each in (markers(judged) if judged.breakpoints else prompt.markers)
+            prompt.position(each.end).share for each in (judged.markers if judged.breakpoints else prompt.markers)
         ],
         read=read,
         first_change=first_change.share if judged.link and not judged.intact else None,

@@ -15,14 +15,12 @@ from replay.analysis.by_usage import keeps_history, left_by
 from replay.analysis.cache.entries import ESTIMATE_MARGIN, prompt_tokens, stored, tokens_in
 from replay.analysis.cache.rules import (
     cacheable,
-    cached_end,
     default_lifetime,
     ignored_tokens,
     in_whole_steps,
     is_in_reach,
     lifetime,
     lifetimes_offered,
-    markers,
 )
 from replay.analysis.detection import Detector, Step
 from replay.analysis.diffing.alignment import common_size
@@ -137,7 +135,7 @@ class _Cache:
         return chain
 
     def _at_breakpoints(self, recorded: JudgedCall, sent: JudgedCall, chain: list[int], tokens: int) -> Played:
-        now, ends = sent.call.started, sorted({marker.end for marker in markers(sent)} - {0})
+        now, ends = sent.call.started, sorted({marker.end for marker in sent.markers} - {0})
         read_end, hit = max(self._hits(sent, chain, ends), key=lambda found: found[0], default=(0, None))
         read = cached = min(hit.tokens, tokens) if hit else 0
         if hit:
@@ -270,7 +268,7 @@ def _share(prompt: Prompt, size: int, tokens: int) -> int:
 
 
 def _unmarked_size(sent: JudgedCall) -> int:
-    return sent.prompt.offsets[-1] - sent.prompt.offsets[cached_end(sent)]
+    return sent.prompt.offsets[-1] - sent.prompt.offsets[sent.cached_end]
 
 
 def _section_sizes(prompt: Prompt) -> list[int]:

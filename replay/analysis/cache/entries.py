@@ -1,15 +1,22 @@
 """What a call leaves in the provider's cache, by its usage where that tells and by the rules elsewhere."""
 
-from msgspec import Struct
+from functools import lru_cache
+from operator import attrgetter
+from weakref import ref
 
-from replay.analysis.cache.rules import cacheable, cached_end, markers
-from replay.analysis.stages import JudgedCall, LinkedCall
+from msgspec import Struct
+from msgspec.structs import replace
+
+from replay.analysis.cache.rules import cacheable, markers_of
+from replay.analysis.stages import JudgedCall, Link, LinkedCall, ParsedCall
+from replay.model.prompt import Marker
 
 BYTES_PER_TOKEN = 3.7
 """For a call with no usage, and none nearby. English prose and JSON lie on either side of it."""
 ESTIMATE_MARGIN = 1.25
 """How far a count that was estimated from sizes may be off."""
 _MAX_ANCESTORS = 200
+_END = attrgetter("end")
 
 
 class Entry(Struct, frozen=True, gc=False):
@@ -26,7 +33,38 @@ class Entry(Struct, frozen=True, gc=False):
 
     @property
     def end(self) -> int:
-        return cached_end(self.owner) if self.blocks is None else self.blocks
+        return self.owner.cached_end if self.blocks is None else self.blocks
+
+
+def placed(
+    parsed: ParsedCall, link: Link | None, parent: JudgedCall | None, *, breakpoints: bool
+) -> tuple[tuple[Marker, ...], int, "ref[JudgedCall] | None", int]:
+    """Where a call's entries lie, and those before it: the last fields of a `LinkedCall`."""
+    markers, end = _shared_markers(*markers_of(parsed))
+    end = end if breakpoints else len(parsed.prompt.keys)
+    if link is None or parent is None:
+        return markers, end, None, 0
+    shorter = _first_within(parent, min(link.common, end - 1)) if link.common else None
+    return markers, end, ref(shorter) if shorter else None, parent.generation + 1
+
+
+def placed_anew(judged: JudgedCall) -> JudgedCall:
+    """For a version of a call that was given another request, another parent or other rules."""
+    markers, end, shorter, generation = placed(judged, judged.link, judged.parent, breakpoints=judged.breakpoints)
+    return replace(judged, markers=markers, cached_end=end, shorter_entry=shorter, generation=generation)
+
+
+@lru_cache(maxsize=256)
+def _shared_markers(*markers: Marker) -> tuple[tuple[Marker, ...], int]:
+    """One tuple for all calls that have these markers, and the furthest end."""
+    return markers, max(map(_END, markers), default=0)
+
+
+def _first_within(judged: JudgedCall | None, blocks: int) -> JudgedCall | None:
+    """This call, or else the nearest of its shorter entries, that cached at most so many blocks."""
+    while judged and judged.cached_end > blocks:
+        judged = judged.shorter_entry() if judged.shorter_entry else None
+    return judged
 
 
 def tokens_in(linked: LinkedCall, blocks: int | None = None, *, scale_of: LinkedCall | None = None) -> int:
@@ -60,7 +98,7 @@ def stored(linked: LinkedCall, reader: LinkedCall | None = None) -> Entry:
         if not linked.breakpoints:
             is_cached = usage.read or usage.input >= linked.rules.minimum_tokens or linked.reply.self_hosted
             return Entry(linked, usage.input if is_cached else 0, True)
-    tokens = tokens_in(linked, cached_end(linked), scale_of=reader)
+    tokens = tokens_in(linked, linked.cached_end, scale_of=reader)
     if linked.usage and linked.usage.write is not None and linked.breakpoints:
         tokens = min(tokens, linked.read_tokens + linked.usage.write)
     return Entry(linked, cacheable(linked, tokens), False)
@@ -81,21 +119,14 @@ def stored_with_reply(judged: JudgedCall, reader: LinkedCall) -> Entry | None:
 
 def entry_within(linked: LinkedCall, blocks: int, reader: LinkedCall) -> Entry:
     """The longest prefix, of at most so many blocks, that this call or its ancestors left."""
-    if blocks >= cached_end(linked):
+    if blocks >= linked.cached_end:
         return stored(linked, reader)
     end = blocks
     if linked.breakpoints:
-        end = max((marker.end for marker in markers(linked) if marker.end <= blocks), default=0)
-        ancestor, shared = linked, blocks
-        for _ in range(_MAX_ANCESTORS):
-            link, parent = ancestor.link, ancestor.parent
-            if link is None or parent is None or (shared := min(shared, link.common)) < max(end, 1):
-                break
-            parents_end = cached_end(parent) if link.parents_cached_end is None else link.parents_cached_end
-            if parents_end <= shared:
-                if parents_end >= end and (entry := stored(parent, reader)).tokens:
-                    return entry
-                break
-            ancestor = parent
+        end = max([marker.end for marker in linked.markers if marker.end <= blocks], default=0)
+        owner = _first_within(linked.shorter_entry(), blocks) if linked.shorter_entry and blocks else None
+        is_near = owner and owner.cached_end >= end and linked.generation - owner.generation <= _MAX_ANCESTORS
+        if owner and is_near and (entry := stored(owner, reader)).tokens:
+            return entry
     tokens = min(tokens_in(linked, end, scale_of=reader), stored(linked, reader).tokens)
     return Entry(linked, tokens if is_surely_cacheable(linked, tokens) else 0, False, end)

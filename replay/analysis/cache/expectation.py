@@ -12,7 +12,7 @@ from replay.analysis.cache.entries import (
     stored_with_reply,
     tokens_in,
 )
-from replay.analysis.cache.rules import cached_end, ignored_tokens
+from replay.analysis.cache.rules import ignored_tokens
 from replay.analysis.cache.tolerances import ROUNDING_TOKENS
 from replay.analysis.diffing.sequences import common_prefix
 from replay.analysis.diffing.settings import changed_model, first_spoiled_block
@@ -59,7 +59,7 @@ def of_continuation(pair: Pair, child: LinkedCall) -> Expectation:
         and pair.intact
         and not (parent.reply.summed or left.has_reply)
         and stored(child).tokens < max(repeated * _CAUGHT_UP, tokens + ROUNDING_TOKENS)
-        and cached_end(child) < blocks
+        and child.cached_end < blocks
     )
     unmarked = Unmarked(blocks, repeated - tokens) if is_unmarked else None
     return Expectation(entry, min(repeated, prompt_tokens(child)), unmarked=unmarked, left_tokens=left.tokens)

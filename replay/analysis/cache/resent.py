@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from replay.analysis.blind_spots import Note
 from replay.analysis.cache.entries import BYTES_PER_TOKEN, ESTIMATE_MARGIN, entry_within, tokens_in
-from replay.analysis.cache.rules import markers
 from replay.analysis.cache.tolerances import DENSEST_BYTES_PER_TOKEN, PROVIDERS_OWN_TOKENS, SPARSEST_BYTES_PER_TOKEN
 from replay.analysis.detection import Step
 from replay.analysis.diffing.alignment import Change, common_size
@@ -100,7 +99,7 @@ def _where_reading_stopped(step: Step, read: int, first_gone: int) -> int:
         is_inside = blocks == step.pair.common < len(new.keys)
         offset = old.offsets[blocks] + (common_size(old.blocks[blocks], new.blocks[blocks]) if is_inside else 0)
     rates = tokens_in(parent, scale_of=child) / old.offsets[-1], tokens_in(child) / (new.offsets[-1] or 1)
-    ends = (old.offsets[marker.end] for marker in markers(parent))
+    ends = (old.offsets[marker.end] for marker in parent.markers)
     is_first_entry = parent.breakpoints and read and min(ends, default=0) >= offset
     least = 0 if is_first_entry else offset * min(rates) / ESTIMATE_MARGIN - _allowance(step)
     if least <= read <= offset * max(rates) * ESTIMATE_MARGIN + PROVIDERS_OWN_TOKENS:

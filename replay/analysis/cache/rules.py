@@ -14,6 +14,7 @@ SHORTEST_LIFETIME_S = 240
 """No cache expires sooner than this."""
 USUAL_LIFETIME_S, LONG_LIFETIME_S = 300, 3600
 _STORAGE_STEP = 128
+_ALL_VISIBLE = Visible.ALL  # Tested first, since the operators of a flag are slow.
 _SHORT_TAIL = 16  # A provider counts a few tokens of its own behind a marker on the very last block.
 _UNCACHED_TAIL = 512  # A provider may put fewer tokens of its own behind the last marker, as for a forced tool.
 
@@ -48,11 +49,11 @@ def _caches_unasked(parsed: ParsedCall, parent: JudgedCall | None) -> bool:
 
 def ignored_tokens(parsed: ParsedCall) -> int:
     """The least that lies ahead of a request's last marker, and that was neither read nor written."""
-    usage, prompt = parsed.usage, parsed.prompt
+    usage = parsed.usage
     if usage is None or usage.write is None or parsed.reply.summed:
         return 0
     cached = parsed.read_tokens + usage.write
-    if usage.input - cached < _UNCACHED_TAIL or not prompt.markers:
+    if usage.input - cached < _UNCACHED_TAIL or not (prompt := parsed.prompt).markers:
         return 0
     end = max(marker.end for marker in prompt.markers)
     if any(block.kind == "media" for _, block in prompt.blocks_from(end)):  # It may have any number of tokens.
@@ -61,16 +62,16 @@ def ignored_tokens(parsed: ParsedCall) -> int:
     return ignored if (ignored := cacheable(parsed, marked) - cached) >= _UNCACHED_TAIL else 0
 
 
-def markers(linked: LinkedCall) -> list[Marker]:
+def markers_of(parsed: ParsedCall) -> list[Marker]:
     """The request's markers, and those that the provider or a gateway adds."""
-    prompt = linked.prompt
-    if linked.rules.implicit_breakpoints and not linked.options.explicit_only:
+    prompt = parsed.prompt
+    if parsed.rules.implicit_breakpoints and not parsed.options.explicit_only:
         ends = (index + 1 for index, block in prompt.blocks_backwards() if block.role in ("user", "tool"))
         end = next(ends, prompt.history_start)
         return [*(marker for marker in prompt.markers if marker.end != end), Marker(end, DEFAULT_TTL)]
-    if Visible.MARKERS not in linked.call.visible:
-        return _markers_by_usage(linked)
-    if not prompt.markers and linked.usage and (linked.usage.write or linked.usage.read):
+    if parsed.call.visible is not _ALL_VISIBLE and Visible.MARKERS not in parsed.call.visible:
+        return _markers_by_usage(parsed)
+    if not prompt.markers and parsed.usage and (parsed.usage.write or parsed.usage.read):
         return [Marker(len(prompt.keys), DEFAULT_TTL)]
     return prompt.markers
 
@@ -93,11 +94,12 @@ def leaves_zero_out(call: Call, rules: Rules) -> bool:
     return rules.omits_zero and not call.writer
 
 
+def markers(linked: LinkedCall) -> tuple[Marker, ...]:
+    return linked.markers
+
+
 def cached_end(linked: LinkedCall) -> int:
-    """How many of a call's blocks it asks to have cached."""
-    if not linked.breakpoints:
-        return len(linked.prompt.keys)
-    return max((marker.end for marker in markers(linked)), default=0)
+    return linked.cached_end
 
 
 def cacheable(parsed: ParsedCall, tokens: int) -> int:
@@ -121,10 +123,12 @@ def lifetime(linked: LinkedCall, end: int | None = None) -> int | None:
         return linked.options.lifetime_s
     if not linked.breakpoints:
         return USUAL_LIFETIME_S if _has_short_retention(linked) else linked.rules.ttl_s
-    found = markers(linked)
-    covering = [marker for marker in found if end is not None and marker.end >= end][:1] or found[-1:]
-    if covering and covering[0].ttl != DEFAULT_TTL:
-        return covering[0].ttl
+    covering = None
+    for covering in linked.markers:
+        if end is not None and covering.end >= end:
+            break
+    if covering and covering.ttl != DEFAULT_TTL:
+        return covering.ttl
     # A gateway that adds the markers chooses their lifetime, and only the usage shows which.
     wrote_long = linked.usage and linked.usage.write_long and linked.usage.write_long == linked.usage.write
     return LONG_LIFETIME_S if wrote_long and not linked.prompt.markers else default_lifetime(linked)

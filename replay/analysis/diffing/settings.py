@@ -1,11 +1,13 @@
 """How two calls differ outside their prompts: in the model, or in a setting that is part of the cache key."""
 
 import re
+from functools import cache, lru_cache
 
 from msgspec import Struct
 
 from replay.analysis.stages import ParsedCall
 from replay.model import placeholders
+from replay.model.dialect import Dialect
 from replay.model.jsontext import Json, as_list, dumps
 from replay.model.settings import Setting
 
@@ -20,17 +22,31 @@ def setting_changes(old: ParsedCall, new: ParsedCall) -> list[SettingChange]:
     dialect, request = new.call.dialect, new.call.request
     if old.call.dialect is not dialect:
         return []
-    same_frame = old.call.request.frame is request.frame and old.call.envelope is new.call.envelope
-    if same_frame and request.holes.keys() <= {path for path, _, _ in dialect.layout}:
-        return []
-    found = (SettingChange(setting, _value(old, setting), _value(new, setting)) for setting in dialect.settings)
+    settings = dialect.settings
+    if old.rules is new.rules and old.call.envelope.headers == new.call.envelope.headers:
+        if old.call.request.frame == request.frame and request.holes.keys() <= _prompt_paths(dialect):
+            return []
+        before, after = old.call.request.outline(), request.outline()
+        if not (dialect.root(before) or dialect.root(after)):  # Most settings are in neither request.
+            settings = _settings_in(dialect, *before, *after)
+    found = (SettingChange(setting, _value(old, setting), _value(new, setting)) for setting in settings)
     return [change for change in found if _differs(change.before, change.after)]
+
+
+@cache
+def _prompt_paths(dialect: Dialect) -> set[str]:
+    return {path for path, _, _ in dialect.layout}
+
+
+@lru_cache(maxsize=64)
+def _settings_in(dialect: Dialect, *fields: str) -> tuple[Setting, ...]:
+    return tuple(setting for setting in dialect.settings if setting.path[0] in fields)
 
 
 def first_spoiled_block(old: ParsedCall, new: ParsedCall) -> int | None:
     """Where the old prompt stops being readable, if a setting changed whose effect the provider documents."""
-    settings = (change.setting for change in setting_changes(old, new))
-    return min((old.prompt.section_start(each.spoils) for each in settings if each.documented), default=None)
+    spoiled = [change.setting.spoils for change in setting_changes(old, new) if change.setting.documented]
+    return min(map(old.prompt.section_start, spoiled)) if spoiled else None
 
 
 def changed_model(old: ParsedCall, new: ParsedCall) -> tuple[str, str] | None:

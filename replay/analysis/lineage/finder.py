@@ -16,17 +16,35 @@ from replay.analysis.lineage.shared_heads import SharedHeads
 from replay.analysis.pair import Match, Pair
 from replay.analysis.stages import JudgedCall, ParsedCall
 from replay.model.call import Call
+from replay.model.dialect import HeldHistory
 
 NamedParent = tuple[JudgedCall, bool]
 """The parent that a log names for a call, and whether the call continues it."""
 
 
-class _Session:
-    def __init__(self, parents: SessionParents) -> None:
-        self.parents = parents
-        self.calls: list[JudgedCall] = []
-        self.on_server: dict[str, JudgedCall] = {}
-        """By the id of its reply, and by that of a conversation on the server in which it is the latest."""
+class _Session(SessionParents):
+    """It also knows the histories that a server holds."""
+
+    __slots__ = ("_calls_on_server", "_on_server")
+
+    def __init__(self, histories: Histories, descendants: Descendants) -> None:
+        super().__init__(histories, descendants)
+        self._on_server: dict[str, JudgedCall] = {}
+        self._calls_on_server = 0
+
+    def on_server(self, name: str) -> JudgedCall | None:
+        """By the id of its reply, or of a conversation in which it is the latest. Most sessions never ask."""
+        for judged in self.calls[self._calls_on_server :]:
+            if judged.reply.id:
+                self._on_server[judged.reply.id] = judged
+            if (held := _held_history(judged.call)) and held.grows:
+                self._on_server[held.id] = judged
+        self._calls_on_server = len(self.calls)
+        return self._on_server.get(name)
+
+
+def _held_history(call: Call) -> HeldHistory | None:
+    return call.dialect.held_history(call.request.outline())
 
 
 class ParentFinder:
@@ -38,13 +56,13 @@ class ParentFinder:
 
     def held_from(self, call: Call) -> JudgedCall | None:
         """The call whose history this request names instead of sending it."""
-        held = call.dialect.held_history(call.request.outline())
-        return self._session(call).on_server.get(held.id) if held else None
+        held = _held_history(call)
+        return self._session(call).on_server(held.id) if held else None
 
     def find(self, child: ParsedCall, named: NamedParent | None = None) -> Match | None:
         if child.held_from:
             return Match(Pair(child.held_from, child))
-        found = self._session(child.call).parents.find(child) or self._shared_heads.find(child)
+        found = self._session(child.call).find(child) or self._shared_heads.find(child)
         if named and (found is None or (found.pair.parent, found.continues) != named):
             return Match(Pair(named[0], child), continues=named[1])
         return found
@@ -53,17 +71,11 @@ class ParentFinder:
         """A call that failed left nothing in the cache, so it is nobody's parent."""
         if judged.failure:
             return
-        session, call = self._session(judged.call), judged.call
         if match:
             self.descendants.remember(judged, match)
         self._histories.remember(judged)
         self._shared_heads.remember(judged)
-        session.parents.remember(judged, match)
-        session.calls.append(judged)
-        if judged.reply.id:
-            session.on_server[judged.reply.id] = judged
-        if (held := call.dialect.held_history(call.request.outline())) and held.grows:
-            session.on_server[held.id] = judged
+        self._session(judged.call).remember(judged, match)
 
     def forget(self, name: str) -> None:
         self._shared_heads.forget(name)
@@ -73,5 +85,5 @@ class ParentFinder:
 
     def _session(self, call: Call) -> _Session:
         if (session := self._sessions.get(call.session)) is None:
-            session = self._sessions[call.session] = _Session(SessionParents(self._histories, self.descendants))
+            session = self._sessions[call.session] = _Session(self._histories, self.descendants)
         return session

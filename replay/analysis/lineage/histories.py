@@ -1,6 +1,6 @@
 """Finds the earlier call, of any session, whose whole history a call sends again."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 from replay.analysis.cache.rules import SHORTEST_LIFETIME_S
 from replay.analysis.lineage.descendants import Descendants
@@ -30,7 +30,7 @@ class Histories:
         """The latest calls that may have had the very same history."""
         return self._calls.get(child.history_hash, [])
 
-    def extended_by(self, child: ParsedCall, nearby: Iterable[JudgedCall]) -> Match | None:
+    def extended_by(self, child: ParsedCall, nearby: list[JudgedCall]) -> Match | None:
         """The call to whose history and reply this one only adds a turn. `nearby` are calls of its own session.
 
         Best is one with the same head, a clock aside. Next comes one with another head, then one with another reply.
@@ -39,9 +39,9 @@ class Histories:
         if prompt.is_opening:  # Or it would extend the empty history of any call that warmed the cache.
             return None
         wanted = prompt.history_hash(prompt.newest_turn)
-        found = {*self._calls.get(wanted, ()), *(other for other in nearby if other.history_hash == wanted)}
+        found = [other for other in nearby if other.history_hash == wanted]
         with_other_head, with_other_reply = [], None
-        for other in sorted(found, key=lambda other: self._preference(other, child), reverse=True):
+        for other in self._by_preference([*found, *self._calls.get(wanted, ())], child):
             pair = Pair(other, child)
             if not pair.same_tenant or not pair.same_history:  # The hash leaves out a long history's middle.
                 continue
@@ -58,12 +58,23 @@ class Histories:
         own = [pair for pair in with_other_head if pair.same_session] or with_other_head
         return Match(own[0], continues=len({pair.parent.head_hash for pair in own}) == 1)
 
-    def _preference(self, other: JudgedCall, child: ParsedCall) -> tuple[bool, bool, bool, int]:
+    def _by_preference(self, found: list[JudgedCall], child: ParsedCall) -> Iterator[JudgedCall]:
         """Of calls with one history, prefer the same head, the same session, one that awaits its next turn, the latest.
 
         An old call does not count as waiting: it would make the child look expired while another kept the entry alive.
         """
-        own_session = other.call.session == child.call.session
-        is_recent = (child.call.started or 0) - (other.call.started or 0) < SHORTEST_LIFETIME_S
-        is_waiting = is_recent and self._descendants.next_turn(other) is None
-        return other.head_hash == child.head_hash and (own_session or is_waiting), own_session, is_waiting, other.order
+        session, head, started = child.call.session, child.head_hash, child.call.started or 0
+
+        def preference(other: JudgedCall) -> tuple[bool, bool, bool, int]:
+            is_own, is_recent = other.call.session == session, started - (other.call.started or 0) < SHORTEST_LIFETIME_S
+            is_waiting = is_recent and self._descendants.next_turn(other) is None
+            return other.head_hash == head and (is_own or is_waiting), is_own, is_waiting, other.order
+
+        # The best usually fits, so the strangers who only greeted alike are not ranked until it does not.
+        own = {other for other in found if other.call.session == session}
+        rivals = [other for other in own if other.head_hash == head]
+        rivals = rivals or ([*own, *(other for other in found if other.head_hash == head)] if own else found)
+        first = rivals[0] if len(rivals) == 1 else max(rivals, key=preference, default=None)
+        if first:
+            yield first
+            yield from sorted(set(found) - {first}, key=preference, reverse=True)

@@ -8,6 +8,7 @@ from replay.analysis.lineage.descendants import Descendants
 from replay.analysis.pair import Pair
 from replay.analysis.stages import JudgedCall, ParsedCall
 from replay.model.blocks import STOCK_SIZE, Block
+from replay.model.prompt import Prompt
 
 _TAIL = 96  # How many of a history's last blocks are indexed and looked up, to bound time and memory.
 _MOST_HOLDERS = 3  # Somebody else may have said a call's newest words since, so more than one call is tried.
@@ -26,6 +27,7 @@ class TextOrigins:
         self._descendants = descendants
         self._latest: dict[int, JudgedCall] = {}
         """The call that last brought each block, by the block's key and by its ident."""
+        self._by_first_message: dict[int | None, JudgedCall] = {}
         self._stock: set[int] = set()
         self._scripted: set[int] = set()
         """The assistant's words that no call was seen to write, such as a greeting or a worked example."""
@@ -35,6 +37,7 @@ class TextOrigins:
     def remember(self, judged: JudgedCall, pair: Pair | None) -> None:
         """Note the blocks that are new with this call. `pair` is with its parent, if it continues that."""
         prompt = judged.prompt
+        self._by_first_message[_first_message(prompt)] = judged
         oldest = max(len(prompt.keys) - _TAIL, prompt.history_start)
         if pair:
             edits = (change.new for change in pair.history_changes[-_TAIL:] if change.op in ("added", "edited"))
@@ -53,6 +56,14 @@ class TextOrigins:
             self._stock |= _from_elsewhere(again, judged, pair)
         self._latest.update(dict.fromkeys(brought, judged))
         self._scripted -= written
+
+    @property
+    def has_several_starts(self) -> bool:
+        return len(self._by_first_message) > 1
+
+    def of_first_message(self, child: ParsedCall) -> JudgedCall | None:
+        """The latest call whose history starts as this one's does."""
+        return self._by_first_message.get(_first_message(child.prompt))
 
     def is_stock(self, block: Block) -> bool:
         return block.key in self._stock
@@ -128,6 +139,10 @@ class TextOrigins:
         """Whether they hold a particular id, or more text than a stock phrase has."""
         has_id = any(block.ident != block.key and self._is_particular(block.ident) for block in blocks)
         return has_id or sum(block.size for block in blocks) >= STOCK_SIZE
+
+
+def _first_message(prompt: Prompt) -> int | None:
+    return prompt.keys[prompt.history_start] if prompt.history_start < len(prompt.keys) else None
 
 
 def _hashes(blocks: Iterable[Block]) -> set[int]:

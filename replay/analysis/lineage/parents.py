@@ -1,7 +1,5 @@
 """Chooses a call's parent, given the calls of its own session. origins.py says what "stock" and "particular" mean."""
 
-from collections import deque
-
 from replay.analysis.cache.rules import SHORTEST_LIFETIME_S
 from replay.analysis.diffing.alignment import likeness
 from replay.analysis.lineage.descendants import Descendants
@@ -12,6 +10,7 @@ from replay.analysis.pair import Match, Pair
 from replay.analysis.stages import JudgedCall, ParsedCall
 from replay.model.blocks import STOCK_SIZE, Block
 
+_CALLS_PUT_OFF = 16  # A later search would have to build the prompts of all these again.
 _RECENT = 4  # How many of the latest calls, siblings or repeats are compared, since each comparison takes time.
 # A call that shares less than this share of its prompt, and less than this size, has no parent here.
 _ENOUGH_SHARE = 0.2
@@ -26,29 +25,46 @@ _EDITED_WEIGHT, _ALIKE_WEIGHT = 0.9, 0.99
 class SessionParents:
     """One session may hold many conversations. `histories` and `descendants` are shared by all sessions."""
 
+    __slots__ = ("_by_agent", "_by_head", "_descendants", "_histories", "_texts", "calls")
+
     def __init__(self, histories: Histories, descendants: Descendants) -> None:
+        self.calls: list[JudgedCall] = []
         self._histories = histories
         self._descendants = descendants
-        self._origins = TextOrigins(descendants)
         self._by_head: dict[int, JudgedCall] = {}
         self._by_agent: dict[str | int, JudgedCall] = {}
-        self._by_first_message: dict[int, JudgedCall] = {}
-        self._recent: deque[JudgedCall] = deque(maxlen=_RECENT)
+        self._texts: TextOrigins | None = None
+
+    @property
+    def _origins(self) -> TextOrigins:
+        """Made when it is first needed. In most short sessions each call plainly extends the last, and it never is."""
+        if self._texts is None:
+            self._texts = TextOrigins(self._descendants)
+            for judged in self.calls:
+                self._texts.remember(
+                    judged, Pair(judged.parent, judged) if judged.parent and judged.continues else None
+                )
+        return self._texts
 
     def remember(self, judged: JudgedCall, match: Match | None) -> None:
-        self._origins.remember(judged, match.pair if match and match.continues else None)
-        self._by_head[judged.head_hash] = self._by_first_message[_first_message(judged)] = judged
-        self._by_agent[_agent(judged)] = judged
-        self._recent.append(judged)
+        pair = match.pair if match and match.continues else None
+        # A parent in another session may be forgotten before it is asked for.
+        if self._texts or len(self.calls) >= _CALLS_PUT_OFF or (pair and not pair.same_session):
+            self._origins.remember(judged, pair)
+        self._by_head[judged.head_hash] = self._by_agent[_agent(judged)] = judged
+        self.calls.append(judged)
 
     def find(self, child: ParsedCall) -> Match | None:
         """Prefer the call whose history the child extends. If there is none, or it is in doubt, allow for edits."""
-        extended = self._histories.extended_by(child, self._recent)
+        recent = self.calls[-_RECENT:]
+        extended = self._histories.extended_by(child, recent)
+        if not recent:  # The session has no call that could be closer.
+            return extended
         if extended and extended.pair.same_session and not extended.pair.lacks_reply:  # The usual turn: no search.
             return self._or_closer_relative(extended)
         # An equal head or first message is found however long ago it was sent.
-        same_start = (self._by_head.get(child.head_hash), self._by_first_message.get(_first_message(child)))
-        nearby = [*self._origins.of_newest_blocks(child), *filter(None, same_start), *self._recent]
+        same_start = (self._by_head.get(child.head_hash), self._origins.of_first_message(child))
+        nearby = [*self._origins.of_newest_blocks(child), *filter(None, same_start), *recent]
         if extended:  # Where many sessions open alike, the index may have let go of this one's own call.
             extended = self._histories.extended_by(child, nearby)
         if extended and not self._may_be_coincidence(extended.pair):
@@ -69,10 +85,12 @@ class SessionParents:
     def _or_closer_relative(self, extended: Match) -> Match:
         """The extended call, unless a retry, a fork of the same turn or an earlier agent's call shares more."""
         parent, child = extended.pair.parent, extended.pair.child
-        others = {*self._descendants.children(parent)[-_RECENT:], *self._histories.repeated_by(child)[-_RECENT:]}
+        others = [*self._descendants.children(parent)[-_RECENT:], *self._histories.repeated_by(child)[-_RECENT:]]
         if not extended.pair.same_head:  # The conversation may be back with an agent that had it before.
-            others |= {self._by_head.get(child.head_hash) or self._by_agent.get(_agent(child), parent)} - {parent}
-        pairs = (Pair(other, child) for other in others if other.call.session == child.call.session)
+            others.append(self._by_head.get(child.head_hash) or self._by_agent.get(_agent(child), parent))
+        if not others:
+            return extended
+        pairs = _in_own_session([other for other in others if other is not parent], child)
         if not (relatives := [pair for pair in pairs if _may_be_closer(pair, parent)]):
             return extended
         pair = max([extended.pair, *relatives], key=self._rank)
@@ -82,8 +100,7 @@ class SessionParents:
         """The call of this session that shares the most, wherever in the prompt that sits."""
         if nearby and self._plainly_continues(pair := Pair(nearby[0], child)):
             return self._with_summary(Match(pair))
-        pairs = [Pair(other, child) for other in {*nearby, *self._histories.repeated_by(child)[-_RECENT:]}]
-        if not (pairs := [pair for pair in pairs if pair.same_tenant and pair.same_session]):
+        if not (pairs := _in_own_session([*nearby, *self._histories.repeated_by(child)[-_RECENT:]], child)):
             return None
         pair, *others = sorted(_of_this_run(pairs), key=self._rank, reverse=True)
         if pair.same_history and pair.new_turn == len(pair.new.keys):  # The very same messages again.
@@ -132,7 +149,7 @@ class SessionParents:
         # The head was edited, unless one question goes to many agents or this is another customer's greeting.
         repeats = self._histories.repeated_by(child)
         had_one_head = len({other.head_hash for other in repeats if other.call.session == child.call.session}) == 1
-        has_others = len(self._by_first_message) > 1 or self._descendants.next_turn(pair.parent) is not None
+        has_others = self._origins.has_several_starts or self._descendants.next_turn(pair.parent) is not None
         return Match(pair, continues=had_one_head and not (is_short and has_others) and not _is_side_call(pair))
 
     def _repeated_turn(self, pair: Pair) -> Match:
@@ -170,7 +187,7 @@ class SessionParents:
         pair = match.pair
         if pair.same_history:
             return match
-        replies = (block for each in {*self._recent, pair.parent} for block in each.reply.blocks)
+        replies = (block for each in (*self.calls[-_RECENT:], pair.parent) for block in each.reply.blocks)
         particular = (block for block in replies if not self._origins.is_stock(block))
         summary = find_summary(pair, particular, lambda: self._origins.ties_firmly(pair))
         return match if summary is None else Match(pair, summary=summary)
@@ -192,19 +209,23 @@ class SessionParents:
         return pair.new.offsets[pair.common] + equal + _nearly_shared(gone, come)
 
 
-def _first_message(parsed: ParsedCall) -> int:
-    prompt = parsed.prompt
-    return hash(tuple(prompt.keys[prompt.history_start : prompt.history_start + 1]))
+def _in_own_session(others: list[JudgedCall], child: ParsedCall) -> list[Pair]:
+    """The child beside each of those that have its session and its tenant."""
+    pairs = [Pair(other, child) for other in dict.fromkeys(others) if other.call.session == child.call.session]
+    return [pair for pair in pairs if pair.same_tenant]
 
 
 def _agent(parsed: ParsedCall) -> str | int:
     """An agent with no name is known by its tools, which outlast a clock in its system prompt."""
-    return parsed.call.envelope.agent or hash(tuple(parsed.prompt.keys[: parsed.prompt.tools_end]))
+    if name := parsed.call.envelope.agent:
+        return name
+    prompt = parsed.prompt
+    return hash(tuple(prompt.keys[: prompt.tools_end]))
 
 
 def _may_be_closer(pair: Pair, extended: JudgedCall) -> bool:
     """Whether this other call can have left more in the cache than the call whose history the child extends."""
-    if not pair.same_tenant or pair.parent is extended or pair.is_opaque:
+    if pair.is_opaque:
         return False
     if pair.new_turn < len(pair.new.keys) and pair.same_history:  # An earlier turn, with the agent that has it again.
         return pair.same_head or _agent(pair.parent) == _agent(pair.child) != _agent(extended)

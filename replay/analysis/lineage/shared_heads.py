@@ -1,6 +1,9 @@
 """Finds, for a call that opens a session, the call of another session whose head it should have read."""
 
-from collections import defaultdict, deque
+from collections import deque
+from functools import lru_cache
+
+from xxhash import xxh3_64_intdigest
 
 from replay.analysis.cache.rules import lifetime
 from replay.analysis.pair import Match, Pair
@@ -17,28 +20,33 @@ class SharedHeads:
     def __init__(self) -> None:
         self._by_head: dict[int, JudgedCall] = {}
         self._recent: dict[int, deque[JudgedCall]] = {}
-        self._hashes: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)
+        self._hashes: dict[str, list[tuple[int, int]]] = {}
+        """By session, for forgetting it."""
 
     def remember(self, judged: JudgedCall) -> None:
-        agent, head = _hashes(judged)
-        self._hashes[judged.call.session].add((agent, head))
+        agent, head = hashes = head_hashes(judged)
+        if hashes not in (own := self._hashes.setdefault(judged.call.session, []))[-1:]:
+            own.append(hashes)
         self._by_head[head] = judged
-        recent = self._recent.setdefault(agent, deque(maxlen=_RECENT))
+        if (recent := self._recent.get(agent)) is None:
+            recent = self._recent[agent] = deque(maxlen=_RECENT)
         if recent and recent[-1].call.session == judged.call.session:
             recent.pop()  # A busy session must not push all the others out.
         recent.append(judged)
 
     def forget(self, session: str) -> None:
-        for agent, head in self._hashes.pop(session, ()):
+        hashes = self._hashes.pop(session, ())
+        for _, head in hashes:
             if head in self._by_head and self._by_head[head].call.session == session:
                 del self._by_head[head]
+        for agent in dict(hashes):
             if others := [other for other in self._recent.pop(agent, ()) if other.call.session != session]:
                 self._recent[agent] = deque(others, _RECENT)
 
     def find(self, child: ParsedCall) -> Match | None:
         if not child.prompt.history_start:  # It has no head to share.
             return None
-        agent, head = _hashes(child)
+        agent, head = head_hashes(child)
         for other in (self._by_head.get(head), *reversed(self._recent.get(agent, ()))):
             if other is None or other.call.session == child.call.session:  # Its own was searched already.
                 continue
@@ -49,12 +57,20 @@ class SharedHeads:
         return None
 
 
-def _hashes(parsed: ParsedCall) -> tuple[int, int]:
-    """Two hashes: one that all calls of an agent have (names and numbers of blocks), and one of its exact head too."""
+def head_hashes(parsed: ParsedCall) -> tuple[int, int]:
+    """Two hashes: one that all calls of an agent have (names and numbers of blocks), and one of its exact head too.
+
+    Both are the same in every process.
+    """
     prompt, envelope = parsed.prompt, parsed.call.envelope
-    names = placeholders.keyless(utf8(f"{envelope.agent}\0{envelope.tenant}\0{parsed.model}\0{parsed.host}"))
-    agent = hash((names, prompt.tools_end, prompt.history_start))
-    return agent, hash((agent, parsed.head_hash))
+    start = prompt.history_start
+    agent = _agent_hash(envelope.agent, envelope.tenant, parsed.model, parsed.host, prompt.tools_end, start)
+    return agent, hash((agent, *prompt.keys[:start]))
+
+
+@lru_cache(maxsize=1024)
+def _agent_hash(*traits: str | int) -> int:
+    return xxh3_64_intdigest(placeholders.keyless(utf8("\0".join(map(str, traits)))))
 
 
 def _same_agent(pair: Pair) -> bool:

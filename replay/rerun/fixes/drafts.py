@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 from msgspec.structs import replace
 
+from replay.analysis.cache.entries import placed_anew
 from replay.analysis.cause import CauseKind
 from replay.analysis.parsing import host_of
 from replay.analysis.stages import JudgedCall
@@ -98,13 +99,14 @@ class Draft:
     def finished(self) -> JudgedCall:
         """The call with this request. Its reply and its judgement stay the recorded ones."""
         body, call = self.body(), self.original.call
-        return replace(
+        version = replace(
             self.original,
             call=replace(call, request=body, envelope=replace(call.envelope, url=self.url, headers=self.headers)),
             model=self.dialect.model(body.outline(), self.url),
             host=host_of(self.url),
             options=self.dialect.cache_options(body),
         )
+        return placed_anew(version)
 
 
 def relinked(judged: JudgedCall, versions: dict[JudgedCall, JudgedCall]) -> JudgedCall:
@@ -112,8 +114,8 @@ def relinked(judged: JudgedCall, versions: dict[JudgedCall, JudgedCall]) -> Judg
     parent, held_from = (each and versions.get(each, each) for each in (judged.parent, judged.held_from))
     if parent is judged.parent and held_from is judged.held_from:
         return judged
-    link = replace(judged.link, parent=parent, parents_cached_end=None) if judged.link and parent else None
-    return replace(judged, link=link, held_from=held_from)
+    link = replace(judged.link, parent=parent) if judged.link and parent else None
+    return placed_anew(replace(judged, link=link, held_from=held_from))
 
 
 def started_at(judged: JudgedCall, started: float | None) -> JudgedCall:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from replay.analysis.cache.entries import prompt_tokens
 from replay.analysis.cache.expectation import of_branch
-from replay.analysis.cache.rules import cached_end
 from replay.analysis.cause import Facts
 from replay.analysis.detection import Step
 from replay.analysis.diffing.sequences import common_prefix
@@ -142,7 +141,7 @@ def _unreached_end(version: JudgedCall, kinds: Kinds) -> int:
     """The end of the parent's entry, if this call still starts with it and no marker reaches it."""
     if version.parent is None:
         return 0
-    step, end = Step.between(version.parent, version), cached_end(version.parent)
+    step, end = Step.between(version.parent, version), version.parent.cached_end
     causes = (*moved_back.detect(step), *out_of_reach.detect(step), *message_extended.detect(step))
     return end if end <= step.pair.common and any(cause.kind in kinds for cause in causes) else 0
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from replay.analysis.blame import request_changes
-from replay.analysis.cache.rules import cached_end
 from replay.analysis.cause import DetectedCause
 from replay.analysis.detection import Step
 from replay.analysis.diffing.alignment import Change, align_head, align_history
@@ -37,7 +36,7 @@ class Splice:
     ) -> None:
         """`caches_all` says that the parent will get a marker on its newest message."""
         self._continues = child.continues
-        self._expected = len(parent.prompt.keys) if caches_all or not child.continues else cached_end(parent)
+        self._expected = len(parent.prompt.keys) if caches_all or not child.continues else parent.cached_end
         step = Step.between(parent, child, self._expected, continues=child.continues)
         pair = self._pair = step.pair
         self._mended = mended.keyless_prompt if pair.other_keys else mended.prompt

@@ -4,6 +4,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
+from replay.analysis.cache.entries import placed_anew
 from replay.analysis.diffing.settings import changed_model, setting_changes
 from replay.analysis.stages import JudgedCall
 from replay.causes.cache_identity import CACHE_IDENTITY, UPSTREAM, changed_scope
@@ -51,7 +52,7 @@ def _with_model(version: JudgedCall, parent: JudgedCall) -> JudgedCall:
             draft.url = draft.url.replace(spelling(version.model), spelling(parent.model))
             break
     reply = replace(version.reply, model=parent.reply.model)
-    return replace(draft.finished(), rules=parent.rules, breakpoints=parent.breakpoints, reply=reply)
+    return placed_anew(replace(draft.finished(), rules=parent.rules, breakpoints=parent.breakpoints, reply=reply))
 
 
 def _with_setting(version: JudgedCall, parent: JudgedCall, setting: Setting) -> JudgedCall:

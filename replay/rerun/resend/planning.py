@@ -7,8 +7,8 @@ import httpx2
 from msgspec import Struct
 from msgspec.structs import replace
 
-from replay.analysis.cache.entries import BYTES_PER_TOKEN
-from replay.analysis.cache.rules import LONG_LIFETIME_S, lifetime, markers
+from replay.analysis.cache.entries import BYTES_PER_TOKEN, placed_anew
+from replay.analysis.cache.rules import LONG_LIFETIME_S, lifetime
 from replay.analysis.parsing import host_of
 from replay.analysis.stages import JudgedCall
 from replay.causes.catalog import kind_of
@@ -103,7 +103,7 @@ def addressed(plan: ResendPlan, diagnosed: DiagnosedLog, destination: httpx2.URL
 def _worst(judged: JudgedCall, played: Played, output: int) -> Usage:
     # A log's own count is not trusted to be high enough.
     tokens = max(played.input, round(judged.prompt.offsets[-1] / BYTES_PER_TOKEN)) + _SALT_TOKENS
-    lifetimes = (lifetime(judged, marker.end) or 0 for marker in markers(judged))
+    lifetimes = (lifetime(judged, marker.end) or 0 for marker in judged.markers)
     long = tokens if max(lifetimes, default=0) >= LONG_LIFETIME_S else 0
     return Usage(input=tokens, read=0, write=tokens, output=output, write_long=long)
 
@@ -113,7 +113,6 @@ def _untimed(sent: list[JudgedCall]) -> list[JudgedCall]:
     versions: dict[JudgedCall, JudgedCall] = {}
     for judged in sent:
         parent = judged.parent and versions.get(judged.parent)
-        versions[judged] = replace(
-            started_at(judged, None), link=parent and judged.link and replace(judged.link, parent=parent)
-        )
+        link = parent and judged.link and replace(judged.link, parent=parent)
+        versions[judged] = placed_anew(replace(started_at(judged, None), link=link))
     return list(versions.values())
