@@ -77,7 +77,7 @@ def _parsed(
     reply, host = call.read_reply(), host_of(call.envelope.url)
     prompt = prompts.of(call, held_from)
     model = call.dialect.model(prompt.frame.outline, call.envelope.url)
-    masked_with = prompt.masked_with | placeholders.masked_with(call.reply.frame if call.reply else b"")
+    masked_with = prompt.whole.masked_with | placeholders.masked_with(call.reply.frame if call.reply else b"")
     keyless = prompts.keyless.of(call, held_from) if masked_with else prompt
     return ParsedCall(
         call=call,

@@ -133,9 +133,9 @@ def block(
 
 
 def text_block(role: str, path: JsonPath, text: Json, *, text_path: JsonPath = (), ttl: int = 0) -> Block:
-    made = block(role, "text", path, text, ttl=ttl)
-    made.text_path = text_path
-    return made
+    encoded = dumps((role, text))
+    key = xxh3_64_intdigest(encoded)
+    return Block(key, key, role, "text", path, text, true_size(encoded), ttl, "", text_path)
 
 
 def tool_block(path: JsonPath, tool: Json, name: str) -> Block:
@@ -144,13 +144,13 @@ def tool_block(path: JsonPath, tool: Json, name: str) -> Block:
 
 def canonical(node: Json, ignore: frozenset[str] = frozenset()) -> Json:
     """An envelope with sorted keys, and without markers, nulls or the keys in `ignore`."""
-    if type(node) is dict:
-        return {
-            key: value if type(value) is str or key in _VERBATIM else canonical(value)
-            for key, value in sorted(node.items())
-            if value is not None and key not in ignore and key not in MARKER_KEYS
-        }
-    return [canonical(item) for item in node] if type(node) is list else node
+    if type(node) is not dict:
+        return [canonical(item) for item in node] if type(node) is list else node
+    fields = {}
+    for key in sorted(node):
+        if (value := node[key]) is not None and key not in ignore and key not in MARKER_KEYS:
+            fields[key] = value if type(value) is str or key in _VERBATIM else canonical(value)
+    return fields
 
 
 def result_block(role: str, path: JsonPath, value: JsonObject, key: str, *, ttl: int, ident: str) -> Block:

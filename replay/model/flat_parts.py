@@ -1,6 +1,7 @@
 """The blocks of a list of messages, worked out once and shared by every prompt that repeats the list."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -94,11 +95,10 @@ class RunningTotal:
 
 
 class JoinedRuns:
-    """Several runs read as one. Only the keys are copied, since a run may be a history of thousands of blocks."""
-
-    __slots__ = ("keys", "markers", "masked_with", "offsets", "starts")
+    """Several runs read as one. Little is copied unasked, since a run may be a history of thousands of blocks."""
 
     def __init__(self, runs: list[Run]) -> None:
+        self._runs = runs
         self.keys: list[int] = []
         self.starts, self.offsets = RunningTotal(), RunningTotal()
         self.markers: list[tuple[int, Marker]] = []
@@ -113,3 +113,14 @@ class JoinedRuns:
             self.offsets.append(run.offsets, run.starts[length])
             self.masked_with |= run.masked_with
             first += length
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        return [part for run, length in self._runs for part in run.parts[:length]]
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        blocks: list[Block] = []
+        for run, length in self._runs:
+            blocks += run.blocks[: run.starts[length]]
+        return blocks

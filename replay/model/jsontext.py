@@ -59,17 +59,18 @@ def members(value: Json) -> Iterable[Json]:
 
 
 def as_count(value: Json) -> int | None:
+    if type(value) is int:
+        return value if 0 <= value < 2**53 else None
     if type(value) is str and value.isdecimal() and len(value) < 16:  # Some loggers quote every number.
         return int(value)
-    return int(value) if type(value) in (int, float) and 0 <= value < 2**53 else None
+    return int(value) if type(value) is float and 0 <= value < 2**53 else None
 
 
 def dig(value: Json, path: str) -> Json:
     """The value at a dotted path, or None."""
+    if type(value) is not dict:
+        return None
     if "." not in path:
-        return value.get(path) if type(value) is dict else None
-    for key in path.split("."):
-        if type(value) is not dict:
-            return None
-        value = value.get(key)
-    return value
+        return value.get(path)
+    key, _, rest = path.partition(".")
+    return dig(value[key], rest) if key in value else None

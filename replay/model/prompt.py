@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 
 from msgspec import Struct
 
@@ -32,18 +31,16 @@ class PartSource(Struct, frozen=True, gc=False):
     """The server holds these parts, so the request shows only the field that names them."""
 
 
-class Prompt(Struct, eq=False, dict=True):
+class Prompt(Struct, eq=False, gc=False):
     dialect: Dialect
     body: Body
     frame: FrameFacts
     runs: list[Run]
+    whole: FlatParts | JoinedRuns
     spans: list[PartSource]
     keys: list[int]
     offsets: list[int] | RunningTotal
     """The size of the first n blocks, for each n."""
-    part_starts: list[int] | RunningTotal
-    masked_with: frozenset[str]
-    """As `placeholders.masked_with`."""
     tools_end: int
     history_start: int
     history_part: int
@@ -54,27 +51,20 @@ class Prompt(Struct, eq=False, dict=True):
     partial: bool
     """Its history starts on the server, in a call that was not logged."""
     markers: list[Marker] = []
+    newest_turn: int = 0
+    """Where the blocks start that follow the assistant's last words. Words that end the prompt do not count."""
 
-    @cached_property
+    @property
     def parts(self) -> list[Part]:
-        return [part for run, length in self.runs for part in run.parts[:length]]
+        return self.whole.parts
 
-    @cached_property
+    @property
     def blocks(self) -> list[Block]:
-        blocks: list[Block] = []
-        for run, length in self.runs:
-            blocks += run.blocks[: run.starts[length]]
-        return blocks
+        return self.whole.blocks
 
-    @cached_property
-    def newest_turn(self) -> int:
-        """Where the blocks start that follow the assistant's last words. Words that end the prompt do not count."""
-        passed_a_turn = False
-        for index, block in self.blocks_backwards():
-            if block.role == "assistant" and passed_a_turn:
-                return index + 1
-            passed_a_turn |= block.role != "assistant"
-        return self.history_start
+    @property
+    def part_starts(self) -> list[int] | RunningTotal:
+        return self.whole.starts
 
     @property
     def is_opening(self) -> bool:
@@ -86,11 +76,7 @@ class Prompt(Struct, eq=False, dict=True):
 
         The middle of a long one is left out, so equal hashes do not prove equal histories.
         """
-        for index, block in self.blocks_backwards():
-            if index < end:
-                if block.role != "assistant":
-                    break
-                end = index
+        end = _start_of_stretch(self, min(end, len(self.keys)), by_assistant=True)
         start = self.history_start
         if end - start > 2 * _HASHED_BLOCKS:
             return hash(
@@ -196,11 +182,10 @@ class PromptBuilder:
             body,
             frame,
             runs,
+            whole,
             spans,
-            keys=whole.keys,
-            offsets=whole.offsets,
-            part_starts=whole.starts,
-            masked_with=whole.masked_with,
+            whole.keys,
+            whole.offsets,
             tools_end=head.tools_end,
             history_start=head_blocks,
             history_part=head_parts,
@@ -209,6 +194,8 @@ class PromptBuilder:
             partial=held is not None and (earlier is None or earlier[0].partial),
         )
         _take_leading_instructions(prompt)
+        said_end = _start_of_stretch(prompt, len(whole.keys), by_assistant=True)
+        prompt.newest_turn = _start_of_stretch(prompt, said_end, by_assistant=False)
         for part, marker in whole.markers:
             if not prompt.history_part <= part < first_sent:  # Those in a held history were for earlier calls.
                 prompt.markers.append(marker)
@@ -281,6 +268,18 @@ def _take_leading_instructions(prompt: Prompt) -> None:
             prompt.history_start += len(blocks)
             index += 1
         index = 0
+
+
+def _start_of_stretch(prompt: Prompt, end: int, *, by_assistant: bool) -> int:
+    """Goes back through the history from block `end`, for as long as the blocks are the assistant's, or are not."""
+    first = len(prompt.keys)
+    for run, length in reversed(prompt.runs):
+        first -= run.starts[length]
+        while end > first:
+            if end <= prompt.history_start or (run.blocks[end - first - 1].role == "assistant") != by_assistant:
+                return end
+            end -= 1
+    return end
 
 
 def _mark_last_block(prompt: Prompt, ttl: int) -> None:

@@ -23,12 +23,14 @@ def cache_on_top(*, plain: Json, read: Json, write: Json, output: Json, long: Js
     total = (plain or 0) + (read or 0) + (write or 0)
     if plain is None or not total:
         return None
-    return Usage(total, 0 if read is None and write else read, write, as_count(output) or 0, as_count(long) or 0)
+    long = as_count(long) if long else 0
+    return Usage(total, 0 if read is None and write else read, write, as_count(output) or 0, long or 0)
 
 
 def first_count(holder: Json, *paths: str) -> int | None:
     """The count at the first of these dotted paths that has a value."""
-    for path in paths:
-        if (value := dig(holder, path)) is not None:
-            return as_count(value)
+    if type(holder) is dict:
+        for path in paths:
+            if (value := dig(holder, path) if "." in path else holder.get(path)) is not None:
+                return as_count(value)
     return None

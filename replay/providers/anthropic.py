@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from replay.model.blocks import (
     ANTHROPIC_MARKER,
     Block,
@@ -108,18 +106,22 @@ def read_system(entry: Json) -> list[Block]:
 def read_message(message: Json) -> list[Block]:
     fields = as_dict(message)
     role, content = as_text(fields.get("role")), fields.get("content")
-    if type(content) is list:
-        return [_content_block(role, ("content", index), item) for index, item in enumerate(content)]
-    return [text_block(role, ("content",), content)]
+    return _content_blocks(role, content) if type(content) is list else [text_block(role, ("content",), content)]
+
+
+def _content_blocks(role: str, content: list[Json]) -> list[Block]:
+    blocks: list[Block] = []
+    for item in content:
+        blocks.append(_content_block(role, ("content", len(blocks)), item))
+    return blocks
 
 
 def _content_block(role: str, path: JsonPath, item: Json) -> Block:
     if type(item) is not dict:
         return text_block(role, path, item)
-    type_name = as_text(item.get("type"))
-    if type_name == "text":
+    if item.get("type") == "text":
         return text_block(role, path, item.get("text"), text_path=("text",), ttl=marker_ttl(item))
-    value = canonical(item, _UNRENDERED)
+    type_name, value = as_text(item.get("type")), canonical(item, _UNRENDERED)
     ident = as_text(item.get("id") or item.get("tool_use_id"))
     if type_name == "tool_result":
         if value.get("is_error") is False:
@@ -211,18 +213,16 @@ class Anthropic(WritableDialect):
         return bool(first_system_block.text_path) and as_text(first_system_block.value).startswith(BILLING_HEADER)
 
     def read_reply(self, reply: JsonObject) -> Reply:
-        read = replace(
-            read_usage(reply),
-            blocks=read_message({"role": "assistant", "content": as_list(reply.get("content"))}),
-            id=as_text(reply.get("id")),
-            model=as_text(reply.get("model")),
-            error=error_text(reply),
-            miss_reason=as_text(dig(reply, "diagnostics.cache_miss_reason.type")),
-        )
-        if edits := as_list(dig(reply, "context_management.applied_edits")):
+        read = read_usage(reply)
+        read.blocks = _content_blocks("assistant", as_list(reply.get("content")))
+        read.id, read.model, read.error = as_text(reply.get("id")), as_text(reply.get("model")), error_text(reply)
+        if diagnostics := reply.get("diagnostics"):
+            read.miss_reason = as_text(dig(diagnostics, "cache_miss_reason.type"))
+        if management := reply.get("context_management"):
+            edits = as_list(dig(management, "applied_edits"))
             read.server_edit = ", ".join(as_text(as_dict(edit).get("type")) for edit in edits)
-        if changes := as_list(reply.get("input_transformations")):
-            read.dropped_thinking = any(as_dict(change).get("type") == "thinking_dropped" for change in changes)
+        if changes := reply.get("input_transformations"):
+            read.dropped_thinking = any(dig(change, "type") == "thinking_dropped" for change in as_list(changes))
         return read
 
     def converted(self, reply: JsonObject, logged_as: str) -> JsonObject:

@@ -57,11 +57,14 @@ def read_message(message: Json) -> list[Block]:
     if role == "tool":
         value, ident = canonical(fields, _ENVELOPE), as_text(fields.get("tool_call_id"))
         return [result_block(role, (), value, "content", ttl=marker_ttl(fields), ident=ident)]
-    blocks = [block(role, "thinking", (key,), canonical(fields[key])) for key in _REASONING_KEYS if fields.get(key)]
+    blocks = []
+    for key in _REASONING_KEYS:
+        if key in fields and fields[key]:
+            blocks.append(block(role, "thinking", (key,), canonical(fields[key])))
     if fields.get("name"):
         blocks.append(block(role, "other", ("name",), fields["name"], name="name"))
     blocks += read_content(role, fields.get("content"))
-    for index, call in enumerate(as_list(fields.get("tool_calls"))):
+    for index, call in enumerate(as_list(fields["tool_calls"])) if "tool_calls" in fields else ():
         name, ident = as_text(dig(call, "function.name")), as_text(dig(call, "id"))
         value = canonical(call, _UNRENDERED)
         blocks.append(block(role, "call", ("tool_calls", index), value, ttl=marker_ttl(call), name=name, ident=ident))

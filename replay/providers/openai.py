@@ -77,7 +77,8 @@ _WRITES_BY_LIFETIME = frozenset(path.partition(".")[0] for path in _LONG_WRITES)
 
 
 def splits_writes(usage: JsonObject) -> bool:
-    return any(map(_prompt_details(usage).get, _WRITES_BY_LIFETIME))
+    details = _prompt_details(usage)
+    return not _WRITES_BY_LIFETIME.isdisjoint(details) and any(map(details.get, _WRITES_BY_LIFETIME))
 
 
 def openai_usage(usage: JsonObject, timings: Json = None, *, model: str = "") -> Usage | None:
@@ -90,7 +91,7 @@ def openai_usage(usage: JsonObject, timings: Json = None, *, model: str = "") ->
             usage, "prompt_cache_hit_tokens", "cache_read_input_tokens", "cached_tokens", "num_cached_tokens"
         )
     output = first_count(usage, "completion_tokens", "output_tokens")
-    if (reused := first_count(timings, "cache_n")) is not None:  # llama.cpp sends this even with no usage.
+    if timings and (reused := first_count(timings, "cache_n")) is not None:  # llama.cpp may send no usage.
         read = reused
         total = total or reused + (first_count(timings, "prompt_n") or 0)
         output = output or first_count(timings, "predicted_n")

@@ -3,8 +3,6 @@
 It does so for its own tools, an advisor, a compaction, and a fallback after a refusal.
 """
 
-from itertools import groupby
-
 from msgspec.structs import replace
 
 from replay.model.charge import Pass
@@ -24,7 +22,7 @@ def anthropic_usage(usage: JsonObject) -> Usage | None:
         read=usage.get("cache_read_input_tokens"),
         write=usage.get("cache_creation_input_tokens"),
         output=usage.get("output_tokens"),
-        long=dig(usage, "cache_creation.ephemeral_1h_input_tokens"),
+        long=dig(usage.get("cache_creation"), "ephemeral_1h_input_tokens"),
     )
 
 
@@ -49,11 +47,7 @@ def read_usage(message: JsonObject) -> Reply:
         charge=stated_charge(message, splits_writes=bool(counts.get("cache_creation"))),
         service_tier="fast" if counts.get("speed") == "fast" else tier_of(counts.get("service_tier")),
     )
-    passes = [
-        (as_text(entry.get("type")), Pass(usage, as_text(entry.get("model"))))
-        for entry in map(as_dict, as_list(counts.get("iterations")))
-        if (usage := anthropic_usage(entry))
-    ]
+    passes = _passes(counts) if "iterations" in counts else []
     if len(passes) > 1 or (passes and not total):  # A compaction on demand is in no total.
         _read_iterations(reply, passes, message)
     elif total and runs > 1:
@@ -61,6 +55,15 @@ def read_usage(message: JsonObject) -> Reply:
     if total and not total.output and not passes[1:] and message.get("stop_details") and _refused_for_free(message):
         reply.charge = replace(reply.charge, usd=0.0)
     return reply
+
+
+def _passes(counts: JsonObject) -> list[tuple[str, Pass]]:
+    """Each with its type."""
+    return [
+        (as_text(entry.get("type")), Pass(usage, as_text(entry.get("model"))))
+        for entry in map(as_dict, as_list(counts.get("iterations")))
+        if (usage := anthropic_usage(entry))
+    ]
 
 
 def _read_iterations(reply: Reply, passes: list[tuple[str, Pass]], message: JsonObject) -> None:
@@ -90,8 +93,12 @@ def _cached(read: int | None, write: int | None) -> int | None:
 
 def _runs(message: JsonObject) -> int:
     """How often the model ran, at most: once, and again after each batch of results from the server's tools."""
-    are_results = (as_text(dig(item, "type")).endswith("tool_result") for item in as_list(message.get("content")))
-    return 1 + sum(is_result for is_result, _ in groupby(are_results))
+    runs, was_result = 1, False
+    for item in as_list(message.get("content")):
+        is_result = as_text(dig(item, "type")).endswith("tool_result")
+        runs += is_result and not was_result
+        was_result = is_result
+    return runs
 
 
 def _refused_for_free(message: JsonObject) -> bool:
