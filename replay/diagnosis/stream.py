@@ -1,6 +1,6 @@
 """The one way from logged calls to results. `why`, `check --follow`, the TUI and the pytest fixture all read this."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from cachetools import FIFOCache
 from msgspec import Struct
@@ -12,7 +12,7 @@ from replay.analysis.lineage.finder import NamedParent
 from replay.analysis.stages import JudgedCall
 from replay.causes.catalog import DETECTORS
 from replay.causes.response_cache import LookupAudit
-from replay.config import load_config
+from replay.config import Config, load_config
 from replay.diagnosis.reporting import report_of_call, report_of_lookup
 from replay.diagnosis.results import CallReport
 from replay.model.call import Call, Logged
@@ -37,20 +37,23 @@ class Result(Struct, frozen=True):
 class Diagnoser:
     """Goes by the user's settings, and after them by `rules`. Without `priced`, no result has dollars."""
 
-    def __init__(self, rules: Sequence[Rule] = (), *, priced: bool = True) -> None:
-        config = load_config()
+    def __init__(self, rules: Sequence[Rule] = (), *, priced: bool = True, config: Config | None = None) -> None:
+        config = config or load_config()
         self.prices = PriceBook(config.prices) if priced else None
         self._engine = Engine(Rulebook((*config.rules, *rules)).lookup, DETECTORS)
         self._audit = LookupAudit()
         self._turns: dict[str, int] = {}
         self._turns_of_forgotten = FIFOCache[str, int](_TURN_COUNTS_KEPT)
 
-    def stream(self, entries: Sequence[Logged]) -> Iterator[Result]:
-        """`entries` are in order, and started after all that came before them."""
-        asked = _lookups_answered(entries)
+    def stream(self, entries: Sequence[Logged], next_turn: Callable[[str], int] | None = None) -> Iterator[Result]:
+        """`entries` are in order, and started after all that came before them.
+
+        `next_turn` is for whoever counts the turns of each session. It is asked just before that turn is diagnosed.
+        """
+        asked, next_turn = _lookups_answered(entries), next_turn or self._next_turn
         for entry in entries:
             if not isinstance(entry, CacheLookup) or asked.get(entry.result.answered_by) is not entry:
-                yield self.diagnose(entry, self._next_turn(entry.session), asked.get(entry.uid))
+                yield self.diagnose(entry, next_turn(entry.session), asked.get(entry.uid))
 
     def diagnose(
         self, entry: Logged, turn: int, missed: CacheLookup | None = None, parent: NamedParent | None = None

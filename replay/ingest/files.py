@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
@@ -45,16 +46,39 @@ class LogFile:
         self._depth = depth
         self._file = FileIntake(path, intake, in_folder=lenient)
         self._records = Records(path, self._file, most_calls)
+        self.stopped_at: int | None = None
+        """About how far into the file the last portion ended, in bytes. None if that was its end."""
+        self._in_portions = False
+        self._left_open: Stream | None = None
 
     def read(self, *, growing: bool = False) -> None:
         """With `growing`, a call that has no reply yet is held back."""
-        if not self._records.is_done and not (self._lenient and is_attachment(self.path)):
+        if self._left_open or (not self._records.is_done and not (self._lenient and is_attachment(self.path))):
             try:
                 self._open_and_read(growing)
             except ReplayError as error:
                 if not self._lenient:
                     raise
                 self._warn_of(error)
+
+    def read_portion(self, calls: float) -> None:
+        """About so many more calls of a growing file. A document or an archive comes whole."""
+        self._in_portions, self.stopped_at = True, None
+        self._records.most_calls = calls if calls == math.inf else len(self.intake.calls) + calls
+        self.read(growing=True)
+
+    def close(self) -> None:
+        """For a file that is given up between two portions."""
+        if self._left_open:
+            self._left_open.close()
+
+    def forget_pieces(self) -> bool:
+        """Later calls then share no text with earlier ones. False if its reader needs what earlier lines said."""
+        if self._records.looks_back:
+            return False
+        fresh = FileIntake(self.path, self.intake)
+        self._file.splitter, self._file.pool = fresh.splitter, fresh.pool
+        return True
 
     def _warn_of(self, error: ReplayError) -> None:
         if isinstance(error.__cause__, FileNotFoundError):  # Pruned since it was listed.
@@ -74,8 +98,17 @@ class LogFile:
     def _open_and_read(self, growing: bool) -> None:
         records = self._records
         try:
-            with self._open() as raw:
-                self._read(unpacked(raw), growing)
+            with ExitStack() as closing:
+                raw = closing.enter_context(self._left_open or self._open())
+                stream, self._left_open = None if self._left_open else unpacked(raw), None
+                self._read(stream, growing) if stream else records.read_rest()
+                if self._in_portions and records.rest:
+                    self.stopped_at = raw.tell() if raw.seekable() else 0
+                    if stream is not raw or not records.knows_its_place:  # It would have to be read from its start.
+                        self._left_open = raw
+                        closing.pop_all()
+                if not self._left_open:
+                    records.rest = None
         except DamagedError as error:
             self._unreadable(records.lines + 1 if records.lines else None, str(error))
             records.is_done = True

@@ -16,7 +16,7 @@ from replay.ingest.formats import document_reader_of, line_reader_of, unknown_fo
 from replay.ingest.intake import FileIntake
 from replay.ingest.mixed import Likeness, candidates, unprefixed
 from replay.ingest.names import unpacked_name
-from replay.ingest.readers.base import LineReader, cause_of
+from replay.ingest.readers.base import Glance, LineReader, cause_of
 from replay.ingest.refusals import describe, describe_text, key_list
 from replay.ingest.tables import Line
 from replay.ingest.transcripts.records import TranscriptReader
@@ -43,9 +43,11 @@ class Records:
         self.lines = 0
         """How many have been read."""
         self.is_done = False
+        self.most_calls = most_calls
+        self.rest: Iterator[Line] | None = None
+        """The lines that were left when there were `most_calls`. They last as long as their stream is open."""
         self._path = path
         self._file = file
-        self._most_calls = most_calls
         self._reader: LineReader | None = None
         self._first_record: Json = None
         self._likeness: Likeness | None = None
@@ -67,9 +69,53 @@ class Records:
         else:
             self._read_text(stream, growing)
 
+    def read_rest(self) -> None:
+        if self._reader and self.rest:
+            self._feed_all(self._reader, self.rest)
+
+    @property
+    def knows_its_place(self) -> bool:
+        """Whether `read` goes on at an offset. A table is parsed from its header on."""
+        return self._offset > 0
+
+    @property
+    def looks_back(self) -> bool:
+        """Whether a line may refer to earlier ones, as in a capture or a transcript."""
+        return self._reader is not None and self._reader.has_file_to_itself
+
     def finish(self, growing: bool) -> None:
         if self._reader:
             (self._reader.pause if growing and not self.is_done else self._reader.finish)()
+
+    def start_apart(self, stream: Stream) -> bool:
+        """Finds the reader from the file's start. Gives whether `glance` and `feed` can then be given any line."""
+        start = head(stream)
+        if start.startswith(tables.PARQUET_START) or tables.csv_header(start, self._path.name):
+            return False
+        self._search(self._numbered(stream, growing=True))
+        if not (self._reader and self._reader.reads_sessions_apart):
+            return False
+        self._held, self._dropped = self._held[-1:] if self._reader.has_file_to_itself else [], 0
+        self.feed(())
+        return True
+
+    def glance(self, line: bytes) -> tuple[Glance] | None:
+        if line[0] != _BRACE or not self._reader or (found := self._reader.glance(line)) is None:
+            return None
+        self._junk_bytes_left += len(line)
+        self._junk_lines_left += JUNK_LINES_PER_CALL
+        return (found,)
+
+    def feed(self, lines: Iterable[Line]) -> None:
+        assert self._reader
+        self._feed_all(self._reader, self._not_blank(lines))
+
+    def _not_blank(self, lines: Iterable[Line]) -> Iterator[Line]:
+        for self.lines, line in lines:
+            if line[0] == _BRACE or ((line := line.removeprefix(BOM_UTF8)) and not line.isspace()):
+                yield self.lines, line
+            else:
+                self._count_junk(line)
 
     def _read_text(self, stream: Stream, growing: bool) -> None:
         """Line by line if a reader knows one of the lines, and else as whole documents."""
@@ -118,18 +164,16 @@ class Records:
             self._count_junk(b"")
 
     def _numbered(self, stream: Stream | BytesIO, growing: bool) -> Iterator[Line]:
-        """The lines that are not blank."""
+        return self._not_blank(self._whole_lines(stream, growing))
+
+    def _whole_lines(self, stream: Stream | BytesIO, growing: bool) -> Iterator[Line]:
         while line := stream.readline(MAX_LINE_BYTES + 1):
             if (size := len(line)) > MAX_LINE_BYTES:
                 self._within_limit(line)
             if growing and _is_unfinished(line):
                 return
             self._offset += size
-            self.lines += 1
-            if line[0] == _BRACE or ((line := line.removeprefix(BOM_UTF8)) and not line.isspace()):
-                yield self.lines, line
-            else:
-                self._count_junk(line)
+            yield self.lines + 1, line
 
     def _within_limit(self, line: bytes) -> bytes:
         if len(line) > MAX_LINE_BYTES:
@@ -179,20 +223,22 @@ class Records:
         return describe(record) if type(record) in (dict, list) else describe_text(start)
 
     def _feed_all(self, reader: LineReader, lines: Iterator[Line]) -> None:
-        held, self._held, calls, most = self._held, [], self._file.intake.calls, self._most_calls
+        held, self._held, calls, most = self._held, [], self._file.intake.calls, self.most_calls
         self._file.intake.other_lines += self._dropped
-        self._dropped = 0
+        self._dropped, self.rest = 0, None
         for number, line in chain(held, lines):
             record = line if line[0] == _BRACE or reader.has_file_to_itself else unprefixed(line)
             if error := self._try(reader, number, record) if record else ValueError("it is not valid JSON"):
                 self._failed(reader, number, line, record, error)
             if most is not math.inf and len(calls) + reader.calls_held_back() >= most:
+                self.rest = lines
                 break
 
     def _feed_in_bulk(self, reader: TranscriptReader[Any], stream: Stream) -> None:
         """A transcript has many lines for each call, and looking at each would take as long as decoding it."""
         self._feed_all(reader, iter(()))
-        while lines := stream.readlines(_BULK_BYTES):
+        # The last line is read apart, so that one over the limit is not held whole.
+        while lines := BytesIO(stream.read(_BULK_BYTES) + stream.readline(MAX_LINE_BYTES + 1)).readlines():
             if len(lines[-1]) <= MAX_LINE_BYTES and reader.feed_sound_lines(self.lines + 1, lines):
                 self.lines += len(lines)
                 self._junk_lines_left += len(lines)
