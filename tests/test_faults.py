@@ -21,7 +21,7 @@ from replay.ingest.readers.base import NO_REPLY
 from replay.masking import masker
 from replay.record.recorder import ABANDONED, CLOSED_EARLY
 from replay.store import capture_files, folder
-from replay.store.pruning import remove, stored_sessions
+from replay.store.pruning import remove, stored_in
 from tests.support.commands import PROJECT
 from tests.support.hooked import URL, ask, asked, question, recorded
 from tests.support.server import Answer, message, message_events
@@ -154,7 +154,7 @@ for number in range(5):
     removed = 0
     with program(source, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         while removed < 200 and process.poll() is None:
-            removed += sum(map(remove, stored_sessions(Path("captures"))))
+            removed += sum(map(remove, stored_in(Path("captures"))))
         complaints = process.communicate("stop\n")[1]
     assert (process.returncode, complaints.splitlines()[1:]) == (0, [])
     assert answered().count("last") == 5
@@ -310,7 +310,7 @@ def test_a_reply_that_cannot_be_decoded_still_reaches_the_program(server):
 
 
 def test_many_sessions_take_flat_memory_and_no_descriptors(monkeypatch):
-    monkeypatch.setattr(folder, "_SESSIONS_REMEMBERED", 16)
+    monkeypatch.setattr(folder, "MOST_PIECES", 49)
     monkeypatch.setattr(masker, "_SHORT_TEXTS_REMEMBERED", 16)
 
     def held_after(sessions):
@@ -335,7 +335,7 @@ def test_many_sessions_take_flat_memory_and_no_descriptors(monkeypatch):
 def test_a_capture_that_is_truncated_goes_on_in_a_new_file(tmp_path):
     with replay.capture(), replay.session("s"):
         ask("first")
-        next(tmp_path.glob("captures/s/*.jsonl")).write_bytes(b"")
+        next(tmp_path.glob("captures/*/*.jsonl")).write_bytes(b"")
         ask("second")
     assert answered() == ["second"]
 

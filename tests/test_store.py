@@ -125,7 +125,7 @@ def test_a_damaged_line_costs_only_its_own_call(tmp_path):
     diagnosis = replay.why()
     assert [call.verdict for call in diagnosis.calls] == ["cold"] + ["hit"] * 6
     assert diagnosis.warnings == [
-        f"{file.relative_to(tmp_path)}:6: its text does not match its checksum; skipped (1 in all)"
+        f"{file.relative_to(tmp_path)}:6: it does not match its checksum; skipped (1 in all)"
     ]
     assert "does not match its checksum" in run("show", "s:5", "--raw", status=2).stderr
 
@@ -147,7 +147,7 @@ def test_an_unfinished_last_line_is_ignored(tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "new.jsonl").write_text('{"type":"capture","format":2,"sessions":{}}\n')
+    (tmp_path / "new.jsonl").write_text('{"type":"capture","format":3,"sessions":{}}\n')
     assert "Upgrade cache-replay" in run("why", "new.jsonl", status=2).stderr
 
 

@@ -16,8 +16,8 @@ from replay.export.document import document_of
 from replay.export.html import page
 from replay.export.markdown import markdown
 from replay.export.selection import Selection
+from replay.ingest.readers.bundle import BUNDLE_FORMAT
 from replay.masking.personal import user_patterns
-from replay.store.records import FORMAT
 
 Format = Literal["markdown", "html", "bundle"]
 
@@ -87,7 +87,7 @@ def _bundle(selection: Selection, content: Content) -> tuple[bytes, list[str]]:
     """The file, and the prompt text in it."""
     calls = selection.call_lines()
     payloads = list(selection.payload_lines()) if content == "full" else []
-    data = encoded([HeaderLine(FORMAT, content, len(calls)), selection.diagnosis_line(), *calls, *payloads])
+    data = encoded([HeaderLine(BUNDLE_FORMAT, content, len(calls)), selection.diagnosis_line(), *calls, *payloads])
     return data, [piece for payload in payloads for piece in payload.pieces] or list(_quoted(calls))
 
 

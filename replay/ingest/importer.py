@@ -28,7 +28,8 @@ class Importer:
         self.already_there = 0
         self._path = folder
         self._masker = masker
-        self._folders: dict[Origin, CaptureFolder] = {}
+        # A call with no time is read as following the one before it in its file, which must not be a stranger.
+        self._timed, self._untimed = (CaptureFolder(folder, masker, Origin()) for _ in range(2))
         self._uids: dict[str, str] = {}
         """Of the calls in the folder, by identity: a call's own id, or else a hash of it."""
         self._ended: set[str] = set()
@@ -54,6 +55,7 @@ class Importer:
     def copy(self, calls: list[Logged]) -> Iterator[None]:
         """The calls of one file. Yields after each."""
         repeats: Counter[str] = Counter()
+        timed = {call.source for call in calls if call.started is not None}
         for call in calls:
             body, reply = call.request.raw(), call.reply.raw() if call.reply else None
             identity = _identity(call.uid)
@@ -67,18 +69,13 @@ class Importer:
                 self.account.problems.append(Problem(call.source, call.line, "a part of its request is lost"))
             else:
                 uid = self._uids.get(identity) or call.uid or f"{identity}+{self._last_number + 1}"
-                self._write(uid, call, body, reply)
+                self._write(self._timed if call.source in timed else self._untimed, uid, call, body, reply)
             yield
 
-    def _write(self, uid: str, call: Logged, body: bytes, reply: bytes | None) -> None:
-        if call.origin not in self._folders:
-            mask = self._masker.text
-            origin = Origin(mask(call.origin.host), call.origin.process, mask(call.origin.release))
-            self._folders[call.origin] = CaptureFolder(self._path, self._masker, origin)
-        folder = self._folders[call.origin]
-        opened = OpenCall(
-            session=call.session, uid=uid, started=call.started, envelope=call.envelope, body=body, visible=call.visible
-        )
+    def _write(self, folder: CaptureFolder, uid: str, call: Logged, body: bytes, reply: bytes | None) -> None:
+        mask = self._masker.text
+        origin = Origin(mask(call.origin.host), call.origin.process, mask(call.origin.release))
+        opened = OpenCall(call.session, uid, call.started, call.envelope, body, call.visible, origin)
         try:
             folder.begin(opened)
             folder.finish(opened, call.outcome, reply)

@@ -18,7 +18,7 @@ from replay.model.lookup import LOOKUP_URL, CacheLookup
 from replay.providers.common.streams import assemble
 from replay.providers.registry import dialect_at, dialect_of, only_reply_tells, usual_dialect
 from replay.store.pool import Pool
-from replay.store.splitter import Split, Splitter
+from replay.store.splitter import Split, Splitter, may_echo_request
 from replay.wording import counted, listed
 
 
@@ -153,7 +153,7 @@ class FileIntake:
         if not data:
             return None
         data = assemble(data)
-        return self.body(self.splitter.split(data, reply=True)) if b'"instructions"' in data else Body(data)
+        return self.body(self.splitter.split(data, reply=True)) if may_echo_request(data) else Body(data)
 
     def add(
         self,

@@ -30,12 +30,14 @@ from replay.providers.registry import asks_a_model, dialect_at, only_reply_tells
 from replay.record import before_call
 from replay.record.naming import UNNAMED_PREFIX, Names, current_names
 from replay.record.run.plan import current_plan
-from replay.store.folder import MAX_FILE_BYTES, CaptureFolder, OpenCall
+from replay.store.folder import CaptureFolder, OpenCall
 
 log = logging.getLogger("replay")
 
 CLOSED_EARLY = "the program closed the reply before its end"
 ABANDONED = "the program stopped reading the reply"
+
+_UNNAMED_SESSION_BYTES = 64 * 2**20
 
 OnReply = Callable[[bytes], None]
 Notice = Callable[[OpenCall], OnReply]
@@ -86,7 +88,7 @@ class Recorder:
         # Under `replay run`, a call to one of its proxies is recorded there, and must not be recorded twice.
         self._proxies = tuple(f"{server}/" for server in plan.servers) if (plan := current_plan()) else ()
         self._unnamed = (0, "")  # The session of unnamed calls, after the id of the process that it was made for.
-        self._unnamed_sessions = 0
+        self._unnamed_sessions = self._unnamed_bytes = 0
         self._proven: set[str] = set()  # The URLs that only a reply could show to be a model's, and that one has.
 
     @never_raises
@@ -111,8 +113,8 @@ class Recorder:
             self.folder.begin(call)
         except OSError as error:  # When the reply ends, the request is tried again.
             self.warn(error)
-        if not names.session and call.home and call.home.writer.size > MAX_FILE_BYTES:
-            self._unnamed = (0, "")  # The next unnamed call starts a new session.
+        if not names.session and call.request_line:
+            self._unnamed_bytes += len(call.request_line.data)
         on_reply = self._notice(call) if self._notice else None
         before_call.note_call(call.uid)
         return Recording(self, call, before_call.take_wait_ms(), on_reply)
@@ -152,8 +154,8 @@ class Recorder:
         return xxh3_64_intdigest(session.encode(errors="surrogatepass")) < self._sample * 2**64
 
     def _process_session(self) -> str:
-        if self._unnamed[0] != os.getpid():
-            self._unnamed_sessions += 1
+        if self._unnamed[0] != os.getpid() or self._unnamed_bytes > _UNNAMED_SESSION_BYTES:
+            self._unnamed_sessions, self._unnamed_bytes = self._unnamed_sessions + 1, 0
             part = f"-{self._unnamed_sessions}" if self._unnamed_sessions > 1 else ""
             self._unnamed = (os.getpid(), f"{UNNAMED_PREFIX}{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}{part}")
         return self._unnamed[1]

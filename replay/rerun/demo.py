@@ -1,6 +1,5 @@
 """A scripted support agent with a clock in its system prompt, run through the real hook."""
 
-import shutil
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import count
@@ -9,11 +8,11 @@ from typing import Any
 
 import httpx2
 
-from replay.folders import session_folder
 from replay.record.hook import Capture
 from replay.record.naming import session
 from replay.record.recorder import Recorder
 from replay.rerun.simulated_provider import URL, SimulatedProvider
+from replay.store.pruning import remove_session
 
 SESSION = "demo-simulated"
 
@@ -31,7 +30,7 @@ _STEPS = (
 
 def record_demo(folder: Path) -> None:
     """Replaces the session of an earlier demo."""
-    shutil.rmtree(session_folder(folder, SESSION), ignore_errors=True)
+    remove_session(folder, SESSION)
     client = httpx2.Client(transport=httpx2.MockTransport(SimulatedProvider(_replies())))
     with Capture(folder, Recorder(folder)), session(SESSION, agent="support"), client:
         _run_agent(client)

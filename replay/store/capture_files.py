@@ -7,8 +7,8 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from replay.folders import session_folder
 from replay.store.disk import File
+from replay.store.file_names import new_path
 
 MIN_FREE_BYTES = 200 * 2**20
 IGNORE_ALL = b"# Written by replay: captures hold prompts.\n*\n"
@@ -28,9 +28,9 @@ class CaptureFiles:
         self._ignores_all_since: int | None = None
         self._unchecked_bytes = _BYTES_BETWEEN_DISK_CHECKS
 
-    def new_file(self, session: str) -> File:
+    def new_file(self, began: float) -> File:
         """Nothing is on disk until its first line is written."""
-        path, size = session_folder(self._folder, session) / f"{os.urandom(8).hex()}.jsonl", 0
+        path, size = new_path(self._folder, began), 0
 
         def write(data: bytes) -> None:
             nonlocal size
@@ -44,12 +44,12 @@ class CaptureFiles:
 
         return File(write)
 
-    def _make_folder(self, session: Path) -> None:
+    def _make_folder(self, day: Path) -> None:
         is_ignored = self._is_ignored()
         with contextlib.suppress(FileExistsError):  # With `exist_ok`, a folder that is pruned just now is an error.
-            session.mkdir(mode=0o700)
+            day.mkdir(mode=0o700)
         if not is_ignored:  # A folder that holds other things too must stay visible to git.
-            (session / ".gitignore").write_bytes(IGNORE_ALL)
+            (day / ".gitignore").write_bytes(IGNORE_ALL)
 
     def _is_ignored(self) -> bool:
         """Whether git ignores the whole capture folder, which is made if it is missing."""

@@ -10,7 +10,7 @@ from replay.model.body import Body
 
 
 class Listing(Struct, omit_defaults=True, gc=False):
-    """A new list of pieces, which later layouts can name by its number."""
+    """A new list of pieces, which later layouts can name by its number, unless that is 0."""
 
     number: int
     items: list[int | tuple[int, int]]
@@ -20,16 +20,19 @@ class Listing(Struct, omit_defaults=True, gc=False):
     separator: str = ","
 
 
+Entry = int | Listing | tuple[int, ...]
+
+
 class Layout(Struct, omit_defaults=True, gc=False):
-    """A body: the number of its frame, and for each hole an earlier list's number or a new list."""
+    """A body: the number of its frame, and for each hole an earlier list's number, a new list, or just its pieces."""
 
     frame: int
-    holes: dict[str, int | Listing] = {}
+    holes: dict[str, Entry] = {}
     checksum: str | None = None
+    """Only in format 1."""
 
 
-def checksum(frame_hash: int, holes: Iterable[tuple[bytes, Sequence[int]]]) -> str:
-    """A hash over each hole's separator and piece hashes, so that a writer need not keep the text."""
+def _checksum(frame_hash: int, holes: Iterable[tuple[bytes, Sequence[int]]]) -> str:
     digest = xxh3_64(struct.pack("<Q", frame_hash))
     for separator, hashes in holes:
         digest.update(separator + struct.pack(f"<{len(hashes) + 1}Q", len(hashes), *hashes))
@@ -41,4 +44,4 @@ def is_whole(body: Body) -> bool:
     if body.checksum is None:
         return not body.damaged
     holes = ((items.separator, list(map(xxh3_64_intdigest, items.pieces()))) for items in body.holes.values())
-    return checksum(xxh3_64_intdigest(body.frame), holes) == body.checksum
+    return _checksum(xxh3_64_intdigest(body.frame), holes) == body.checksum

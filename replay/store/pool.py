@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from replay.model.body import HOLE, Body, Items
 from replay.model.jsontext import dumps
 from replay.model.placeholders import LOST_TEXT
-from replay.store.layout import Layout, Listing
+from replay.store.layout import Entry, Layout
 
 LOST = dumps({"role": "user", "content": LOST_TEXT})
 _MAX_LOST = 100_000  # A damaged number must not ask for unbounded memory.
+_SHORT_LISTS_SHARED = 256
 
 
 class Pool:
@@ -18,6 +19,7 @@ class Pool:
         self._interned = interned
         self._pieces: dict[int, bytes] = {}
         self._lists: dict[int, Items] = {}
+        self._short_lists: dict[tuple[int, ...], Items] = {}
         self._damaged = False
 
     def add(self, number: int, piece: bytes) -> None:
@@ -29,9 +31,8 @@ class Pool:
             self.add(number, piece)
 
     def piece(self, number: int) -> bytes:
-        piece = self._pieces.get(number, LOST)
-        self._damaged |= piece is LOST
-        return piece
+        piece = self._pieces.get(number)
+        return self._missing(number) if piece is None else piece
 
     def body(self, layout: Layout) -> Body:
         frame = self.piece(layout.frame)
@@ -43,8 +44,20 @@ class Pool:
             frame = b"{%b}" % b",".join(dumps(path) + b":[" + HOLE + b"]" for path in holes)
         return Body(frame, holes, layout.checksum, damaged)
 
-    def _items(self, entry: int | Listing) -> Items:
+    def _missing(self, number: int) -> bytes:
+        self._damaged = True
+        return LOST
+
+    def _items(self, entry: Entry) -> Items:
         """A list that starts with the first `keep` pieces of its base shares them, and only its tail is new."""
+        if isinstance(entry, tuple):
+            if (items := self._short_lists.get(entry)) is None:
+                if len(self._short_lists) >= _SHORT_LISTS_SHARED:
+                    self._short_lists.clear()
+                items = Items([], 0, [*map(self.piece, entry)])
+                if not self._damaged:  # A lost piece may yet turn up.
+                    self._short_lists[entry] = items
+            return items
         if isinstance(entry, int):
             return self._base([entry], 1)
         separator = entry.separator.encode()

@@ -1,62 +1,121 @@
 """The lines of a capture file. docs/capture-format.md describes them."""
 
+import re
+
+import msgspec
 from msgspec import Struct
-from xxhash import xxh3_64
+from xxhash import xxh3_64_intdigest
 
-from replay.model.call import Origin, Outcome, Visible
-from replay.store.layout import Layout
+from replay.model.call import Envelope, Origin, Outcome, Visible
+from replay.model.jsontext import dumps, loads
+from replay.store.layout import Layout, Listing
+from replay.store.patches import Part
 
-FORMAT = 1
+FORMAT = 2
+
+LINE_START = b'{"sum":"'
+_SUM = LINE_START + b'%016x",'
+_SUM_BYTES = len(_SUM % 0)
+_BACKSLASH = ord("\\")
+_CALL_START = re.compile(
+    rb'\{"sum":".{16}","type":"re(?:quest|ply)","session":"([^"\\]*+(?:\\.[^"\\]*+)*+)"(?:,"ts":(\d[\d.]*+),)?'
+).match
 
 
-class Header(Struct, tag="capture", omit_defaults=True):
+class Header(Struct, tag="capture"):
     format: int
-    session: str
+
+
+class Sender(Struct, omit_defaults=True, gc=False):
+    """What surrounds a request. It is stored as a piece, since many calls share one."""
+
+    envelope: Envelope
     origin: Origin = Origin()
 
 
 class Derived(Struct, omit_defaults=True, gc=False):
-    """A piece that is an earlier one without its markers, or one that is not UTF-8."""
+    """A piece that is put together from an earlier one, or one that is not UTF-8."""
 
     of: int | None = None
-    cut: list[tuple[int, int]] = []
+    parts: list[Part] = []
     base64: bytes = b""
 
 
-class Pieces(Struct, gc=False):
-    """The pieces that a line adds to its file."""
+Text = str | Derived
 
-    first: int
-    texts: list[str | Derived]
-    checksum: str
+
+class Spares(Struct, omit_defaults=True, gc=False):
+    """Second copies of what earlier lines hold, so that one damaged line does not take much with it."""
+
+    pieces: dict[int, Text] = {}
+    lists: list[Listing] = []
+
+
+class Gap(Struct, gc=False):
+    """Calls that could not be written, and when the first and the last of them began."""
+
+    calls: int
+    since: float
+    until: float
+
+    def joined(self, other: "Gap | None") -> "Gap":
+        if other is None:
+            return self
+        return Gap(self.calls + other.calls, min(self.since, other.since), max(self.until, other.until))
 
 
 class RequestRecord(Struct, tag="request", omit_defaults=True, gc=False):
-    id: str
+    session: str
     ts: float | None
-    envelope: int
+    n: int
+    first: int
+    id: str
+    sender: int
     body: Layout
-    new: Pieces
+    new: tuple[Text, ...] = ()
+    spare: Spares | None = None
     visible: Visible = Visible.ALL
 
 
 class ReplyRecord(Struct, tag="reply", omit_defaults=True, gc=False):
+    session: str
+    n: int
+    first: int
     id: str
     outcome: Outcome
-    body: Layout | None
-    new: Pieces
+    body: str | Layout | None = None
+    new: tuple[Text, ...] = ()
+    spare: Spares | None = None
+    lost: Gap | None = None
 
 
 Record = Header | RequestRecord | ReplyRecord
+_decode = msgspec.json.Decoder(Record).decode
 
 
-def pieces_checksum(first: int, pieces: list[bytes]) -> str:
-    digest = xxh3_64(seed=first)
-    for piece in pieces:
-        digest.update(piece)
-    return digest.hexdigest()
+def line_of(record: Record) -> bytes:
+    rest = dumps(record)[1:] + b"\n"
+    return _SUM % xxh3_64_intdigest(rest) + rest
 
 
-def without(piece: bytes, cuts: list[tuple[int, int]]) -> bytes:
-    starts, stops = [0, *(stop for _, stop in cuts)], [*(start for start, _ in cuts), len(piece)]
-    return b"".join(piece[start:stop] for start, stop in zip(starts, stops, strict=True))
+def record_in(line: bytes) -> Record | None:
+    """None if the line does not match its checksum. What an editor puts around a line does not count."""
+    if not line.startswith(_SUM % xxh3_64_intdigest(line[_SUM_BYTES:])):
+        bare = line.strip() + b"\n"
+        return None if bare == line else record_in(bare)
+    try:
+        record: Record = _decode(line)
+    except msgspec.DecodeError:
+        record = msgspec.convert(loads(line), Record, str_keys=True)  # A name with a lone surrogate.
+    return record
+
+
+def session_and_start(line: bytes) -> tuple[str, float | None] | None:
+    """From the first bytes of a request's or a reply's line, unchecked."""
+    if (found := _CALL_START(line)) is None:
+        return None
+    name, start = found.groups()
+    try:
+        return loads(b'"%b"' % name) if _BACKSLASH in name else name.decode(), float(start) if start else None
+    except ValueError:
+        return None

@@ -6,6 +6,8 @@ Only new text is parsed. If the next body has `[A, B, C]`, hashing the bytes whe
 
 import json
 import re
+from array import array
+from collections.abc import Iterator
 from operator import attrgetter
 
 from msgspec import Struct
@@ -13,7 +15,7 @@ from xxhash import xxh3_64_intdigest
 
 from replay.model.body import HOLE
 from replay.providers.registry import DIALECTS
-from replay.store.layout import Layout, Listing
+from replay.store.layout import Entry, Layout, Listing
 
 _PATHS = [path.split(".") for dialect in DIALECTS for path, _, _ in dialect.layout]
 _LIST_KEYS = frozenset(path[-1] for path in _PATHS)
@@ -21,6 +23,8 @@ _WRAPPER_KEYS = {path[0] for path in _PATHS if path[1:]} | {dialect.wrapper for 
 _ECHOED_KEYS = frozenset({"instructions", "tools"})  # A Responses reply repeats these from its request.
 _LONG_VALUE = 512
 _LISTS_REMEMBERED = 32
+_SHORT_LIST = 16
+_OPENING_BYTES, _OPENINGS_REMEMBERED, _PER_OPENING = 128, 1024, 8
 
 _MEMBER = re.compile(r'[ \t\r\n]*"([^"\\]*+(?:\\.[^"\\]*+)*+)"[ \t\r\n]*:[ \t\r\n]*').match
 _AFTER = re.compile(r"[ \t\r\n]*([,\]}])[ \t\r\n]*").match
@@ -40,6 +44,10 @@ class _RecentList(Struct, gc=False):
     steady_hash: int
 
 
+RecentLists = dict[str, list[_RecentList]]
+"""By path, the latest first."""
+
+
 class _Hole(Struct, gc=False):
     """A list, or one long value, in the body being split. Positions are byte offsets."""
 
@@ -56,18 +64,27 @@ class _Hole(Struct, gc=False):
 
 class Split(Struct, gc=False):
     layout: Layout
-    pieces: list[tuple[bytes, list[int]]]
-    """Each hole's separator and piece numbers."""
+    frame: bytes
+    holes: dict[str, _Hole]
     end: int
 
 
+def may_echo_request(reply: bytes) -> bool:
+    """Only then is a reply worth splitting."""
+    return b'"instructions"' in reply
+
+
 class Splitter:
-    def __init__(self) -> None:
+    def __init__(self, *, numbers_every_list: bool = False) -> None:
+        """A short list is spelled out each time, which is quick and needs no other list. A bundle numbers them all."""
+        self._longest_spelled = 0 if numbers_every_list else _SHORT_LIST
         self._numbers: dict[int, int] = {}  # By a piece's hash. The next three are by its number.
-        self._hashes: list[int] = []
-        self._sizes: list[int] = []
+        self._hashes = array("Q")
+        self._sizes = array("Q")
         self._follows: dict[int, int] = {}  # The piece that came next last time, which is the first guess.
-        self._recent: dict[str, list[_RecentList]] = {}  # By path, the latest first.
+        self._own_recent: RecentLists = {}
+        self._recent = self._own_recent
+        self._by_opening: dict[str, list[_RecentList]] = {}  # Long text that came again, such as a head.
         self._lists_made = 0
         self._new: list[bytes] = []
         self._text = ""
@@ -87,14 +104,27 @@ class Splitter:
             self._new.append(bytes(piece))
         return number
 
-    def split(self, data: bytes, *, reply: bool = False) -> Split:
-        """Any bytes at all: what is not a JSON object stays in one piece."""
-        if (not reply or b'"instructions"' in data) and HOLE not in data:
+    def pieces(self, data: bytes, split: Split) -> Iterator[tuple[int, memoryview]]:
+        """Those in the holes of a body that was split, with their numbers."""
+        view = memoryview(data)
+        for hole in split.holes.values():
+            at = hole.start
+            for number in hole.pieces:
+                yield number, view[at : at + self._sizes[number]]
+                at += self._sizes[number] + len(hole.separator)
+
+    def split(self, data: bytes, *, reply: bool = False, recent: RecentLists | None = None) -> Split:
+        """Any bytes at all: what is not a JSON object stays in one piece.
+
+        With `recent`, its lists are described only by those of other bodies that were split with the same.
+        """
+        self._recent = self._own_recent if recent is None else recent
+        if (not reply or may_echo_request(data)) and HOLE not in data:
             try:
                 return self.split_object(data, 0, reply=reply, to_end=True)
             except (ValueError, RecursionError):
                 pass
-        return Split(Layout(self.number(data)), [], len(data))
+        return Split(Layout(self.number(data)), data, {}, len(data))
 
     def split_object(self, data: bytes, start: int, *, reply: bool = False, to_end: bool = False) -> Split:
         """Split the JSON object at `start`. Raises ValueError or RecursionError if there is none."""
@@ -108,8 +138,8 @@ class Splitter:
             for path, hole in found.items():
                 gaps.append(data[start : hole.start])
                 holes[path], start = self._remember(hole), hole.end
-            frame = self.number(HOLE.join([*gaps, data[start:end]]))
-            return Split(Layout(frame, holes), [(hole.separator.encode(), hole.pieces) for hole in found.values()], end)
+            frame = HOLE.join([*gaps, data[start:end]])
+            return Split(Layout(self.number(frame), holes), frame, found, end)
         finally:
             self._text, self._view = "", memoryview(b"")
 
@@ -142,14 +172,14 @@ class Splitter:
         return at + 1
 
     def _value(self, path: str, at: int, found: dict[str, _Hole]) -> int:
-        recent = self._recent.get(path)
-        if recent and self._is_at(number := recent[0].pieces[0], at):
-            end = at + self._sizes[number]
+        matched = self._known_at(at)
+        if matched and matched.steady == 1:
+            number, end = matched.pieces[0], at + matched.steady_size
         elif (end := _scan(self._text, at)[1]) - at >= _LONG_VALUE:
             number = self.number(self._view[at:end])
         else:
             return end
-        found[path] = _Hole(path, at, end, pieces=[number], separator=",", matched=None, steady=0, steady_end=at)
+        found[path] = _Hole(path, at, end, pieces=[number], separator=",", matched=matched, steady=1, steady_end=end)
         return end
 
     def _list(self, path: str, opening: int, found: dict[str, _Hole]) -> int:
@@ -158,7 +188,7 @@ class Splitter:
         if text[start : start + 1] == "]":
             return start + 1
         recent = self._recent.get(path, [])
-        if matched := self._longest_match(recent, start):
+        if matched := (recent and self._longest_match(recent, start)) or self._known_at(start):
             pieces, end = matched.pieces[: matched.steady], start + matched.steady_size
             separator = matched.separator if matched.steady > 1 else ""
         else:
@@ -193,6 +223,10 @@ class Splitter:
         end = at + self._sizes[number]
         return self._text[end - 1 : end] in '"]}' and xxh3_64_intdigest(self._view[at:end]) == self._hashes[number]
 
+    def _known_at(self, start: int) -> _RecentList | None:
+        known = self._by_opening.get(self._text[start : start + _OPENING_BYTES])
+        return self._longest_match(known, start) if known else None
+
     def _longest_match(self, recent: list[_RecentList], start: int) -> _RecentList | None:
         for known in sorted(recent, key=attrgetter("steady_size"), reverse=True):
             if not known.steady:
@@ -205,15 +239,20 @@ class Splitter:
                 return known
         return None
 
-    def _remember(self, hole: _Hole) -> int | Listing:
+    def _remember(self, hole: _Hole) -> Entry:
         """Note a list for next time, and describe it by the recent list that it is most like."""
-        recent, pieces = self._recent.setdefault(hole.path, []), hole.pieces
-        base = _closest(hole, recent)
-        size = hole.steady_end - hole.start
+        pieces, size, digest = hole.pieces, hole.steady_end - hole.start, 0
+        is_short = len(pieces) <= self._longest_spelled
         if hole.matched and hole.matched.steady == hole.steady:
             digest = hole.matched.steady_hash
-        else:
+        elif size >= _LONG_VALUE or not is_short:
             digest = xxh3_64_intdigest(self._view[hole.start : hole.steady_end])
+            if size >= _LONG_VALUE and (is_short or hole.steady == len(pieces)):
+                self._note_opening(hole, _RecentList(0, [], pieces, hole.separator, hole.steady, size, digest))
+        if is_short:
+            return tuple(pieces) if hole.separator == "," else Listing(0, [*pieces], [], hole.separator)
+        recent = self._recent.setdefault(hole.path, [])
+        base = _closest(hole, recent)
         described: int | Listing
         if base and base.pieces == pieces and base.separator == hole.separator:
             described, number, bases, replaces = base.number, base.number, base.base, True
@@ -231,13 +270,19 @@ class Splitter:
         self._recent[hole.path] = [latest, *kept]
         return described
 
+    def _note_opening(self, hole: _Hole, known: _RecentList) -> None:
+        if len(self._by_opening) >= _OPENINGS_REMEMBERED:
+            self._by_opening.clear()
+        opening = self._text[hole.start : hole.start + _OPENING_BYTES]
+        self._by_opening[opening] = [known, *self._by_opening.get(opening, ())[: _PER_OPENING - 1]]
+
     def _skip_space(self, at: int) -> int:
         space = _SPACE(self._text, at)
         return space.end() if space else at
 
 
 def _closest(hole: _Hole, recent: list[_RecentList]) -> _RecentList | None:
-    if hole.matched and hole.matched.steady * 2 > len(hole.pieces):
+    if hole.matched and hole.matched.number and hole.matched.steady * 2 > len(hole.pieces):
         return hole.matched
     for anchor in (hole.pieces[max(hole.steady - 1, len(hole.pieces) // 2)], hole.pieces[max(hole.steady - 1, 0)]):
         for known in recent:

@@ -76,7 +76,7 @@ class PayloadPacker:
 
     def __init__(self, mask: Callable[[bytes], bytes]) -> None:
         self._mask = mask
-        self._splitter = Splitter()
+        self._splitter = Splitter(numbers_every_list=True)
 
     def line(self, call_id: str, logged: Logged) -> PayloadLine:
         """All of `logged` but its bodies must be masked already."""

@@ -5,6 +5,8 @@ from replay.ingest.readers.base import LineReader
 from replay.ingest.readers.capture import check_format
 from replay.model.jsontext import Json, as_dict, as_text, loads
 
+BUNDLE_FORMAT = 1
+
 _TELLING_FIELDS = {"bundle": "format", "diagnosis": "findings", "call": "report", "payload": "pieces"}
 
 
@@ -28,5 +30,5 @@ class BundleReader(LineReader):
         if not self.recognises(record := loads(line)):
             raise ValueError("it is not a line of a bundle")
         if record["type"] == "bundle":
-            check_format(self.file.source, record["format"])
+            check_format(self.file.source, record["format"], BUNDLE_FORMAT)
         self._bundle.lines.append((number, line.decode(errors="surrogateescape")))
