@@ -4,16 +4,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from replay.analysis.cache.entries import prompt_tokens, tokens_in
-from replay.analysis.cache.rules import default_lifetime, lifetime, lifetimes_offered, markers
+from replay.analysis.cache.rules import default_lifetime, lifetime, lifetimes_offered
 from replay.analysis.cause import DetectedCause
 from replay.analysis.stages import JudgedCall
+from replay.model.blocks import DEFAULT_TTL
 from replay.model.charge import Pass
 from replay.model.rates import Rates
 from replay.model.usage import Usage
 from replay.providers.common.prices import PriceBook
 
 
-class Bill(Struct, frozen=True):
+class Bill(Struct, frozen=True, gc=False):
     cost: float | None
     """What the provider says that it billed, or else what its list prices add up to."""
     rates: Rates | None
@@ -35,8 +36,10 @@ class Bill(Struct, frozen=True):
 
 def bill_of(judged: JudgedCall, prices: PriceBook | None) -> Bill:
     tokens, charge = prompt_tokens(judged), judged.reply.charge
-    writes = judged.breakpoints and judged.judgement.verdict != "uncached"
-    paid = _with_long_writes(judged, judged.usage) if judged.usage else Usage(tokens, 0, tokens if writes else 0)
+    if judged.usage:
+        paid = _with_long_writes(judged, judged.usage)
+    else:
+        paid = Usage(tokens, 0, tokens if judged.breakpoints and judged.judgement.verdict != "uncached" else 0)
     if prices is None:
         return Bill(None, None, paid)
     rates = rates_of(judged, tokens, prices)
@@ -81,20 +84,27 @@ def _is_all_at_one_price(judged: JudgedCall, rates: Rates) -> bool:
         judged.rules.omits_zero
         or rates.read in (None, rates.input)
         or prompt_tokens(judged) < judged.rules.minimum_tokens
-        or (judged.breakpoints and not markers(judged))
+        or (judged.breakpoints and not judged.markers)
     )
 
 
 def _with_long_writes(judged: JudgedCall, usage: Usage) -> Usage:
     """Where the usage does not say which writes were for the long lifetime, the markers do."""
-    if not usage.write or usage.write_long or judged.reply.charge.splits_writes or not lifetimes_offered(judged):
+    if not usage.write or usage.write_long or judged.reply.charge.splits_writes or not _asks_for_a_lifetime(judged):
         return usage
-    ends, usual = [marker.end for marker in markers(judged)], default_lifetime(judged)
-    long = [end for end in ends if (lifetime(judged, end) or 0) > usual]
+    ends, usual = [marker.end for marker in judged.markers], default_lifetime(judged)
+    long = [end for end in ends if (lifetime(judged, end) or 0) > usual] if lifetimes_offered(judged) else []
     if not long:
         return usage
     tokens = usage.write if long[-1] == ends[-1] else tokens_in(judged, long[-1]) - (usage.read or 0)
     return replace(usage, write_long=min(max(tokens, 0), usage.write))
+
+
+def _asks_for_a_lifetime(judged: JudgedCall) -> bool:
+    for marker in judged.markers:
+        if marker.ttl != DEFAULT_TTL:
+            return True
+    return bool(judged.options.lifetime_s)
 
 
 def _share_billed(judged: JudgedCall, paid: Usage, rates: Rates, listed: float | None) -> float:

@@ -1,6 +1,7 @@
 """A judged call as its report: the one place where causes and notes are put into words, and tokens into dollars."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -64,7 +65,9 @@ def _causes(judged: JudgedCall, of_lookup: Sequence[DetectedCause], bill: Bill) 
     own = judged.judgement.causes
     handoff = handoff_of(judged, own)
     causes = [as_part_of(handoff, worded(each, bill.saving(each))) for each in own]
-    return causes + [worded(each, bill.cost if each.avoidable_tokens else None) for each in of_lookup]
+    if of_lookup:
+        causes += [worded(each, bill.cost if each.avoidable_tokens else None) for each in of_lookup]
+    return causes
 
 
 def report_of_lookup(lookup: CacheLookup, turn: int, causes: Sequence[DetectedCause]) -> CallReport:
@@ -80,7 +83,7 @@ def report_of_lookup(lookup: CacheLookup, turn: int, causes: Sequence[DetectedCa
 
 def worded(cause: DetectedCause, avoidable_usd: float | None, quote: Quoting = _AS_CAPTURED) -> Cause:
     words = cause.facts.words(quote)
-    return Cause(
+    described = Cause(
         code=cause.kind.code,
         category=cause.facts.category,
         path=quote.path(cause.location.path),
@@ -95,14 +98,13 @@ def worded(cause: DetectedCause, avoidable_usd: float | None, quote: Quoting = _
         place=cause.place,
         variant=cause.variant,
         program=cause.program,
-        avoidable_tokens=cause.avoidable_tokens,
-        avoidable_usd=avoidable_usd,
         volatile_kind=cause.volatile_kind,
     )
+    return replace(described, avoidable_tokens=cause.avoidable_tokens, avoidable_usd=avoidable_usd)
 
 
 def _as_logged(logged: Logged, turn: int) -> CallReport:
-    outcome, origin, agent = logged.outcome, logged.origin, logged.coding_agent
+    outcome, origin, agent = logged.outcome, logged.origin, logged.outcome.reported and logged.coding_agent
     return CallReport(
         id=f"{logged.session}:{turn}",
         session=logged.session,
@@ -114,8 +116,14 @@ def _as_logged(logged: Logged, turn: int) -> CallReport:
         started_unix_s=logged.started,
         latency_ms=outcome.latency_ms,
         limiter_wait_ms=outcome.waited_ms,
-        worker=None if origin.process is None else f"{origin.host}/{origin.process}",
+        worker=None if origin.process is None else _worker(origin.host, origin.process),
         release=origin.release or None,
         request_logged=not logged.lacks_request,
         coding_agent=agent.name if agent else None,
     )
+
+
+@lru_cache(maxsize=1024)
+def _worker(host: str, process: int) -> str:
+    """One string for all its calls."""
+    return f"{host}/{process}"

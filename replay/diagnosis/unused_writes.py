@@ -65,21 +65,25 @@ class UnusedWrites:
 
     def add(self, judged: JudgedCall, cost: float | None) -> None:
         usage, started, parent = judged.usage, judged.call.started, judged.parent
-        self._log_end = max(self._log_end, started or 0)
+        read = judged.read_tokens
+        if started and started > self._log_end:
+            self._log_end = started
         if before := self._uses.get(parent.order) if parent else None:
-            before.read_by_others = max(before.read_by_others, judged.read_tokens)
+            before.read_by_others = max(before.read_by_others, read)
             before.is_followed |= judged.continues or bool(judged.judgement.causes)
         if not judged.breakpoints or usage is None or started is None or cost is None:
             return
-        prompt, read, name = judged.prompt, judged.read_tokens, judged.call.envelope.agent
+        prompt, name = judged.prompt, judged.call.envelope.agent
         if before and judged.continues and before.judged.call.envelope.agent == name:
             agent = before.agent
         else:
             agent = hash((name, judged.model, judged.host, *prompt.keys[: prompt.tools_end]))
-        cached, long = read + (usage.write or 0), max(usage.write_long - judged.judgement.lost_tokens, 0)
+        cached = read + (usage.write or 0)
+        long = usage.write_long and max(usage.write_long - judged.judgement.lost_tokens, 0)
         use = self._uses[judged.order] = _Use(judged, agent, started, cost, read, cached, long, started)
         self._agents[agent].append(use)
-        self._note_age(use, before)
+        if read:
+            self._note_age(use, before)
         if before and read >= before.cached:
             before.last_used = started
         if prompt.markers and 0 < prompt.markers[0].end <= prompt.history_start:

@@ -1,5 +1,7 @@
 """Places in a request, and in the prompt that it renders to."""
 
+from functools import lru_cache
+
 from msgspec import Struct
 
 from replay.model.jsontext import dumps
@@ -30,6 +32,7 @@ def dotted(path: str) -> JsonPath:
     return tuple(path.split("."))
 
 
+@lru_cache(maxsize=1024)
 def path_text(path: JsonPath) -> str:
     """As people read it: `system[0].text`."""
     return "".join(map(step_text, path)).removeprefix(".")

@@ -20,7 +20,8 @@ class Rates(Struct, frozen=True, forbid_unknown_fields=True):
     def cost(self, usage: Usage) -> float:
         """With no price for a read, the most that it can be."""
         read = usage.read or 0
-        return self._read(read) + usage.output * self.output / 1e6 + self._paid(usage, max(usage.input - read, 0))
+        unread = usage.input - read if usage.input > read else 0
+        return self._read(read) + usage.output * self.output / 1e6 + self._paid(usage, unread)
 
     def waste(self, usage: Usage, tokens: int) -> float:
         """What the first `tokens` after the part that was read cost, beyond the price of reading them."""
@@ -40,6 +41,6 @@ class Rates(Struct, frozen=True, forbid_unknown_fields=True):
 
     def _paid(self, usage: Usage, tokens: int) -> float:
         # A prompt is billed in this order: read, long write, short write, plain.
-        long = min(tokens, usage.write_long)
-        short = min(tokens, max(usage.write or 0, long)) - long
+        long, written = min(tokens, usage.write_long), usage.write or 0
+        short = min(tokens, written) - long if written > long else 0
         return (long * self.write_long + short * self.write + (tokens - long - short) * self.input) / 1e6
