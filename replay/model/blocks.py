@@ -31,7 +31,7 @@ _VERBATIM = frozenset(
 )
 _MEDIA_HINTS = (b'"base64"', b";base64,", b'"bytes":', b'"inlineData"', b'"inline_data"')
 _CACHED_BYTES, _CACHED_INSTRUCTION_BYTES = 48 * 2**20, 4 * 2**20
-_PART_BYTES = 512  # What the objects of even the smallest part take.
+_PART_BYTES = 1024  # About what the objects of a short message take.
 
 
 class Block(Struct, gc=False):

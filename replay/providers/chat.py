@@ -59,7 +59,7 @@ def read_message(message: Json) -> list[Block]:
         return [result_block(role, (), value, "content", ttl=marker_ttl(fields), ident=ident)]
     blocks = []
     for key in _REASONING_KEYS:
-        if key in fields and fields[key]:
+        if fields.get(key):
             blocks.append(block(role, "thinking", (key,), canonical(fields[key])))
     if fields.get("name"):
         blocks.append(block(role, "other", ("name",), fields["name"], name="name"))

@@ -104,25 +104,28 @@ class Responses(OpenAiDialect):
         return rules.lifetimes
 
     def read_reply(self, reply: JsonObject) -> Reply:
-        output = as_list(reply.get("output"))
-        context, retention = dig(reply, "reasoning.context"), as_text(reply.get("prompt_cache_retention"))
-        verdict = as_dict(reply.get("prompt_cache_diagnostics"))
         counts, model = as_dict(reply.get("usage")), as_text(reply.get("model"))
-        return Reply(
-            [made for item in output for made in read_item(item)],
+        read = Reply(
+            [],
             openai_usage(counts, model=model),
             stated_charge(reply, splits_writes=splits_writes(counts)),
-            summed=any(as_text(dig(item, "type")) in _HOSTED_CALLS for item in output)
-            or bool(counts.get("num_server_side_tools_used")),  # xAI
+            summed=bool(counts.get("num_server_side_tools_used")),  # xAI
             id=as_text(reply.get("id")),
             model=model,
             error=error_text(reply),
             upstream=as_text(reply.get("provider")),
             service_tier=tier_of(reply.get("service_tier")),
-            short_retention=is_short(retention) if retention else None,
-            miss_reason=as_text(verdict.get("reason") or verdict.get("type")),
-            keeps_thinking=context == "all_turns" if context else None,
         )
+        for item in as_list(reply.get("output")):
+            read.blocks += read_item(item)
+            read.summed |= as_text(dig(item, "type")) in _HOSTED_CALLS
+        if retention := as_text(reply.get("prompt_cache_retention")):
+            read.short_retention = is_short(retention)
+        if verdict := reply.get("prompt_cache_diagnostics"):
+            read.miss_reason = as_text(dig(verdict, "reason") or dig(verdict, "type"))
+        if context := dig(reply.get("reasoning"), "context"):
+            read.keeps_thinking = context == "all_turns"
+        return read
 
     def assemble(self, events: list[JsonObject]) -> JsonObject | None:
         ours = [event for event in events if as_text(event.get("type")).startswith("response.")]
