@@ -16,7 +16,7 @@ TYPE_CHECKING = False  # Spares the import of `typing`.
 if TYPE_CHECKING:
     from replay.diagnosis.results import CallReport, Cause, Diagnosis, Finding
     from replay.errors import ReplayError
-    from replay.loading import why
+    from replay.overview import why
     from replay.record.adapters.langchain import watch_cache, watch_limiter
     from replay.record.hook import Capture, capture
     from replay.record.naming import session
@@ -50,7 +50,7 @@ _HOMES = {
     "session": "replay.record.naming",
     "watch_cache": "replay.record.adapters.langchain",
     "watch_limiter": "replay.record.adapters.langchain",
-    "why": "replay.loading",
+    "why": "replay.overview",
 }
 
 if not TYPE_CHECKING:

@@ -1,8 +1,8 @@
 """Opens a TARGET for a command: reads it, diagnoses it, and picks out the calls that it names."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
@@ -13,18 +13,25 @@ from replay.analysis.stages import JudgedCall
 from replay.diagnosis.comparison import Comparison, compare
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.results import CallReport, Diagnosis
-from replay.diagnosis.stream import Diagnoser, Result
+from replay.diagnosis.stream import Diagnoser
 from replay.errors import ReplayError
 from replay.folders import is_rerun
 from replay.ingest import targets
-from replay.ingest.intake import Problem
-from replay.ingest.ordering import in_order
+from replay.ingest.intake import Intake, Problem
 from replay.ingest.targets import Target
-from replay.model.call import Logged, Visible
-from replay.survey.transcripts import survey
+from replay.model.call import Logged
+from replay.store.disk import background
+from replay.survey.parts import Part, plan
+from replay.survey.scanning import Listing
+from replay.survey.surveyed import Summary, joined
+from replay.survey.surveying import Survey, large_listing
+from replay.survey.transcripts import holds_transcripts, survey_transcripts
+from replay.survey.workers import Workers
 from replay.wording import counted, listed
 
-_CALLS_TRIED = 100
+Place = str | os.PathLike[str] | None
+
+_NAMES_COMPARED = 500
 
 
 class Filters(Struct, frozen=True, kw_only=True):
@@ -41,6 +48,13 @@ class Filters(Struct, frozen=True, kw_only=True):
             and (self.until is None or (started is not None and started <= self.until))
             and (self.agent is None or self.agent in (call.agent, call.lane))
         )
+
+    def among(self, calls: list[CallReport]) -> list[CallReport]:
+        return calls if self == NO_FILTERS else list(filter(self.admit, calls))
+
+    @property
+    def has_times(self) -> bool:
+        return self.since is not None or self.until is not None
 
 
 NO_FILTERS = Filters()
@@ -71,9 +85,7 @@ class Opened(Struct, frozen=True, kw_only=True):
         return self.diagnosed.diagnosis(self.calls, self.notes())
 
     def notes(self) -> list[str]:
-        reruns = len({call.session for call in self.reruns})
-        note = f"Left out: {counted(reruns, 'offline rerun')}, which cost nothing. `replay ls` lists them."
-        return [note] if reruns else []
+        return rerun_notes(len({call.session for call in self.reruns}))
 
     def one_call(self) -> CallReport:
         """The call that the target names, or else its first miss, or else its last call."""
@@ -82,53 +94,133 @@ class Opened(Struct, frozen=True, kw_only=True):
         return next((call for call in self.calls if call.missed), self.calls[-1])
 
 
-def why(target: str | os.PathLike[str] | None = None, *, within: str | os.PathLike[str] | None = None) -> Diagnosis:
-    """Diagnose a file, a folder or a session, as `replay why --json` does. Raises ReplayError.
-
-    `within` is where to look a session's name up, and the capture folder by default.
-    """
-    return open_target(target, within).diagnosis()
+def open_target(text: Place = None, within: Place = None, filters: Filters = NO_FILTERS) -> Opened:
+    """With the payloads of all its calls."""
+    with Workers() as workers:
+        return Loader(text, within, filters, workers).open(with_payloads=True)
 
 
-def open_target(
-    text: str | os.PathLike[str] | None = None,
-    within: str | os.PathLike[str] | None = None,
-    filters: Filters = NO_FILTERS,
-) -> Opened:
-    target = targets.resolve(os.fspath(text) if text else None, Path(within) if within else None)
-    diagnosed, intake = survey(target.path) or (None, targets.read(target.path))
-    bundles = []
-    if intake.bundles:
-        from replay.export.bundle.reading import read_bundles
+class Loader:
+    """Reads a small target whole, and a large one through its index."""
 
-        bundles = read_bundles(intake)
-    diagnosed = diagnosed or DiagnosedLog(intake.calls, intake.warnings())
-    if target.is_session_folder:
-        diagnosed = _with_neighbours(target.path, intake.calls, diagnosed)
-    # A bundle that lies beside the log that it was made from would count each loss twice.
-    logged = {_facts(call) for call in diagnosed.reports.values() if call.started_unix_s} if bundles else set()
-    for bundle in bundles:
-        if not (logged and logged.issuperset(map(_facts, bundle.chosen()))):
-            bundle.add_to(diagnosed)
-    if not diagnosed.reports:
-        raise targets.no_calls(target.path, intake)
-    session, turn = _named(target, diagnosed)
-    admit = None if filters == NO_FILTERS else filters.admit
-    opened = select(target, diagnosed, session=session, turn=turn, admit=admit, too_new=intake.too_new)
-    if not opened.calls:
-        lanes = listed(sorted({call.agent or call.lane for call in diagnosed.reports.values()}), 8)
-        raise ReplayError(f"no call passes --since, --until and --agent. Times are UTC; the agents are {lanes}.")
-    return replace(opened, unreadable=intake.unreadable)
+    def __init__(self, text: Place, within: Place, filters: Filters, workers: Workers) -> None:
+        self.target = resolve(text, within)
+        self.filters = filters
+        self.workers = workers
+        self.fewest_parts = 1 if workers.cluster else 2
+        """With fewer, workers are of no use."""
+        self._is_narrowed = self.target.name is not None or filters.has_times
+
+    @cached_property
+    def listing(self) -> Listing | None:
+        """Of a large target's files."""
+        if holds_transcripts(self.target.path):
+            return None
+        return large_listing(
+            self.target.path, for_some_sessions=self._is_narrowed, on_cluster=bool(self.workers.cluster)
+        )
+
+    @cached_property
+    def survey(self) -> Survey | None:
+        return Survey.of(self.listing, self.workers)
+
+    def planned(self) -> list[Part]:
+        """No parts if it names a session or a turn, which are diagnosed in this process."""
+        if not self.survey or self.target.name is not None or self.target.turn is not None:
+            return []
+        return plan(self.survey.index, self.survey.index.between(self.filters.since, self.filters.until))
+
+    def open(self, *, with_payloads: bool = False) -> Opened:
+        """Without payloads, those of a large target are read again when they are asked for."""
+        target = self.target
+        diagnosed, intake = self._by_index(with_payloads) or self._whole()
+        if not diagnosed.reports:
+            raise targets.no_calls(target.path, intake)
+        session, turn = _named(target, diagnosed.sessions)
+        if session is not None and turn is not None:
+            _require_turn(diagnosed.sessions[session], turn)
+        admit = None if self.filters == NO_FILTERS else self.filters.admit
+        opened = select(target, diagnosed, session=session, turn=turn, admit=admit, too_new=intake.too_new)
+        if not opened.calls:
+            raise none_passes(call.agent or call.lane for call in diagnosed.reports.values())
+        return replace(opened, unreadable=intake.unreadable)
+
+    def _by_index(self, with_payloads: bool) -> tuple[DiagnosedLog, Intake] | None:
+        if (with_payloads and not self._is_narrowed) or not (survey := self.survey):
+            return None
+        if self.target.name is not None or self.target.turn is not None:
+            if not (sessions := survey.sessions()):
+                return None
+            ranks: Sequence[int] = [survey.index.ranks[_named(self.target, sessions)[0] or ""]]
+        elif not with_payloads and len(planned := self.planned()) >= self.fewest_parts:
+            done = survey.run(planned, Summary.of)
+            account = survey.account(outcome.account for _, outcome in done)
+            summaries = [outcome.seen for _, outcome in done]
+            return joined(summaries, lambda number: survey.again(done[number][0])[0], account.warnings()), account
+        elif not self._is_narrowed:
+            return None
+        elif not (ranks := survey.index.between(self.filters.since, self.filters.until)):
+            raise none_passes(())
+        diagnosed, of_part = survey.with_payloads(ranks)
+        account = survey.account([of_part])
+        diagnosed.warnings = account.warnings()
+        return diagnosed, account
+
+    def _whole(self) -> tuple[DiagnosedLog, Intake]:
+        if surveyed := survey_transcripts(self.target.path, self.workers):
+            return surveyed
+        intake, bundles = targets.read(self.target.path), []
+        if intake.bundles:
+            from replay.export.bundle.reading import read_bundles
+
+            bundles = read_bundles(intake)
+        diagnosed = DiagnosedLog(intake.calls, intake.warnings())
+        # A bundle that lies beside the log that it was made from would count each loss twice.
+        logged = {_facts(call) for call in diagnosed.reports.values() if call.started_unix_s} if bundles else set()
+        for bundle in bundles:
+            if not (logged and logged.issuperset(map(_facts, bundle.chosen()))):
+                bundle.add_to(diagnosed)
+        return diagnosed, intake
 
 
-def open_recorded(sessions: Iterable[Path], admit: Callable[[CallReport], bool] = NO_FILTERS.admit) -> Opened | None:
-    """The calls that `run` or `resend` has just recorded in these sessions' folders, or None if there are none."""
-    folders = list(dict.fromkeys(sessions))
-    if not (logged := targets.read(*folders, lenient=True).calls):
+def open_recorded(
+    folders: Iterable[Path], sessions: Collection[str], admit: Callable[[CallReport], bool] = NO_FILTERS.admit
+) -> Opened | None:
+    """The calls that `run` or `resend` has just recorded in these sessions, or None if there are none."""
+    background.flush()
+    folders = [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
+    if not (logged := [call for folder in folders for call in _calls_of(sessions, folder)]):
         return None
-    captures = Path(os.path.commonpath([folder.parent for folder in folders]))
-    opened = select(Target(captures), DiagnosedLog(logged), admit=admit)
+    opened = select(Target(Path(os.path.commonpath(folders))), DiagnosedLog(logged), admit=admit)
     return opened if opened.calls else None
+
+
+def _calls_of(sessions: Collection[str], folder: Path) -> list[Logged]:
+    with Workers() as workers:
+        if survey := Survey.of(large_listing(folder, for_some_sessions=True, on_cluster=False), workers):
+            return survey.calls_of(sessions)
+    return [call for call in targets.read(folder).calls if call.session in sessions]
+
+
+def resolve(text: Place, within: Place = None) -> Target:
+    return targets.resolve(os.fspath(text) if text else None, Path(within) if within else None, has_session)
+
+
+def has_session(place: Path, name: str) -> bool:
+    with Workers() as workers:
+        if survey := Survey.of(large_listing(place, for_some_sessions=True, on_cluster=False), workers):
+            return name in survey.sessions()
+    return any(call.session == name for call in targets.read(place, lenient=True).calls)
+
+
+def rerun_notes(reruns: int) -> list[str]:
+    note = f"Left out: {counted(reruns, 'offline rerun')}, which cost nothing. `replay ls` lists them."
+    return [note] if reruns else []
+
+
+def none_passes(lanes: Iterable[str]) -> ReplayError:
+    agents = f"; the agents are {listed(names, 8)}" if (names := sorted(set(lanes))) else ""
+    return ReplayError(f"no call passes --since, --until and --agent. Times are UTC{agents}.")
 
 
 def as_two_turns(before: Opened, after: Opened) -> tuple[CallReport, Comparison]:
@@ -182,67 +274,42 @@ def select(
     )
 
 
-def _with_neighbours(folder: Path, calls: list[Logged], alone: DiagnosedLog) -> DiagnosedLog:
-    """A session's diagnosis, made again among the sessions near it if it resumes one or fails to share their cache.
-
-    A session may be large, so the trial uses only the calls whose parent may lie elsewhere: most often, just turn 1.
-    """
-    unsure = [judged.call for judged in islice(filter(_may_continue_another_session, alone.sent()), _CALLS_TRIED)]
-    last = max((call.started or 0 for call in unsure), default=0)
-    nearby = targets.read(*targets.neighbours_of(folder), lenient=True).calls
-    if not (neighbours := [call for call in nearby if (call.started or 0) <= last]):
-        return alone
-    trial = DiagnosedLog([*neighbours, *unsure], alone.warnings)
-    tried = (call for call in trial.reports.values() if call.session in alone.sessions)
-    if not any(_needs_neighbours(trial.results[call.id]) for call in tried):
-        return alone
-    ordered = in_order(calls)
-    if ordered[: len(unsure)] != unsure:
-        return DiagnosedLog([*neighbours, *calls], alone.warnings)
-    trial.add(ordered[len(unsure) :])  # It skipped no call, so it can simply go on.
-    return trial
-
-
-def _needs_neighbours(result: Result) -> bool:
-    call = result.report
-    if any(cause.against for cause in result.causes):
-        return True
-    return call.has_parent_elsewhere and (bool(call.causes) or call.relation == "continues")
-
-
-def _may_continue_another_session(judged: JudgedCall) -> bool:
-    """It starts a conversation, or it seems to edit its parent's history and may have an unedited parent elsewhere."""
-    kinds = (cause.kind for cause in judged.judgement.causes)
-    return not judged.continues or any(kind.is_edit and Visible.HISTORY in kind.needs for kind in kinds)
-
-
 def _facts(call: CallReport) -> tuple[object, ...]:
     """What masking leaves of a call's identity."""
     return call.turn, call.started_unix_s, call.input_tokens, call.read_tokens
 
 
-def _named(target: Target, diagnosed: DiagnosedLog) -> tuple[str | None, int | None]:
-    """The session and the turn that the target names, if any. Raises ReplayError if the log has no such one."""
+def _named(target: Target, sessions: Collection[str]) -> tuple[str | None, int | None]:
+    """The session and the turn that the target names, if any. Raises ReplayError if the log has no such session."""
     name, turn = target.name, target.turn
-    if name is not None and name not in diagnosed.sessions and turn is None:
+    if name is not None and name not in sessions:
         name, turn = targets.split_turn(name)
-    if name is not None and name not in diagnosed.sessions:
+    if name is not None and name not in sessions:
         raise ReplayError(
             f"{target.name} is not a file, a folder, or a session in {target.within}.",
-            f"It has {counted(len(diagnosed.sessions), 'session')}: {listed(_nearest(name, diagnosed), 5)}.",
+            f"It has {counted(len(sessions), 'session')}: {listed(_nearest(name, sessions), 5)}.",
         )
     if name is None and turn is not None:
-        if len(diagnosed.sessions) > 1:
-            example = f"{next(iter(diagnosed.sessions))}:{turn} --in {target.path}"
-            raise ReplayError(f"{target.path} holds {len(diagnosed.sessions)} sessions, so name one: {example}")
-        name = next(iter(diagnosed.sessions))
-    if name is not None and turn is not None and all(call.turn != turn for call in diagnosed.sessions[name]):
-        first, last = diagnosed.sessions[name][0], diagnosed.sessions[name][-1]
-        raise ReplayError(f"{name} has no turn {turn}: its turns run from {first.turn} to {last.turn}")
+        name = next(iter(sessions))
+        if len(sessions) > 1:
+            example = f"{name}:{turn} --in {target.path}"
+            raise ReplayError(f"{target.path} holds {len(sessions)} sessions, so name one: {example}")
     return name, turn
 
 
-def _nearest(name: str, diagnosed: DiagnosedLog) -> list[str]:
+def _require_turn(calls: list[CallReport], turn: int) -> None:
+    if all(call.turn != turn for call in calls):
+        first, last = calls[0], calls[-1]
+        raise ReplayError(f"{first.session} has no turn {turn}: its turns run from {first.turn} to {last.turn}")
+
+
+def _nearest(name: str, sessions: Collection[str]) -> list[str]:
+    """Comparing takes time, so only the latest are tried, and those that start or end alike: a typo spares one half."""
     from difflib import get_close_matches
 
-    return list(dict.fromkeys([*get_close_matches(name, list(diagnosed.sessions)[-2000:]), *diagnosed.sessions]))
+    start, end = name[: len(name) // 2 + 1], name[len(name) // 2 + 1 :] or name
+    alike = (
+        [each for each in sessions if has(each, part)] for has, part in ((str.startswith, start), (str.endswith, end))
+    )
+    tried = {each for some in (*alike, list(sessions)) for each in some[-_NAMES_COMPARED:]}
+    return list(dict.fromkeys([*get_close_matches(name, tried), *sessions]))

@@ -49,6 +49,7 @@ def _codes(word: str) -> list[str]:
 
 
 def _exists(name: str, within: str | None) -> bool:
-    from replay.folders import capture_folder, session_folder
+    from replay.folders import capture_folder
+    from replay.loading import has_session
 
-    return os.path.exists(name) or os.path.isdir(session_folder(Path(within or capture_folder()), name))
+    return os.path.exists(name) or has_session(Path(within or capture_folder()), name)

@@ -16,11 +16,10 @@ def diff_command(target: Target, call: CallReport) -> str:
     return shlex.join(["replay", "diff", *_looked_up_in(target.within or target.path, call.id, *parent)])
 
 
-def target_words(opened: Opened) -> str:
+def target_words(target: Target, session: str | None) -> str:
     """How another command opens the same sessions."""
-    target = opened.target
-    if target.within and opened.session:
-        return shlex.join(_looked_up_in(target.within, opened.session)) if opened.session[0] != "-" else ""
+    if target.within and session:
+        return shlex.join(_looked_up_in(target.within, session)) if session[0] != "-" else ""
     return "" if target.path.resolve() == capture_folder().resolve() else shlex.quote(str(target.path))
 
 

@@ -44,15 +44,14 @@ class _Commands(click.Group):
 def _refuse_typo(word: str) -> None:
     from difflib import get_close_matches
 
-    from replay.folders import capture_folder, session_folder
+    from replay.folders import capture_folder
 
     near = get_close_matches(word, _MODULES, 1, 0.65) if word.isalpha() else []
-    if (
-        near
-        and "--in" not in sys.argv
-        and not os.path.exists(word)
-        and not session_folder(capture_folder(), word).exists()
-    ):
+    if not near or "--in" in sys.argv or os.path.exists(word):
+        return
+    from replay.loading import has_session
+
+    if not has_session(capture_folder(), word):
         raise ReplayError(f"{word} is not a command, a file or a session. Did you mean `replay {near[0]}`?")
 
 

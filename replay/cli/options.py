@@ -1,6 +1,7 @@
 """Options that several commands share, and opening a command's target."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,7 +11,7 @@ from replay.cli import terminal
 from replay.garbage import no_collection
 
 if TYPE_CHECKING:
-    from replay.loading import Filters, Opened
+    from replay.loading import Filters, Loader, Opened
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -40,6 +41,13 @@ def shared(command: Command) -> Command:
 
 
 within = click.option("--in", "within", metavar="PATH", help="The file or folder to look a session's name up in.")
+cluster = click.option(
+    "--cluster",
+    metavar="ADDRESS",
+    expose_value=False,
+    callback=_remember,
+    help="Work on the Dask cluster of this scheduler.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 
@@ -59,10 +67,28 @@ def filters(command: Callable[..., Any]) -> Callable[..., Any]:
     return with_filters
 
 
-def open_and_warn(target: str | None, within: str | None, filters: "Filters | None" = None) -> "Opened":
-    from replay.loading import NO_FILTERS, open_target
+@contextmanager
+def loading(
+    target: str | None, within: str | None, filters: "Filters | None" = None
+) -> Iterator[tuple["Loader", list[object]]]:
+    """With a list for what is loaded, as in `no_collection`."""
+    from replay.loading import NO_FILTERS, Loader
+    from replay.survey.workers import Workers
 
-    with no_collection() as kept:
-        kept.append(opened := open_target(target, within, filters or NO_FILTERS))
+    address = str(terminal.option("cluster") or "")
+    with no_collection() as kept, terminal.showing_progress(), Workers(address, is_own_program=True) as workers:
+        kept.append(loader := Loader(target, within, filters or NO_FILTERS, workers))
+        if address:
+            workers.start(1)
+            if not loader.survey:
+                terminal.warn(f"{loader.target.path} cannot be read in parts, so the cluster is not used")
+        yield loader, kept
+
+
+def open_and_warn(
+    target: str | None, within: str | None, filters: "Filters | None" = None, *, with_payloads: bool = True
+) -> "Opened":
+    with loading(target, within, filters) as (loader, kept):
+        kept.append(opened := loader.open(with_payloads=with_payloads))
     terminal.warn(*opened.diagnosed.warnings)
     return opened

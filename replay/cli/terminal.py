@@ -3,15 +3,18 @@
 import os
 import shlex
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 import click
 
+from replay import progress
 from replay.model.jsontext import dumps
 from replay.report.lines import Line, Span, Style, as_text, visible
 
 _MAX_PROSE_WIDTH = 120
+_PATIENCE_S = 1
 
 
 def width() -> int | None:
@@ -32,7 +35,7 @@ def is_interactive() -> bool:
 
 
 def uses_colour() -> bool:
-    choice = _option("color") or "auto"
+    choice = option("color") or "auto"
     if choice != "auto":
         return choice == "always"
     if os.environ.get("NO_COLOR"):
@@ -41,8 +44,12 @@ def uses_colour() -> bool:
 
 
 def show(lines: Iterable[Line], *, page: bool = True) -> None:
-    data = as_text(lines, colour=uses_colour()).encode(sys.stdout.encoding or "utf-8", errors="replace")
-    if not (page and is_interactive() and not _option("no_pager") and _paged(data)):
+    show_text(as_text(lines, colour=uses_colour()), page=page)
+
+
+def show_text(text: str, *, page: bool = True) -> None:
+    data = text.encode(sys.stdout.encoding or "utf-8", errors="replace")
+    if not (page and is_interactive() and not option("no_pager") and _paged(data)):
         write(data)
 
 
@@ -58,7 +65,42 @@ def show_document(**fields: object) -> None:
 
 
 def show_json(value: object) -> None:
-    write(dumps(value).replace(b"##[", b"#\\u0023[") + b"\n")  # GitHub Actions obeys this anywhere in a line.
+    _write_json(dumps(value) + b"\n")
+
+
+def stream_json(fields: Mapping[str, object], name: str, lists: Iterable[bytes]) -> None:
+    """An object whose field `name` is one list, which is written as these JSON lists come."""
+    at, pairs, comma = list(fields).index(name), list(fields.items()), b""
+    _write_json(dumps(dict([*pairs[:at], (name, [])]))[:-2])
+    for some in lists:
+        if some != b"[]":
+            _write_json(comma + some[1:-1])
+            comma = b","
+    _write_json(b"]" + (b"," + dumps(dict(pairs[at + 1 :]))[1:] if pairs[at + 1 :] else b"}") + b"\n")
+
+
+def _write_json(data: bytes) -> None:
+    write(data.replace(b"##[", b"#\\u0023["))  # GitHub Actions obeys this anywhere in a line.
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """On a terminal, once the work has taken a while."""
+    began, is_shown = time.monotonic(), False
+
+    def draw(doing: str, share: float) -> None:
+        nonlocal is_shown
+        if time.monotonic() - began > _PATIENCE_S:
+            is_shown = True
+            click.echo(f"\r{doing + '...':<16}{'#' * round(share * 20):-<20}{share:>5.0%}", err=True, nl=False)
+
+    token = progress.listener.set(draw if sys.stderr.isatty() else None)
+    try:
+        yield
+    finally:
+        progress.listener.reset(token)
+        if is_shown:
+            click.echo(f"\r{' ' * 41}\r", err=True, nl=False)
 
 
 def write(data: bytes) -> None:
@@ -83,7 +125,7 @@ def tell(*lines: str) -> None:
     click.echo(as_text([Span(visible(line))] for line in lines), err=True, nl=False)
 
 
-def _option(name: str) -> object:
+def option(name: str) -> object:
     context = click.get_current_context(silent=True)
     return context and context.meta.get(name)
 

@@ -1,7 +1,7 @@
 """All the results of one target, and the questions that the CLI, the TUI and exports ask of them."""
 
 from collections import Counter
-from collections.abc import Iterable, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,6 +22,7 @@ from replay.folders import is_rerun
 from replay.ingest.ordering import in_order
 from replay.model.call import Call, Logged, Reported
 from replay.model.lookup import CacheLookup
+from replay.progress import tracked
 
 
 class AdoptedCall(Struct, frozen=True):
@@ -37,8 +38,16 @@ class AdoptedCall(Struct, frozen=True):
 
 class DiagnosedLog:
     def __init__(
-        self, entries: Iterable[Logged] = (), warnings: Sequence[str] = (), diagnoser: Diagnoser | None = None
+        self,
+        entries: Iterable[Logged] = (),
+        warnings: Sequence[str] = (),
+        diagnoser: Diagnoser | None = None,
+        *,
+        log_end: float = 0.0,
+        watch: Callable[[JudgedCall], None] | None = None,
     ) -> None:
+        """For a part of a log: `log_end` is when the whole ends, and `watch` sees each call as it is judged."""
+        self._watch = watch
         self.diagnoser = diagnoser or Diagnoser()
         self.warnings = list(warnings)
         self.reports: dict[str, CallReport] = {}
@@ -52,18 +61,19 @@ class DiagnosedLog:
         """The calls that came in a bundle."""
         self.adopted_diagnoses: list[Diagnosis] = []
         """Each sender's own. Its totals also count the calls that did not fit into the bundle."""
-        self._writes = UnusedWrites(self.diagnoser.prices)
+        self._writes = UnusedWrites(self.diagnoser.prices, log_end)
         self._before_advice: dict[str, Result] = {}
         self.add(entries := list(entries))
         if self.diagnoser.start_again():
             self.reports, self.sessions, self.results, self._before_advice = {}, {}, {}, {}
-            self._writes = UnusedWrites(self.diagnoser.prices)
+            self._writes = UnusedWrites(self.diagnoser.prices, log_end)
             self.add(entries)
 
     def add(self, entries: Iterable[Logged]) -> None:
         """More calls, which started after those already here."""
         changed = self._before_advice  # The earlier results that are to be replaced.
-        for result in self.diagnoser.stream(in_order(entries)):
+        ordered = in_order(entries)
+        for result in tracked("Diagnosing", self.diagnoser.stream(ordered), len(ordered)):
             for revision in (each for cause in result.causes for each in cause.revisions) if result.causes else ():
                 if earlier := changed.get(revision.call) or self.results.get(revision.call):
                     changed[revision.call] = self.diagnoser.revised(earlier, revision)
@@ -71,6 +81,8 @@ class DiagnosedLog:
             self.register(result.report)
             if judged := result.judged:
                 self.limits[result.report.id] = Limits.of(judged)
+                if self._watch:
+                    self._watch(judged)
                 if result.report.request_logged and not is_rerun(result.report.session):
                     self._writes.add(judged, result.report.cost_usd)
         self._advise(changed)

@@ -75,7 +75,7 @@ def _ties(call: CallReport, cause: Cause, by_id: Mapping[str, CallReport]) -> li
     ties = [_owner(call)]
     if not call.agent:
         ties += [("variant", cause.variant), *(("program", each) for each in cause.program)]
-    if call.parent in by_id and kind_of(cause.code).is_edit:
+    if call.parent and call.parent in by_id and kind_of(cause.code).is_edit:
         ties.append(_owner(by_id[call.parent]))
     return ties
 
@@ -122,7 +122,7 @@ def _tally(hits: list[Hit], ties: list[Hashable], by_id: Mapping[str, CallReport
         is_priced=any(call.lost_usd is not None for call in calls),
         is_estimated=any(call.estimated for call in calls),
         confirmed_roles={cause.role for _, cause in hits if cause.evidence == "confirmed"},
-        handovers={_handover(by_id[call.parent], call) for call in calls if call.parent in by_id},
+        handovers={_handover(by_id[call.parent], call) for call in calls if call.parent and call.parent in by_id},
     )
 
 

@@ -3,23 +3,19 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from heapq import nsmallest
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
 
 from replay.errors import ReplayError
-from replay.folders import SAMPLES, capture_folder, session_folder
+from replay.folders import SAMPLES, capture_folder
 from replay.ingest import batches
 from replay.ingest.files import LogFile, pass_over
 from replay.ingest.intake import Intake
 from replay.ingest.names import is_log, reading_order
 from replay.ingest.transcripts.homes import ways_to_open
 from replay.store.disk import background
-
-_NEIGHBOURS, _NEIGHBOURS_BYTES = 200, 4 * 2**20
 
 
 class Target(Struct, frozen=True):
@@ -31,12 +27,8 @@ class Target(Struct, frozen=True):
     within: Path | None = None
     """Where the name was looked up."""
 
-    @property
-    def is_session_folder(self) -> bool:
-        return self.within is not None and self.path != self.within
 
-
-def resolve(text: str | None, within: Path | None = None) -> Target:
+def resolve(text: str | None, within: Path | None, has_session: Callable[[Path, str], bool]) -> Target:
     """`text` is a path or a session, either with an optional `:TURN`. `within` is where to look a session up."""
     background.flush()  # This process may have recorded the calls just now.
     folder = within or capture_folder()
@@ -52,11 +44,11 @@ def resolve(text: str | None, within: Path | None = None) -> Target:
     readings = [(text, None), (stem, turn)] if turn is not None else [(text, None)]
     for name, number in readings:
         # `exists` swallows the errors of a name that is too long or holds a NUL.
-        is_session = os.path.isdir(session_folder(folder, name))
-        if os.path.exists(name) and not (is_session and os.path.isdir(name)) and not (within and "/" not in name):
-            return Target(Path(name), turn=number)
-        if is_session:
-            return Target(session_folder(folder, name), name, number, folder)
+        if os.path.exists(name) and not (within and "/" not in name):
+            # A session is often named after its project, as a folder is.
+            is_word = os.path.isdir(name) and "/" not in name and name.strip(".") and folder.exists()
+            if not (is_word and not folder.samefile(name) and has_session(folder, name)):
+                return Target(Path(name), turn=number)
     if os.path.isfile(log := text.rpartition(":")[0]):
         raise ReplayError(f"{text.rpartition(':')[2]!r} is not a turn. Give one number from 1, as in {log}:2")
     if not folder.exists():
@@ -108,27 +100,6 @@ def read(*paths: Path, lenient: bool = False, most_calls: float = math.inf) -> I
             break
     batches.join(intake, paths)
     return intake
-
-
-def neighbours_of(session: Path) -> Iterator[Path]:
-    """The files of the sessions that began nearest in time to this one, since it may continue or rely on any of them.
-
-    That is all of a small capture folder.
-    """
-    began, others = session.stat().st_mtime, []
-    with os.scandir(session.parent) as entries:
-        for entry in entries:
-            with suppress(OSError):  # Pruned since it was listed.
-                if entry.is_dir() and entry.name not in (session.name, SAMPLES) and not entry.name.startswith("."):
-                    others.append((abs(entry.stat().st_mtime - began), entry.path))
-    room = _NEIGHBOURS_BYTES
-    for _, other in nsmallest(_NEIGHBOURS, others):
-        for file in log_files(Path(other)):
-            with suppress(OSError):
-                room -= file.stat().st_size
-            yield file
-        if room < 0:
-            break
 
 
 def no_calls(path: Path, intake: Intake) -> ReplayError:

@@ -152,10 +152,15 @@ def table(rows: Sequence[Mapping[str, Span]], right: Container[str] = ()) -> lis
 
 
 def as_text(lines: Iterable[Line], *, colour: bool = False) -> str:
-    def drawn(span: Span) -> str:
-        return f"\x1b[{_ANSI[span.style]}m{span.text}\x1b[0m" if colour and span.style and span.text else span.text
+    rows = ("".join(drawn(*span) if colour else span.text for span in line) for line in lines)
+    return harmless_in_ci("".join(row.rstrip(" ") + "\n" for row in rows))
 
-    text = "".join("".join(map(drawn, line)).rstrip(" ") + "\n" for line in lines)
+
+def drawn(text: str, style: Style) -> str:
+    return f"\x1b[{_ANSI[style]}m{text}\x1b[0m" if style and text else text
+
+
+def harmless_in_ci(text: str) -> str:
     return compiled(_CI_COMMAND).sub(_disarmed, text) if "::" in text or "##" in text else text
 
 

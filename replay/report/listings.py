@@ -19,11 +19,6 @@ from replay.report.why_text import cause_lines, reading, second_opinion
 from replay.wording import brief, counted, duration
 
 
-def session_table(summaries: Sequence[SessionSummary]) -> list[Line]:
-    right = ("turns", "hit", "reuse", "misses", "uncached", "spent", "lost", "could save")
-    return table(list(map(session_cells, summaries)), right)
-
-
 def session_cells(summary: SessionSummary) -> dict[str, Span]:
     totals = summary.totals
     return {

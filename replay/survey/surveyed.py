@@ -17,16 +17,16 @@ class Summary(Struct, frozen=True, array_like=True):
     """What is kept of one part's diagnosis."""
 
     reports: list[CallReport]
-    limits: list[Limits]
-    """Each distinct one once."""
+    limits: list[Limits | None]
+    """Each distinct one once. A look-up in a response cache has none."""
     limits_of: list[int]
     """For each report, its place in `limits`."""
 
     @classmethod
-    def of(cls, part: DiagnosedLog) -> "Summary":
-        places: dict[Limits, int] = {}
-        limits_of = [places.setdefault(part.limits[name], len(places)) for name in part.reports]
-        return cls(list(part.reports.values()), list(places), limits_of)
+    def of(cls, part: DiagnosedLog, calls: list[CallReport]) -> "Summary":
+        places: dict[Limits | None, int] = {}
+        limits_of = [places.setdefault(part.limits.get(call.id), len(places)) for call in calls]
+        return cls(calls, list(places), limits_of)
 
 
 # Pickle would take longer than the diagnosis.
@@ -40,16 +40,23 @@ def joined(parts: Sequence[Summary], read_again: Callable[[int], DiagnosedLog], 
         clock = 0.0
         for report, place in zip(part.reports, part.limits_of, strict=True):
             timed.append((clock := report.started_unix_s or clock, report))
-            log.limits[report.id], part_of[report.session] = part.limits[place], number
+            part_of[report.session] = number
+            if limits := part.limits[place]:
+                log.limits[report.id] = limits
     timed.sort(key=itemgetter(0))
     for _, report in timed:
         log.register(report)
-    log.results = _OnDemand(log.reports, lambda session: read_again(part_of[session]))
+
+    def results_beside(session: str) -> dict[str, Result]:
+        results = read_again(part := part_of[session]).results
+        return {name: result for name, result in results.items() if part_of.get(result.report.session) == part}
+
+    log.results = _OnDemand(log.reports, results_beside)
     return log
 
 
 class _OnDemand(UserDict[str, Result]):
-    def __init__(self, reports: Mapping[str, CallReport], read_again: Callable[[str], DiagnosedLog]) -> None:
+    def __init__(self, reports: Mapping[str, CallReport], read_again: Callable[[str], dict[str, Result]]) -> None:
         super().__init__()
         self._reports = reports
         self._read_again = read_again
@@ -64,7 +71,7 @@ class _OnDemand(UserDict[str, Result]):
         return len(self._reports)
 
     def __missing__(self, name: str) -> Result:
-        self.data |= self._read_again(self._reports[name].session).results
+        self.data |= self._read_again(self._reports[name].session)
         if name not in self.data:
             raise ReplayError(f"{self._reports[name].source} has changed since it was read; run the command again")
         return self.data[name]

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from contextlib import suppress
 from functools import cache
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 
 from replay.diagnosis.diagnosed import DiagnosedLog
@@ -15,20 +15,26 @@ from replay.ingest.intake import Intake
 from replay.ingest.targets import log_files
 from replay.ingest.transcripts.records import TranscriptReader
 from replay.model.jsontext import parse_or_none
+from replay.progress import tracked
 from replay.survey.surveyed import Summary, joined, pack, unpack
-from replay.survey.workers import on_all_cores
+from replay.survey.workers import Workers
 
 _LEAST_BYTES = 32 * 2**20  # Less is read before the processes would have started.
 _FILES_TRIED = 3
+_JOBS = 64  # Sessions differ in size, so each core takes several shares.
 
 _Part = list[str]
 """Its files."""
 _Answer = tuple[Summary, Intake | None]
 
 
-def survey(folder: Path) -> tuple[DiagnosedLog, Intake] | None:
+def holds_transcripts(folder: Path) -> bool:
+    return folder.is_dir() and any(map(_starts_as_transcript, islice(log_files(folder), _FILES_TRIED)))
+
+
+def survey_transcripts(folder: Path, workers: Workers) -> tuple[DiagnosedLog, Intake] | None:
     """The diagnosis and the account of the reading. None for any other target."""
-    if not folder.is_dir() or not any(map(_starts_as_transcript, islice(log_files(folder), _FILES_TRIED))):
+    if not holds_transcripts(folder):
         return None
     account = Intake()
     files = list(map(str, log_files(folder, account)))
@@ -36,12 +42,14 @@ def survey(folder: Path) -> tuple[DiagnosedLog, Intake] | None:
         return None
     _diagnoser.cache_clear()
     parts = _with_sub_agents(files)
-    if (answers := _answers(parts)) is None:
+    if (answers := _answers(parts, workers)) is None:
         return None
     # Only reading shows which files are copies, or go on in another file.
     groups = _sharing_calls([summary for summary, _ in answers])
     merged = [[file for number in group for file in parts[number]] for group in groups]
-    if (again := _answers([part for part, group in zip(merged, groups, strict=True) if len(group) > 1])) is None:
+    if (
+        again := _answers([part for part, group in zip(merged, groups, strict=True) if len(group) > 1], workers)
+    ) is None:
         return None
     answers = [again.pop(0) if len(group) > 1 else answers[group[0]] for group in groups]
     for other in filter(None, (other for _, other in answers)):
@@ -82,13 +90,18 @@ def _sharing_calls(summaries: list[Summary]) -> list[list[int]]:
     return [group for number, group in enumerate(groups) if group[0] == number]
 
 
-def _answers(parts: list[_Part]) -> list[_Answer] | None:
-    answers = []
-    for answer in on_all_cores(_diagnose, parts):
+def _answers(parts: list[_Part], workers: Workers) -> list[_Answer] | None:
+    answers, size = [], len(parts) // _JOBS + 1
+    jobs = [parts[at : at + size] for at in range(0, len(parts), size)]
+    for answer in chain.from_iterable(tracked("Diagnosing", workers.map(_diagnose_all, jobs, len(jobs)), len(jobs))):
         if answer is None:
             return None
         answers.append((unpack(answer[0]), answer[1]))
     return answers
+
+
+def _diagnose_all(parts: list[_Part]) -> list[tuple[bytes, Intake | None] | None]:
+    return list(map(_diagnose, parts))
 
 
 def _diagnose(part: _Part) -> tuple[bytes, Intake | None] | None:
@@ -101,7 +114,7 @@ def _diagnose(part: _Part) -> tuple[bytes, Intake | None] | None:
     for session in diagnosed.sessions:
         diagnosed.diagnoser.forget(session, keep_counting=False)
     try:
-        return pack(Summary.of(diagnosed)), intake if intake.warnings() else None
+        return pack(Summary.of(diagnosed, list(diagnosed.reports.values()))), intake if intake.warnings() else None
     except UnicodeError:  # A file's name is not UTF-8.
         return None
 

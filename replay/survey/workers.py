@@ -1,26 +1,135 @@
-"""Hands jobs to the machine's cores."""
+"""Hands jobs to the machine's cores, or to a Dask cluster."""
 
+import gc
+import math
 import os
+import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from contextvars import Context
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from replay.errors import ReplayError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
 
 Job = TypeVar("Job")
 Answer = TypeVar("Answer")
 
-_SHARES_PER_CORE = 16  # Jobs differ in size, so each core takes several shares.
+_MOST_PROCESSES = 16  # Each takes memory, and one process has to add up what all of them find.
+_QUEUED_PER_WORKER = 3  # Enough that none waits for a slow job to be collected.
+_CONNECT_S = 10
 
 
-def on_all_cores(work: Callable[[Job], Answer], jobs: Sequence[Job]) -> Iterator[Answer]:
-    """In the order of the jobs."""
-    # A fork is only safe with one thread, and a process that starts afresh would run the user's script again.
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" and threading.active_count() == 1 else 1
-    if cores == 1 or len(jobs) < 2:
-        yield from map(work, jobs)
-        return
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
+class Workers:
+    """They start with the first jobs, and stop when the `with` block ends."""
 
-    with ProcessPoolExecutor(min(cores, len(jobs)), get_context("fork")) as pool:
-        yield from pool.map(work, jobs, chunksize=-(-len(jobs) // (cores * _SHARES_PER_CORE)))
+    def __init__(self, cluster: str | None = None, *, is_own_program: bool = False) -> None:
+        """A process that is not forked runs the main script again, which is only safe if that is our own."""
+        self.cluster = cluster
+        self._is_own_program = is_own_program
+        self._executor: Executor | None = None
+        self._count = 1
+        self._closing = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._executor = None
+        self._closing.close()
+
+    def start(self, jobs: int) -> None:
+        if self._executor:
+            return
+        if self.cluster:
+            self._connect(self.cluster)
+            return
+        can_fork = sys.platform == "linux" and threading.active_count() == 1  # A fork copies no other thread.
+        if jobs > 1 and (cores := _cores()) > 1 and (can_fork or self._is_own_program):
+            from concurrent.futures import ProcessPoolExecutor
+            from multiprocessing import get_context
+
+            self._count = min(cores, _MOST_PROCESSES)
+            pool = ProcessPoolExecutor(self._count, get_context("fork" if can_fork else "spawn"), _prepare_process)
+            self._executor = pool
+            self._closing.callback(pool.shutdown, cancel_futures=True)
+            for _ in range(self._count):
+                pool.submit(int)  # It starts its processes now.
+
+    def map(self, work: Callable[[Job], Answer], jobs: Iterable[Job], count: int) -> Iterator[Answer]:
+        """In the order of the jobs, of which only a few are made ahead of their turn."""
+        self.start(count)
+        if self._executor is None or (count < 2 and not self.cluster):
+            return map(partial(_do, work), jobs)
+        return self._spread(self._executor, work, jobs)
+
+    def _spread(self, executor: "Executor", work: Callable[[Job], Answer], jobs: Iterable[Job]) -> Iterator[Answer]:
+        from concurrent.futures import BrokenExecutor
+
+        queued: deque[Future[Answer]] = deque()
+        try:
+            for job in jobs:
+                queued.append(executor.submit(_do, work, job))
+                if len(queued) > self._count * _QUEUED_PER_WORKER:
+                    yield queued.popleft().result()
+            while queued:
+                yield queued.popleft().result()
+        except BrokenExecutor:
+            raise ReplayError("a worker process was killed, perhaps for lack of memory. Try --since.") from None
+
+    def _connect(self, address: str) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise ReplayError("--cluster needs Dask: pip install 'cache-replay[dask]'") from None
+        from replay.survey.cache import code_version
+
+        try:
+            client = Client(address, timeout=_CONNECT_S, set_as_default=False)
+            self._closing.enter_context(client)
+            client.wait_for_workers(1, timeout=_CONNECT_S)
+        except (OSError, ValueError) as error:
+            raise ReplayError(f"cannot use the Dask cluster at {address}: {error}") from error
+        versions = client.run(code_version, on_error="return")
+        if others := [worker for worker, version in versions.items() if version != code_version()]:
+            raise ReplayError(f"the Dask worker {others[0]} needs the same release of cache-replay as this machine has")
+        self._executor, self._count = client.get_executor(pure=False), sum(client.nthreads().values())
+
+
+def _do(work: Callable[[Job], Answer], job: Job) -> Answer:
+    answer = Context().run(work, job)  # Its own steps are not shown as progress.
+    if not gc.isenabled():
+        gc.collect(0)
+    return answer
+
+
+def _prepare_process() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The main process stops us, without a traceback from each.
+    gc.disable()
+    gc.freeze()
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    from multiprocessing import parent_process
+
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _cores() -> int:
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0))
+    with suppress(OSError, ValueError):  # A container sees all of its host's cores, and may use only a few.
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        return min(cores, math.ceil(quota / period))
+    return cores

@@ -44,9 +44,9 @@ class ReplayApp(App[ReplayError | None]):
                 yield SystemCommand(meaning, f"Key: {keys}", run)
 
 
-def browse(target: str | None, within: str | None) -> list[str]:
+def browse(source: Source) -> list[str]:
     """Gives the warnings about the target. Raises ReplayError, once the terminal is restored, if it cannot be read."""
-    app = ReplayApp(Source(target, within))
+    app = ReplayApp(source)
     if error := app.run():
         raise error
     if app.return_code:

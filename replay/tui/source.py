@@ -3,7 +3,6 @@
 import os
 import threading
 from itertools import islice
-from pathlib import Path
 
 from msgspec import Struct
 
@@ -12,10 +11,11 @@ from replay.diagnosis.results import CallReport, Finding, SessionSummary, Totals
 from replay.errors import ReplayError
 from replay.garbage import no_collection
 from replay.ingest.follow import Follower
-from replay.ingest.targets import log_files, read, resolve
-from replay.loading import open_target, select
+from replay.ingest.targets import log_files, read
+from replay.loading import NO_FILTERS, Loader, select
 from replay.model.call import Logged
 from replay.report.why_text import is_worth_telling
+from replay.survey.workers import Workers
 
 _PREVIEW_CALLS = 100
 _QUICK_BYTES = 8 * 2**20
@@ -37,20 +37,24 @@ class Snapshot(Struct, frozen=True, kw_only=True):
 
 
 class Source:
-    def __init__(self, text: str | None, within: str | None) -> None:
-        self.target = resolve(text, Path(within) if within else None)
+    def __init__(self, text: str | None, within: str | None, workers: Workers | None = None) -> None:
+        self._loader = Loader(text, within, NO_FILTERS, workers or Workers())
+        self.target = self._loader.target
         self.lock = threading.Lock()
         """Held while `diagnosed` is in use."""
         self.diagnosed = DiagnosedLog()
-        self._text, self._within = text, within
         self._session = self.target.name
         self._follower = Follower(self.target.path)
         self._followed: list[Logged] = []
 
-    def preview(self) -> Snapshot | None:
-        """The first calls of a target that takes a while to read."""
+    def is_slow(self) -> bool:
+        """Whether the target takes a while to read."""
         sizes = [os.path.getsize(file) for file in islice(log_files(self.target.path), _PREVIEW_CALLS) if file.exists()]
-        if self.target.turn is not None or (len(sizes) < _PREVIEW_CALLS and sum(sizes) < _QUICK_BYTES):
+        return self.target.turn is None and (len(sizes) == _PREVIEW_CALLS or sum(sizes) >= _QUICK_BYTES)
+
+    def preview(self) -> Snapshot | None:
+        """The first calls of a slow target."""
+        if not self.is_slow():
             return None
         calls = read(self.target.path, lenient=True, most_calls=_PREVIEW_CALLS).calls
         snapshot = self._switch_to(DiagnosedLog(calls), partial=True)
@@ -59,8 +63,8 @@ class Source:
     def load(self) -> Snapshot:
         if self.target.name is None and next(log_files(self.target.path), None) is None:
             return Snapshot()  # An empty folder can still be followed.
-        with no_collection():
-            opened = open_target(self._text, self._within)
+        with no_collection(), self._loader.workers:
+            opened = self._loader.open()
         self._session = opened.session
         return self._switch_to(opened.diagnosed, named=None if opened.turn is None else opened.calls[0])
 

@@ -1,5 +1,4 @@
 import os
-from pathlib import Path
 
 import click
 
@@ -13,17 +12,22 @@ from replay.errors import ReplayError
 @options.shared
 def command(target: str | None, within: str | None) -> None:
     """Open the TUI on the first miss. `replay [TARGET]` does the same."""
-    from replay.ingest.targets import resolve
+    from replay.survey.workers import Workers
+    from replay.tui.source import Source
 
-    resolve(target, Path(within) if within else None)  # A wrong TARGET is the more useful error.
+    workers = Workers(is_own_program=True)
+    source = Source(target, within, workers)  # A wrong TARGET is the more useful error.
     if not terminal.is_interactive():
         raise ReplayError(
             "the TUI needs a terminal. `replay why`, `replay ls` and `replay diff` print the same as text."
         )
-    from replay.tui.app import browse
-
     if terminal.uses_colour():
         os.environ.pop("NO_COLOR", None)
     else:
         os.environ["NO_COLOR"] = "1"
-    terminal.warn(*browse(target, within))
+    with workers:
+        if source.is_slow():
+            workers.start(2)  # Once the TUI has threads, it is too late to fork.
+        from replay.tui.app import browse
+
+        terminal.warn(*browse(source))

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from replay.cli import options
+from replay.cli import options, terminal
 
 if TYPE_CHECKING:
     from replay.loading import Filters
@@ -33,6 +33,7 @@ def _rate(context: click.Context, option: click.Parameter, text: str | None) -> 
 @click.option(
     "--metrics-port", metavar="PORT", type=click.IntRange(0, 65535), help="With --follow, serve metrics on loopback."
 )
+@options.cluster
 @options.shared
 def command(
     target: str | None,
@@ -55,7 +56,9 @@ def command(
 
     if metrics_port is not None and not follow:
         raise click.UsageError("--metrics-port needs --follow")
+    if follow and terminal.option("cluster"):
+        raise click.UsageError("--follow works on this machine, and takes no --cluster")
     policy, form = checking.policy_of(accept, warn_below, critical_below), "json" if as_json else form
     if follow:
         checking.follow(target, within, filters, policy, form, metrics_port)  # Only Ctrl+C ends it.
-    return checking.check(options.open_and_warn(target, within, filters), policy, form)
+    return checking.check(options.open_and_warn(target, within, filters, with_payloads=False), policy, form)

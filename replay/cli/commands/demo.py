@@ -17,8 +17,9 @@ def command() -> None:
         "The provider is simulated: nothing was sent, and nothing was spent.",
         "",
     )
-    print_diagnosis(options.open_and_warn(SESSION, None), page=False)
+    print_diagnosis(options.open_and_warn(SESSION, None))
     if terminal.is_interactive() and click.confirm("\nOpen it in the TUI?", default=True):
         from replay.tui.app import browse
+        from replay.tui.source import Source
 
-        browse(SESSION, None)
+        browse(Source(SESSION, None))

@@ -43,7 +43,7 @@ def command(
     from replay.report.diff_layout import Look, diff_rows
     from replay.report.diff_text import SPLIT_FROM_WIDTH, diff_lines, diff_title
 
-    opened = options.open_and_warn(target, within)
+    opened = options.open_and_warn(target, within, with_payloads=False)
     call, comparison = _compared(opened, other, within)
     causes = call.causes if comparison.before == call.parent else []
     if as_json:

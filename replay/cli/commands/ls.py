@@ -12,21 +12,33 @@ if TYPE_CHECKING:
 @click.argument("target", required=False)
 @options.within
 @options.filters
+@options.cluster
 @options.as_json
 @options.shared
 def command(target: str | None, within: str | None, filters: "Filters", as_json: bool) -> None:
     """List sessions, or one session's turns."""
-    from replay.diagnosis.findings import totals_of
+    from replay.diagnosis.results import SCHEMA
     from replay.report.headline import caveat_lines
-    from replay.report.listings import session_table, turn_table
+    from replay.report.lines import as_text, harmless_in_ci
+    from replay.report.listings import turn_table
+    from replay.report.session_list import session_table
+    from replay.session_listing import SessionListing, list_large
 
-    opened = options.open_and_warn(target, within, filters)
-    summaries = opened.diagnosed.summaries([*opened.calls, *opened.reruns])
-    is_file_of_one = len(opened.diagnosed.sessions) == 1 and not opened.target.path.is_dir()
-    one_session = opened.session is not None or is_file_of_one
+    turns, colour = None, terminal.uses_colour()
+    with options.loading(target, within, filters) as (loader, kept):
+        if not (listing := list_large(loader)):
+            kept.append(opened := loader.open())
+            is_file_of_one = len(opened.diagnosed.sessions) == 1 and not opened.target.path.is_dir()
+            listing, turns = SessionListing.of(opened), opened.calls if opened.session or is_file_of_one else None
+        kept.append(listing)
+    terminal.warn(*listing.warnings)
     if as_json:
-        terminal.show_document(sessions=summaries, **({"calls": opened.calls} if one_session else {}))
+        fields = {"schema": SCHEMA, "sessions": [], **({"calls": turns} if turns else {})}
+        terminal.stream_json(fields, "sessions", listing.summaries())
+        return
+    if turns:
+        table = as_text(turn_table(turns), colour=colour)
     else:
-        rows = turn_table(opened.calls) if one_session else session_table(summaries)
-        caveats = caveat_lines(totals_of(opened.calls))
-        terminal.show([*rows, [], *caveats] if caveats else rows)
+        table = harmless_in_ci("".join(session_table(listing.pieces(), colour=colour)))
+    caveats = caveat_lines(listing.totals())
+    terminal.show_text(table + as_text([[], *caveats] if caveats else [], colour=colour))

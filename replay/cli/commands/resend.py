@@ -55,7 +55,7 @@ def command(
     Records the result as a new session and prints its diagnosis. For SESSION:TURN, it sends the turn's parent and
     then the turn.
     """
-    from replay.folders import capture_folder, session_folder
+    from replay.folders import capture_folder
     from replay.loading import open_recorded
     from replay.masking.keys import Key
     from replay.masking.masker import Masker
@@ -89,8 +89,8 @@ def command(
     try:
         sender.send_all(requests)
     finally:  # What was paid for is diagnosed, whatever stopped the rest.
-        if resent := open_recorded(session_folder(capture_folder(), request.names.session) for request in requests):
+        if resent := open_recorded([capture_folder()], {request.names.session for request in requests}):
             terminal.tell(spent_text(budget, list(resent.diagnosed.sessions)), "")
-            print_diagnosis(resent, as_json=as_json, page=False)
+            print_diagnosis(resent, as_json=as_json)
     if resent is None or all(call.verdict == "error" for call in resent.calls):
         raise ReplayError("no call was both answered and recorded")

@@ -88,6 +88,7 @@ def _warn(message: str) -> None:
 def _tell_outcome(plan: "Plan", line: Callable[["Diagnosis"], str], nothing: str) -> None:
     """Print the closing lines. Whatever goes wrong here, the exit status stays the program's."""
     from replay.cli.hints import why_command
+    from replay.ingest import targets
     from replay.loading import open_recorded
     from replay.record.run.file_list import listed_files
     from replay.store.disk import background
@@ -98,7 +99,8 @@ def _tell_outcome(plan: "Plan", line: Callable[["Diagnosis"], str], nothing: str
             files = listed_files(plan.file_list)
             sources = set(map(str, files))
             # Whole sessions are read, since a call may continue one of an earlier run.
-            run = open_recorded((file.parent for file in files), lambda call: call.source in sources)
+            sessions = {call.session for call in targets.read(*files, lenient=True).calls}
+            run = open_recorded((file.parents[1] for file in files), sessions, lambda call: call.source in sources)
         except ReplayError as error:
             terminal.warn(f"the calls are recorded, but cannot be diagnosed: {error}")
         else:

@@ -16,7 +16,7 @@ def command(target: str, within: str | None, raw: bool, as_json: bool) -> None:
     from replay.report.listings import call_lines
     from replay.store.layout import is_whole
 
-    opened = options.open_and_warn(target, within)
+    opened = options.open_and_warn(target, within, with_payloads=False)
     call, diagnosed = opened.one_call(), opened.diagnosed
     if raw:
         request = diagnosed.with_request(call.id).request

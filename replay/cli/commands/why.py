@@ -1,14 +1,20 @@
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import asdict
 
 from replay.cli import options, terminal
+from replay.model.jsontext import dumps
 
 if TYPE_CHECKING:
+    from replay.ingest.targets import Target
     from replay.loading import Filters, Opened
+    from replay.overview import Answer
 
 _FINDINGS_SHOWN = 8
+_CALLS_PER_WRITE = 500
 
 
 @click.command("why")
@@ -16,6 +22,7 @@ _FINDINGS_SHOWN = 8
 @options.within
 @options.filters
 @click.option("--all", "show_all", is_flag=True, help=f"Show every finding, not the {_FINDINGS_SHOWN} that cost most.")
+@options.cluster
 @options.as_json
 @options.shared
 def command(target: str | None, within: str | None, filters: "Filters", show_all: bool, as_json: bool) -> None:
@@ -23,18 +30,28 @@ def command(target: str | None, within: str | None, filters: "Filters", show_all
 
     Exits 0 whatever it finds; `replay check` is for CI.
     """
-    print_diagnosis(options.open_and_warn(target, within, filters), as_json=as_json, show_all=show_all)
+    from replay.overview import answer
+
+    with options.loading(target, within, filters) as (loader, kept):
+        kept.append(found := answer(loader))
+    terminal.warn(*found.diagnosis.warnings)
+    _print(found, loader.target, as_json=as_json, most=None if show_all else _FINDINGS_SHOWN, page=True)
 
 
-def print_diagnosis(opened: "Opened", *, as_json: bool = False, show_all: bool = False, page: bool = True) -> None:
+def print_diagnosis(opened: "Opened", *, as_json: bool = False) -> None:
+    from replay.overview import Answer
+
+    _print(Answer.of(opened), opened.target, as_json=as_json, most=_FINDINGS_SHOWN, page=False)
+
+
+def _print(found: "Answer", target: "Target", *, as_json: bool, most: int | None, page: bool) -> None:
     if as_json:
-        terminal.show_json(opened.diagnosis())
+        calls = iter(found.diagnosis.calls)
+        batches = iter(lambda: list(islice(calls, _CALLS_PER_WRITE)), [])
+        terminal.stream_json(asdict(found.diagnosis), "calls", map(dumps, batches))
         return
     from replay.cli.hints import diff_command, target_words
     from replay.report.why_text import why_lines
 
-    diff, most = partial(diff_command, opened.target), None if show_all else _FINDINGS_SHOWN
-    lines = why_lines(
-        opened.diagnosis(), opened.diagnosed.reports, diff, terminal.prose_width(), most, target_words(opened)
-    )
-    terminal.show(lines, page=page)
+    diff, words = partial(diff_command, target), target_words(target, found.session)
+    terminal.show(why_lines(found.diagnosis, found.reports, diff, terminal.prose_width(), most, words), page=page)

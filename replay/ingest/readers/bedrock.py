@@ -29,6 +29,7 @@ _BODY_FILE = r"[\w-]+_(?:in|out)put\.json\.gz"
 class BedrockReader(LineReader):
     title = "Bedrock invocation logs"
     rank = 1
+    reads_sessions_apart = True
 
     @staticmethod
     def recognises(record: Json) -> bool:

@@ -14,6 +14,7 @@ _TRACE, _RECORD, _BLOB = "__claude_tap_compact_trace__", "__claude_tap_compact_r
 
 class ClaudeTapReader(LineReader):
     title = "claude-tap traces"
+    reads_sessions_apart = True
 
     @staticmethod
     def recognises(record: Json) -> bool:

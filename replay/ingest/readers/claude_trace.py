@@ -8,6 +8,7 @@ from replay.model.jsontext import Json, as_dict, as_text, dig, loads
 
 class ClaudeTraceReader(LineReader):
     title = "claude-trace logs"
+    reads_sessions_apart = True
 
     @staticmethod
     def recognises(record: Json) -> bool:

@@ -23,6 +23,7 @@ _MADE_UP_ID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 class LiteLLMReader(LineReader):
     title = "LiteLLM logging payloads"
+    reads_sessions_apart = True
 
     def __init__(self, file: FileIntake) -> None:
         super().__init__(file)

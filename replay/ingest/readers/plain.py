@@ -2,22 +2,27 @@
 
 import re
 
-from replay.ingest.readers.base import LineReader
+import msgspec
+
+from replay.ingest.readers.base import Glance, LineReader
 from replay.ingest.readers.values import amount, encoded, integer, lowered
+from replay.ingest.times import parse_time
 from replay.model.body import Body
 from replay.model.call import Envelope, Origin, Outcome
-from replay.model.jsontext import Json, JsonObject, as_dict, as_text, dumps, loads
+from replay.model.jsontext import Json, JsonObject, as_dict, as_text, dumps, loads, parse_or_none
 from replay.providers.common.agent_headers import names_from
 from replay.providers.common.headers import kept_headers
 
 _REQUEST_KEY = re.compile(rb'"(?i:request)"\s*:\s*(?=\{)')
 _HTTP_KEYS = frozenset({"method", "url", "uri", "body"})  # Other logs keep a whole HTTP request under `request`.
 _TAKEN = "\0"  # Stands where the request was cut out, and proves that it was the top-level one.
+_top_level = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class PlainReader(LineReader):
     title = "plain logs"
     rank = 2  # Late, since many logs have a `request`.
+    reads_sessions_apart = True
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -43,6 +48,22 @@ class PlainReader(LineReader):
             line=number,
             origin=Origin(_name(fields, "host"), integer(fields.get("process")), _name(fields, "release")),
         )
+
+    def glance(self, line: bytes) -> Glance | None:
+        """Most logs have the session and the time ahead of the request, which then need not be looked at."""
+        try:
+            if not (key := _REQUEST_KEY.search(line)):
+                return None
+            fields = _fields(parse_or_none(line[: key.end()] + b"0}"))
+            if not (_name(fields, "session") and "ts" in fields):
+                raw = _fields(_top_level(line))
+                fields = {name: loads(bytes(raw[name])) for name in ("session", "ts", "headers") if name in raw}
+            session = _name(fields, "session") or names_from(lowered(fields.get("headers")))[0]
+            if not session and b"session" in line:  # The request may name it.
+                return None
+            return session or self.file.default_session, parse_time(fields.get("ts"))
+        except (ValueError, RecursionError):
+            return None
 
     def _split(self, line: bytes) -> tuple[JsonObject, Body]:
         """The request is split where it lies, so that its repeated history is never parsed."""

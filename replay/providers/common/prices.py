@@ -61,7 +61,7 @@ def _models_to_try(answered: str, asked: str) -> tuple[str, ...]:
 
 
 def _cached_schedule(purchase: Purchase) -> Schedule | None:
-    name = xxh3_64_hexdigest(dumps((_versions(), purchase)))
+    name = xxh3_64_hexdigest(dumps((price_versions(), purchase)))
     with contextlib.suppress(OSError, RuntimeError, ValueError):  # RuntimeError: there is no home folder.
         cached: Schedule | None = msgspec.json.decode(
             (cache_folder() / "prices" / name).read_bytes(), type=Schedule | None
@@ -75,7 +75,7 @@ def _cached_schedule(purchase: Purchase) -> Schedule | None:
 
 
 @cache
-def _versions() -> tuple[list[str], int]:
+def price_versions() -> tuple[list[str], int]:
     """What a cached schedule depends on: the release of genai-prices, and our code that reads it.
 
     The release is in the name of its `.dist-info` folder. Importing `importlib.metadata` would slow every command.
