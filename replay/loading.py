@@ -24,7 +24,7 @@ from replay.store.disk import background
 from replay.survey.parts import Part, plan
 from replay.survey.scanning import Listing
 from replay.survey.surveyed import Summary, joined
-from replay.survey.surveying import Survey, large_listing
+from replay.survey.surveying import Outcome, Seen, Survey, View, large_listing
 from replay.survey.transcripts import holds_transcripts, survey_transcripts
 from replay.survey.workers import Workers
 from replay.wording import counted, listed
@@ -130,6 +130,12 @@ class Loader:
             return []
         return plan(self.survey.index, self.survey.index.between(self.filters.since, self.filters.until))
 
+    def run(self, planned: Sequence[Part], view: View[Seen]) -> list[tuple[Part, Outcome[Seen]]] | None:
+        """As `Survey.run`. After a None, the target is read whole."""
+        if (done := self.survey.run(planned, view) if self.survey else None) is None:
+            self.survey = None
+        return done
+
     def open(self, *, with_payloads: bool = False) -> Opened:
         """Without payloads, those of a large target are read again when they are asked for."""
         target = self.target
@@ -153,7 +159,8 @@ class Loader:
                 return None
             ranks: Sequence[int] = [survey.index.ranks[_named(self.target, sessions)[0] or ""]]
         elif not with_payloads and len(planned := self.planned()) >= self.fewest_parts:
-            done = survey.run(planned, Summary.of)
+            if (done := self.run(planned, Summary.of)) is None:
+                return None
             account = survey.account(outcome.account for _, outcome in done)
             summaries = [outcome.seen for _, outcome in done]
             return joined(summaries, lambda number: survey.again(done[number][0])[0], account.warnings()), account

@@ -50,7 +50,8 @@ def why(target: Place = None, *, within: Place = None) -> Diagnosis:
 def answer(loader: Loader) -> Answer:
     if not (survey := loader.survey) or len(planned := loader.planned()) < loader.fewest_parts:
         return Answer.of(loader.open())
-    done = survey.run(planned, partial(_diagnosed, loader.filters))
+    if (done := loader.run(planned, partial(_diagnosed, loader.filters))) is None:
+        return Answer.of(loader.open())
     seen = [outcome.seen for _, outcome in done]
     if not (count := sum(each.digest.subtotals[0].calls for each in seen)):
         if any(each.reruns for each in seen) or loader.filters == NO_FILTERS:

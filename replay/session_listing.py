@@ -1,7 +1,7 @@
 """What `ls` says of a target's sessions. For a large one it is kept, part by part, until that part changes."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -19,9 +19,7 @@ from replay.loading import NO_FILTERS, Filters, Loader, Opened
 from replay.model.jsontext import dumps
 from replay.providers.common.prices import price_versions
 from replay.report.session_list import Piece, piece_of
-from replay.survey import parts
 from replay.survey.cache import Cached
-from replay.survey.surveying import Survey
 
 _Rows = tuple[Piece, bytes, bytes]
 """Some sessions: their rows, their summaries as compressed JSON, and their `Subtotals` as JSON."""
@@ -57,7 +55,12 @@ def list_large(loader: Loader) -> SessionListing | None:
     if was != state:
         if not (survey := loader.survey) or len(planned := loader.planned()) < loader.fewest_parts:
             return None
-        by_part = _brought_up_to_date(by_part, survey, planned, loader.filters, settings)
+        keys = [_hash((settings, survey.fingerprint(part))) for part in planned]
+        changed = {key: part for key, part in zip(keys, planned, strict=True) if key not in by_part}
+        if (done := loader.run(list(changed.values()), partial(_rows, loader.filters))) is None:
+            return None
+        by_part |= {key: (each.seen, _plain(each.account)) for key, (_, each) in zip(changed, done, strict=True)}
+        by_part = {key: by_part[key] for key in keys}
         warnings = survey.account(_account(*told) for _, told in by_part.values()).warnings()
         if is_whole:
             cache.save((state, by_part, warnings))
@@ -65,23 +68,14 @@ def list_large(loader: Loader) -> SessionListing | None:
     return found if any(found.pieces()) else None
 
 
-def _brought_up_to_date(
-    kept: dict[int, Any], survey: Survey, planned: Sequence[parts.Part], filters: Filters, settings: int
-) -> dict[int, Any]:
-    """By a hash of each part: its rows, and the account of its reading."""
-    keys = [_hash((settings, survey.fingerprint(part))) for part in planned]
-    changed = {key: part for key, part in zip(keys, planned, strict=True) if key not in kept}
-    for key, (_, outcome) in zip(changed, survey.run(list(changed.values()), partial(_rows, filters)), strict=True):
-        account = outcome.account
-        problems = list(map(msgspec.structs.astuple, account.problems))
-        kept[key] = (outcome.seen, (problems, account.other_entries, account.other_lines))
-    return {key: kept[key] for key in keys}
-
-
 def _rows(filters: Filters, diagnosed: DiagnosedLog, own: list[CallReport]) -> _Rows:
     summaries = diagnosed.summaries(calls := filters.among(own))
     paid = [call for call in calls if not is_rerun(call.session)] or calls
     return piece_of(summaries), zlib.compress(dumps(summaries), 1), dumps(subtotals_of(paid))
+
+
+def _plain(account: Intake) -> tuple[list[Any], int, int]:
+    return list(map(msgspec.structs.astuple, account.problems)), account.other_entries, account.other_lines
 
 
 def _account(problems: list[Any], other_entries: int, other_lines: int) -> Intake:

@@ -94,6 +94,14 @@ def test_a_conversation_is_followed_through_parts_when_each_call_has_a_session_o
     assert gist(in_parts(LOG)) == gist(whole(LOG))
 
 
+def test_conversations_that_move_between_long_sessions_are_read_whole(diagnosed_parts):
+    day.write_plain(LOG, (call._replace(session=f"worker-{call.worker}") for call in calls(900)))
+    diagnosis = in_parts(LOG)
+    assert len(diagnosed_parts) == day.WORKERS
+    assert diagnosis == whole(LOG)
+    assert invoke("ls", LOG).count("worker-") == day.WORKERS
+
+
 def with_day_around(provider):
     records = [json.loads(day.plain_line(call)) for call in calls(start=provider.records[0]["ts"], seconds=280)]
     provider.records = sorted(provider.records + records, key=lambda record: record["ts"])

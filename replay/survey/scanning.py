@@ -47,7 +47,7 @@ class Listing(Struct, frozen=True):
 
 def listing_of(target: Path) -> Listing | None:
     """None if it cannot be read twice, as a pipe cannot."""
-    account, files = Intake(), []
+    account, files = Intake(), list[Listed]()
     account.names.expect(paths := list(log_files(target, account)))
     for path in paths:
         try:

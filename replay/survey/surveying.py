@@ -32,6 +32,7 @@ LARGE_BYTES = 256 * 2**20
 _LARGE_LINES = 8000
 _SAMPLES, _SAMPLE_BYTES = 8, 2**17
 _WORTH_AN_INDEX_BYTES = 2**20
+_MOST_READ_AGAIN = 1.5  # Times the whole target.
 # The heaviest session that is read again for one call's sake, in parts. A history is always worth it.
 _AFFORDABLE: dict[Kind, float] = {"history": float("inf"), "head": 2, "agent": 0.1}
 
@@ -64,10 +65,16 @@ class Survey:
         """Their names, far sooner than the index has them."""
         return dict.fromkeys(chain.from_iterable(each.sessions for _, stretches in self._files for each in stretches))
 
-    def run(self, planned: Sequence[Part], view: View[Seen]) -> list[tuple[Part, Outcome[Seen]]]:
-        """Each part as it was diagnosed in the end, with its outcome."""
+    def run(self, planned: Sequence[Part], view: View[Seen]) -> list[tuple[Part, Outcome[Seen]]] | None:
+        """Each part as it was diagnosed in the end, with its outcome.
+
+        None if the parts need so much of each other that the target is better read whole, as when conversations move
+        between workers that each have one long session.
+        """
         done = list(zip(planned, self._outcomes("Diagnosing", planned, view), strict=True))
-        wider = self._widened(done)
+        wider, weights = self._widened(done), self.index.weights
+        if sum(weights[rank] for part in wider.values() for rank in part.context) > _MOST_READ_AGAIN * sum(weights):
+            return None
         for (at, part), outcome in zip(wider.items(), self._outcomes("Linking", wider.values(), view), strict=True):
             done[at] = (part, outcome)
         return done
