@@ -47,14 +47,19 @@ class Source:
         self._follower = Follower(self.target.path)
         self._followed: list[Logged] = []
 
-    def is_slow(self) -> bool:
+    def start_workers(self) -> None:
+        """Once the TUI has threads, it is too late to fork."""
+        if self._is_slow():
+            self._loader.workers.start(2)
+
+    def _is_slow(self) -> bool:
         """Whether the target takes a while to read."""
         sizes = [os.path.getsize(file) for file in islice(log_files(self.target.path), _PREVIEW_CALLS) if file.exists()]
         return self.target.turn is None and (len(sizes) == _PREVIEW_CALLS or sum(sizes) >= _QUICK_BYTES)
 
     def preview(self) -> Snapshot | None:
         """The first calls of a slow target."""
-        if not self.is_slow():
+        if not self._is_slow():
             return None
         calls = read(self.target.path, lenient=True, most_calls=_PREVIEW_CALLS).calls
         snapshot = self._switch_to(DiagnosedLog(calls), partial=True)

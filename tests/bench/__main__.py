@@ -6,6 +6,8 @@ import os
 import sys
 
 from tests.bench import core, interfaces, logs
+from tests.bench.follow import follow
+from tests.bench.service import day
 from tests.bench.slow_disk import slow_disk
 from tests.bench.tools import WORK, peer_environment, row
 from tests.bench.traces import traces
@@ -26,6 +28,8 @@ SECTIONS = (
     slow_disk,
     core.store,
     core.why,
+    day,
+    follow,
     transcripts,
     traces,
     proxy,
@@ -36,7 +40,7 @@ SECTIONS = (
 
 compileall.compile_dir(PROJECT / "replay", quiet=1)  # As an installation does.
 WORK.mkdir(parents=True, exist_ok=True)
-os.environ |= {"REPLAY_KEY": "bench", "XDG_CACHE_HOME": str(WORK / "cache")}
+os.environ |= {"REPLAY_KEY": "bench", "XDG_CACHE_HOME": str(WORK / "cache"), "PYDANTIC_DISABLE_PLUGINS": "1"}
 logging.getLogger("replay").setLevel(logging.WARNING)
 for section in SECTIONS:
     if section.__name__ in sys.argv[1:] or not sys.argv[1:]:

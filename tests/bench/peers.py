@@ -17,8 +17,8 @@ def with_tokenbill(log, folder):
 
     recorders, spent, count, reply = {}, 0.0, 0, None
     for record in calls(log):
-        if (name := record["session"]) not in recorders:
-            options = {"format": "trace@2", "content": "fingerprint", "key_file": folder / "key"}
+        if (name := record.get("process") or record["session"]) not in recorders:
+            options = {"format": "trace@2", "content": "fingerprint", "key_file": folder / "key", "queue_size": 10**6}
             recorder = Recorder(folder / f"tokenbill-{name}.jsonl", **options)
             messages = SimpleNamespace(create=lambda **_: reply)  # noqa: B023 (the latest reply is meant)
             recorders[name] = (recorder, recorder.wrap(SimpleNamespace(messages=messages)))

@@ -14,7 +14,7 @@ from tests.support.commands import PROJECT
 
 WORK = Path(os.environ.get("BENCH_DIR", PROJECT / ".tools" / "bench"))
 REPLAY = str(Path(sys.executable).with_name("replay"))
-_PASS = "import json, sys\nfor line in open(sys.argv[1], 'rb', buffering=1 << 20): json.loads(line)"
+PASS = "import json, sys\nfor line in open(sys.argv[1], 'rb', buffering=1 << 20): json.loads(line)"
 _LAUNCH = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
@@ -30,14 +30,14 @@ class Timing(NamedTuple):
     megabytes: float
 
 
-def made(name, calls):
+def made(name, calls, writer=logs):
     """A plain log if the name ends in .jsonl, else a capture folder. `calls` is only run if it is not there yet."""
     path = WORK / name
     if not path.exists():
         WORK.mkdir(parents=True, exist_ok=True)
         draft = WORK / "unfinished"
         shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
-        (logs.write_plain if name.endswith(".jsonl") else logs.write_capture)(draft, calls)
+        (writer.write_plain if name.endswith(".jsonl") else writer.write_capture)(draft, calls)
         draft.rename(path)
     return path
 
@@ -64,7 +64,7 @@ def timed(*command, runs=5, env=None, before=None):
 
 
 def the_pass(log, runs=5):
-    return timed(sys.executable, "-c", _PASS, log, runs=runs).seconds
+    return timed(sys.executable, "-c", PASS, log, runs=runs).seconds
 
 
 def peer_environment(name, *packages):

@@ -26,8 +26,7 @@ def command(target: str | None, within: str | None) -> None:
     else:
         os.environ["NO_COLOR"] = "1"
     with workers:
-        if source.is_slow():
-            workers.start(2)  # Once the TUI has threads, it is too late to fork.
+        source.start_workers()
         from replay.tui.app import browse
 
         terminal.warn(*browse(source))
