@@ -3,12 +3,8 @@
 import os
 import re
 from pathlib import Path
-from urllib.parse import quote
-
-from xxhash import xxh3_64_hexdigest
 
 SAMPLES = "samples"
-_MAX_NAME = 120
 
 
 def capture_folder() -> Path:
@@ -26,13 +22,3 @@ def cache_folder() -> Path:
 def is_rerun(session: str) -> bool:
     """Whether `run --replies` recorded it, so that no provider was called."""
     return "-rerun-" in session and re.search(r"-rerun-\d{6}-[0-9a-f]{4}$", session) is not None
-
-
-def session_folder(folder: Path, session: str) -> Path:
-    """Any name becomes one safe path segment, as `a/b` becomes `a%2Fb`. A file's header has the true name."""
-    name = quote(session, safe="", errors="backslashreplace") or "%"
-    if name[0] in ".-~" or name.lower() == SAMPLES:
-        name = f"%{ord(name[0]):02X}{name[1:]}"
-    if len(name) > _MAX_NAME:
-        name = f"{name[:_MAX_NAME]}-{xxh3_64_hexdigest(name.encode())}"
-    return folder / name

@@ -101,7 +101,7 @@ def test_a_full_or_read_only_disk_warns_once_and_recording_resumes(caplog, monke
             ask("during")
             ask("during")
         ask("after")
-    assert answered() == ["before", "after"]
+    assert answered(lost=2) == ["before", "after"]
     assert [os.strerror(code) in warning for warning in warnings(caplog)] == [True]
 
 
@@ -111,7 +111,7 @@ def test_the_last_of_the_disk_is_left_to_the_program(caplog, monkeypatch):
             patch.setattr(capture_files, "MIN_FREE_BYTES", 2**62)
             ask("during")
         ask("after")
-    assert answered() == ["after"]
+    assert answered(lost=1) == ["after"]
     assert "of disk is free" in warnings(caplog)[0]
 
 
@@ -121,7 +121,7 @@ def test_a_folder_that_cannot_be_made(caplog):
         ask("during")
         Path("captures").unlink()
         ask("after")
-    assert (answered(), len(warnings(caplog))) == (["after"], 1)
+    assert (answered(lost=1), len(warnings(caplog))) == (["after"], 1)
 
 
 def test_a_folder_deleted_between_calls_and_in_mid_call(caplog):
@@ -310,7 +310,7 @@ def test_a_reply_that_cannot_be_decoded_still_reaches_the_program(server):
 
 
 def test_many_sessions_take_flat_memory_and_no_descriptors(monkeypatch):
-    monkeypatch.setattr(folder, "MOST_PIECES", 49)
+    monkeypatch.setattr(folder, "MOST_PIECES", 51)
     monkeypatch.setattr(masker, "_SHORT_TEXTS_REMEMBERED", 16)
 
     def held_after(sessions):

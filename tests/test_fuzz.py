@@ -21,8 +21,10 @@ from replay.model.jsontext import dumps, loads
 from replay.providers.common.aws_events import aws_frame
 from replay.providers.common.streams import assemble
 from replay.providers.registry import dialect_at
+from tests.support.commands import PROJECT
 from tests.support.conversations import Gpt
 from tests.support.foreign_logs import FORMATS, edited_chat, lines, text_of
+from tests.support.stored import with_checksum
 
 ODD = st.sampled_from(
     [
@@ -168,7 +170,14 @@ def test_the_diagnosis_on_odd_shapes(name, changes):
 
 @given(CHANGES)
 def test_captures_on_odd_shapes(changes):
-    diagnose(lines(changed(list(map(json.loads, capture_file().splitlines())), changes)).encode())
+    records = changed(list(map(json.loads, capture_file().splitlines())), changes)
+    diagnose(b"".join(with_checksum(each) if type(each) is dict else lines([each]).encode() for each in records))
+
+
+@given(CHANGES)
+def test_captures_of_format_1_on_odd_shapes(changes):
+    frozen = PROJECT / "tests" / "fixtures" / "capture-format-1.jsonl"
+    diagnose(lines(changed(list(map(json.loads, frozen.read_bytes().splitlines())), changes)).encode())
 
 
 @given(SPLICES)

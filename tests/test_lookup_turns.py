@@ -95,6 +95,7 @@ async def test_the_tui_shows_the_key_and_no_picture():
 
 
 def test_a_look_up_whose_result_was_lost_is_not_taken_for_a_failed_call():
-    (file,) = Path("captures/shop").glob("*.jsonl")
-    file.write_bytes(b"".join(file.read_bytes().splitlines(keepends=True)[:-1]))
+    (file,) = (each for each in Path("captures").rglob("*.jsonl") if b'"session":"shop"' in each.read_bytes())
+    lines = file.read_bytes().splitlines(keepends=True)
+    file.write_bytes(b"".join(lines[: max(at for at, line in enumerate(lines) if b'"session":"shop"' in line)]))
     assert [call["verdict"] for call in run_json("why", "shop")["calls"]] == ["hit", "local"]

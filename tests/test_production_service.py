@@ -45,6 +45,6 @@ def converse_until_both_workers_served_a_thread(url):
             history.append({"role": "user", "content": f"Question {turn} on {thread}, from ada@example.com"})
             reply = httpx.post(f"{url}/north/threads/{thread}", json=history, timeout=120).raise_for_status()
             history.append({"role": "assistant", "content": reply.json()})
-        if len(list(Path("volume/tents").glob("*.jsonl"))) == 2:
+        if sum(b'"session":"tents"' in file.read_bytes() for file in Path("volume").rglob("*.jsonl")) == 2:
             return histories
     raise AssertionError("one worker served every request")

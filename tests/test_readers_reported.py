@@ -19,8 +19,9 @@ from replay.model.call import Envelope, Outcome, Reported, Visible
 from replay.model.charge import Charge
 from replay.model.usage import Usage
 from tests.support.commands import run, run_json
-from tests.support.foreign_logs import FORMATS, chat_completion, edited_chat, lines, save
+from tests.support.foreign_logs import FORMATS, chat_completion, edited_chat, save
 from tests.support.proxying import python, run_program
+from tests.support.stored import with_checksum
 
 RECORDS = edited_chat()
 TOOL_USE = {"type": "tool_use", "id": "t1", "name": "look_up", "input": {"order": 7}}
@@ -104,7 +105,7 @@ def test_a_capture_with_an_impossible_count_is_damaged(tmp_path, count):
     [file] = Path("captures").glob("*/*.jsonl")
     records = list(map(json.loads, file.read_text().splitlines()))
     records[-1]["outcome"]["reported"]["usage"]["input"] = count
-    file.write_text(lines(records))
+    file.write_bytes(b"".join(map(with_checksum, records)))
     assert "token counts are out of range" in replay.why(file).warnings[0]
 
 

@@ -5,11 +5,13 @@ import errno
 import signal
 import subprocess
 import threading
+from pathlib import Path
 
 import httpx
 import pytest
 
 import replay
+from replay.ingest import targets
 from replay.store import capture_files, disk
 from replay.store.disk import NAP_S
 from tests.support.hooked import MOCK, URL, ask, asked, question, recorded
@@ -86,7 +88,8 @@ def test_the_backlog_is_bounded_and_recording_resumes(stopped, monkeypatch, capl
         assert disk.background._backlog < 220_000
         stopped.resume()
         ask("after")
-    *early, last = answered()
+    calls = targets.read(Path("captures")).calls
+    *early, last = answered(lost=101 - sum(call.reply is not None for call in calls))
     assert (last, early[0][:2], len(early) < 20) == ("after", "0 ", True)
     assert ["too slow" in warning for warning in warnings(caplog)] == [True]
 
@@ -98,7 +101,7 @@ def test_a_write_that_fails_after_its_call_returned_is_reported(stopped, caplog)
         stopped.resume()
         stopped.error = None
         ask("after")
-    assert (answered(), len(warnings(caplog))) == (["after"], 1)
+    assert (answered(lost=1), len(warnings(caplog))) == (["after"], 1)
 
 
 SLOW = """

@@ -1,6 +1,5 @@
 import hashlib
 import json
-import os
 import stat
 import subprocess
 
@@ -10,38 +9,24 @@ from hypothesis import strategies as st
 
 import replay
 from replay.ingest import targets
-from replay.masking.keys import Key
-from replay.masking.masker import Masker
-from replay.model.call import Envelope, Origin, Outcome
-from replay.store.folder import CaptureFolder, OpenCall
-from replay.store.layout import is_whole
+from replay.store.folder import OpenCall
 from tests.support.commands import PROJECT, run
 from tests.support.conversations import Claude, prose
+from tests.support.stored import Writer, read_back, with_checksum
 
-URL = "https://api.anthropic.com/v1/messages"
+FIXTURES = PROJECT / "tests" / "fixtures"
 
 
-def write(path, bodies, session="s", replies=None):
-    folder = CaptureFolder(path, Masker(Key(b"test")), Origin())
-    for index, body in enumerate(bodies):
-        call = OpenCall(session, os.urandom(8).hex(), 1e9 + index, Envelope(URL), body)
-        folder.begin(call)
-        folder.finish(call, Outcome(200), replies[index] if replies else b"{}")
+def write(path, bodies, session="s"):
+    writer = Writer(path)
+    for body in bodies:
+        writer.call(body, session)
     return path
 
 
-def read_back(path):
-    intake = targets.read(path)
-    assert intake.problems == []
-    assert all(is_whole(call.request) for call in intake.calls)
-    return [call.request.raw() for call in intake.calls]
-
-
 def write_conversation(path, chat):
-    requests, replies = (
-        [json.dumps(each[key]).encode() for each in chat.provider.records] for key in ("request", "response")
-    )
-    return write(path, requests, replies=replies)
+    Writer(path).copy(chat.provider.records)
+    return path
 
 
 def size_of(path):
@@ -117,38 +102,39 @@ def test_a_marked_message_is_stored_once(tmp_path):
     assert file.read_text().count(prose(2000, "result a1")[:60]) == 1
 
 
-def test_a_damaged_line_costs_only_its_own_call(tmp_path):
-    [file] = write_conversation(tmp_path / "captures", Claude().turns(8)).rglob("*.jsonl")
-    lines = file.read_bytes().splitlines(keepends=True)
-    lines[5] = lines[5].replace(b"parcel", b"pencil", 1)
-    file.write_bytes(b"".join(lines))
-    diagnosis = replay.why()
-    assert [call.verdict for call in diagnosis.calls] == ["cold"] + ["hit"] * 6
-    assert diagnosis.warnings == [
-        f"{file.relative_to(tmp_path)}:6: it does not match its checksum; skipped (1 in all)"
-    ]
-    assert "does not match its checksum" in run("show", "s:5", "--raw", status=2).stderr
+@given(related_bodies(), st.integers(1, 3))
+def test_long_lists_of_several_sessions_come_back(tmp_path_factory, bodies, sessions):
+    start = json.dumps([prose(40, number) for number in range(15)]).encode()[:-1] + b", "
+    bodies, writer = (
+        [body.replace(b'"messages": [', b'"messages": ' + start) for body in bodies * 2],
+        Writer(tmp_path_factory.mktemp("store")),
+    )
+    for number, body in enumerate(bodies):
+        writer.call(body, str(number % sessions))
+    assert read_back(writer.folder.path) == bodies
 
 
-def test_calls_outlive_a_damaged_first_request(tmp_path):
-    [file] = write_conversation(tmp_path / "captures", Claude().turns(5)).rglob("*.jsonl")
-    lines = file.read_bytes().splitlines(keepends=True)
-    file.write_bytes(b"".join([b"{oops\n", lines[1][:50] + b"\n", *lines[2:]]))
-    diagnosis = replay.why()
-    assert [(call.session, call.verdict) for call in diagnosis.calls] == [("s", "hit")] * 4
-    assert "2 skipped" in diagnosis.warnings[-1]
+@pytest.mark.parametrize("reply", [b"", b"\xff", b"a\nb", b'{"instructions":"%b","tools":[{}]}' % (b"x " * 400)])
+def test_any_reply_comes_back(reply):
+    writer = Writer()
+    for session in "aab":
+        writer.call(b"{}", session, reply=reply)
+    assert [call.reply.raw() for call in targets.read(writer.folder.path).calls] == [reply] * 3
 
 
-def test_an_unfinished_last_line_is_ignored(tmp_path):
-    [file] = write_conversation(tmp_path / "captures", Claude().turns(2)).rglob("*.jsonl")
-    file.write_bytes(file.read_bytes() + b'{"type":"request","id":"')
-    diagnosis = replay.why()
-    assert (len(diagnosis.calls), diagnosis.warnings) == (2, [])
+@pytest.mark.parametrize(
+    "header", [b'{"type":"capture","format":3}\n', with_checksum({"type": "capture", "format": 3})]
+)
+def test_a_newer_format_asks_for_an_upgrade(tmp_path, header):
+    (tmp_path / "new.jsonl").write_bytes(header)
+    assert "reads up to format 2. Upgrade cache-replay" in run("why", "new.jsonl", status=2).stderr
 
 
-def test_a_newer_format_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "new.jsonl").write_text('{"type":"capture","format":3,"sessions":{}}\n')
-    assert "Upgrade cache-replay" in run("why", "new.jsonl", status=2).stderr
+def test_files_that_were_joined_keep_their_own_texts(tmp_path):
+    files = [Writer(seed).copy(Claude(seed=seed).turns(2).provider.records).files()[0] for seed in "ab"]
+    files.insert(1, FIXTURES / "capture-format-1.jsonl")
+    (tmp_path / "all.jsonl").write_bytes(b"".join(file.read_bytes() for file in files))
+    assert read_back("all.jsonl") == [body for file in files for body in read_back(file)]
 
 
 def test_copied_files_do_not_count_twice(tmp_path):
@@ -164,7 +150,11 @@ def test_any_session_name_stays_inside_the_folder(tmp_path, name):
     write(tmp_path / "captures", [b'{"model":"m","messages":[]}'], name)
     [file] = tmp_path.rglob("*.jsonl")
     assert file.parent.parent == tmp_path / "captures"
-    assert [call.session for call in replay.why(name).calls] == [call.session for call in replay.why().calls] == [name]
+    assert (
+        [call.session for call in replay.why(name, within="captures").calls]
+        == [call.session for call in replay.why().calls]
+        == [name]
+    )
 
 
 @pytest.mark.parametrize("folder", ["captures", "."])
@@ -178,7 +168,7 @@ def test_captures_are_private_and_hidden_from_git(tmp_path, folder):
 
 def test_a_capture_of_format_1_opens_whole():
     """Never record this file again: it stands for what users have stored."""
-    frozen = PROJECT / "tests" / "fixtures" / "capture-format-1.jsonl"
+    frozen = FIXTURES / "capture-format-1.jsonl"
     assert len(read_back(frozen)) == 4
     bodies = b"".join(call.request.raw() + call.reply.raw() for call in targets.read(frozen).calls)
     assert hashlib.sha256(bodies).hexdigest().startswith("a6ab909a4aebb745")
@@ -190,3 +180,32 @@ def test_a_capture_of_format_1_opens_whole():
         "v1",
         "volatile-value",
     )
+
+
+def test_a_capture_of_format_2_opens_whole():
+    """Never record this file again: it stands for what users have stored."""
+    frozen = FIXTURES / "capture-format-2.jsonl"
+    intake = targets.read(frozen)
+    bodies = b"".join(call.request.raw() + call.reply.raw() for call in intake.calls)
+    assert hashlib.sha256(bodies).hexdigest().startswith("d5d33a886ac8c369")
+    assert intake.warnings() == [f"{frozen}:11: 1 call could not be recorded, at 2026-11-02 09:00:50 UTC"]
+    calls = replay.why(frozen).calls
+    assert [call.id for call in calls if call.verdict != "hit"] == ["long:1", "café:1", "café:2", "café:3"]
+    assert (len(calls), calls[-1].release, calls[-1].causes[0].code) == (14, "v1", "volatile-value")
+
+
+def test_a_session_goes_on_from_format_1_into_format_2(tmp_path):
+    old = tmp_path / "captures" / "frozen" / "0123456789abcdef.jsonl"
+    old.parent.mkdir(parents=True)
+    old.write_bytes((FIXTURES / "capture-format-1.jsonl").read_bytes())
+    *_, third, last = targets.read(old).calls
+    reply = third.reply.value()
+    usage = reply["usage"]
+    usage["cache_read_input_tokens"] += usage["cache_creation_input_tokens"]
+    usage["cache_creation_input_tokens"] = 0
+    writer = Writer()
+    call = OpenCall("frozen", "new", last.started + 1, third.envelope, third.request.raw())
+    writer.folder.finish(call, third.outcome, json.dumps(reply).encode())
+    for diagnosis in (replay.why(), replay.why("frozen")):
+        assert [call.verdict for call in diagnosis.calls] == ["cold", "hit", "miss", "error", "hit"]
+        assert diagnosis.calls[-1].parent == "frozen:3"

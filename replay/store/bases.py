@@ -11,7 +11,6 @@ MOST_BYTES = 16 * 2**20
 _SIZES = range(256, 2**20)
 _OVERHEAD_BYTES = 1024
 _PER_SAMPLE = 8
-_SMALL_PATCH_BYTES = 160
 
 
 class Base(Struct, eq=False, gc=False):
@@ -31,18 +30,18 @@ class Bases:
         """None if the piece, which must be UTF-8, had better be stored whole."""
         if len(piece) not in _SIZES:
             return None
-        best, cost = None, len(piece) // 2
+        best, cost, small = None, len(piece) // 2, 128 + len(piece) // 128
         # A sample that few bases have tells the most.
         groups = sorted(filter(None, map(self._by_sample.get, _samples(piece))), key=len)
         for base in islice(dict.fromkeys(base for group in groups for base in reversed(group)), _PER_SAMPLE):
             if base.number < number and (size := size_of(parts := difference(base.text, piece))) < cost:
                 best, cost = (base, parts), size
-                if cost <= _SMALL_PATCH_BYTES:
+                if cost <= small:
                     break
         if best is None:
             return None
         base = best[0]
-        base.spent += cost if cost > _SMALL_PATCH_BYTES else 0
+        base.spent += cost if cost > small else 0
         if base.spent > 2 * len(piece):  # By now a base of their own would have paid.
             base.spent = 0
             return None

@@ -32,7 +32,7 @@ def difference(base: bytes, piece: bytes) -> list[Part]:
     """The parts that make `piece`, which must be UTF-8. It takes little time, and finds a few changes well."""
     parts: list[Part] = []
     done = 0
-    for old, start, length in sorted(_matches(base, piece)):
+    for old, start, length in _joined(sorted(_matches(base, piece))):
         shift, stop = old - start, start + length
         while start < stop and _is_within_character(piece, start):
             start += 1
@@ -44,6 +44,17 @@ def difference(base: bytes, piece: bytes) -> list[Part]:
             parts.append((start + shift, stop + shift))
             done = stop
     return [*parts, piece[done:].decode()] if done < len(piece) else parts
+
+
+def _joined(matches: list[_Match]) -> list[_Match]:
+    joined = matches[:1]
+    for old, new, length in matches[1:]:
+        last_old, last_new, last_length = joined[-1]
+        if old - last_old == new - last_new == last_length:
+            joined[-1] = (last_old, last_new, last_length + length)
+        else:
+            joined.append((old, new, length))
+    return joined
 
 
 def _is_within_character(text: bytes, at: int) -> bool:

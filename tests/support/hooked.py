@@ -25,9 +25,12 @@ def ask(text="Hello?"):
     assert _client.post(URL, json=question(text)).json() == message()
 
 
-def recorded(folder="captures", *, damaged=False):
+def recorded(folder="captures", *, damaged=False, lost=0):
+    """`lost` calls could not be written."""
     intake = targets.read(Path(folder))
-    assert damaged or not intake.problems
+    gaps = [problem.cause for problem in intake.problems if "could not be recorded" in problem.cause]
+    assert sum(int(gap.split()[0]) for gap in gaps) == lost
+    assert damaged or len(intake.problems) == len(gaps)
     assert all(is_whole(call.request) for call in intake.calls)
     return in_order(intake.calls)
 

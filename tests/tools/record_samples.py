@@ -20,9 +20,9 @@ def main():
         model = llama.write_model(Path(scratch, "tiny.gguf"))
         for index, name in enumerate(["healthy", *MISTAKES]):
             api = ("anthropic", "chat", "responses")[index % 3]
-            with llama.serve(model) as url, llama.serve(model) as second, replay.capture(Path(scratch, "captures")):
+            with llama.serve(model) as url, llama.serve(model) as second, replay.capture(Path(scratch, name)):
                 converse(build_agent(chat_model(api, url), name, chat_model(api, second, "tiny-mini")), thread=name)
-            [recorded] = Path(scratch, "captures", name).glob("*.jsonl")
+            [recorded] = Path(scratch, name).rglob("*.jsonl")
             shutil.copyfile(recorded, SAMPLES / f"{name}.jsonl")
 
 

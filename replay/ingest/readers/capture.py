@@ -47,6 +47,7 @@ class CaptureReader(LineReader):
         self._next_n: int | None = None
         """None after damage, which has had its warning."""
         self._waiting: dict[str, _Request] = {}
+        self._has_begun = False
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -63,6 +64,10 @@ class CaptureReader(LineReader):
         return None
 
     def feed(self, number: int | None, line: bytes) -> None:
+        if not self._has_begun:
+            self._has_begun = True
+            if self.file.skips_lines and self.glance(line):  # The header is lost, and this line will have its turn.
+                return
         try:
             record = record_in(line) if self._pool or line.startswith(LINE_START) else None
         except ValueError:
