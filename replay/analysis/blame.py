@@ -1,6 +1,7 @@
 """Gathers the causes that could explain a miss, and picks the one that the tokens read point to."""
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -12,11 +13,14 @@ from replay.analysis.stages import LinkedCall
 from replay.model.location import path_text
 
 _MOST_ALIKE = 5
+_SHARE = attrgetter("position.share")
 
 
 def request_changes(detectors: Detectors, step: Step) -> list[DetectedCause]:
     """In render order. Past a few of one kind in one sort of place, the first only counts the rest."""
-    causes = sorted(detectors.run(CHANGED, step), key=lambda cause: cause.position.share)
+    causes = sorted(detectors.run(CHANGED, step), key=_SHARE)
+    if len(causes) <= _MOST_ALIKE:
+        return causes
     alike: dict[object, list[int]] = {}
     for index, cause in enumerate(causes):
         # Thirty tools with a timestamp each are one sort of place.
@@ -78,6 +82,8 @@ def is_meant(cause: DetectedCause, reason: str) -> bool:
 
 def first_to_strike(step: Step, causes: list[DetectedCause]) -> DetectedCause:
     """The earliest cause that the provider did not read past. One that is confirmed outranks any suspect."""
+    if len(causes) == 1:
+        return causes[0]
     fitting = [cause for cause in causes if not (cause.kind.is_edit and reads_past(step, cause))]
     return min(fitting or causes, key=lambda cause: (cause.evidence != "confirmed", cause.position.share))
 

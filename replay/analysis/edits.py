@@ -51,7 +51,8 @@ def changes_in(pair: Pair, end: int, *, with_history: bool) -> Changes:
     """Those that strike within the parent's first `end` blocks."""
     if pair.is_opaque:
         return Changes()
-    old, new, changes, notes = pair.old, pair.new, list(pair.head_changes), list[Note]()
+    old, new, changes = pair.old, pair.new, list(pair.head_changes)
+    notes: list[Note] = []
     if old.partial != new.partial and not pair.same_history:
         notes.append(Note.HISTORY_NOT_LOGGED)
     elif with_history:
@@ -60,9 +61,13 @@ def changes_in(pair: Pair, end: int, *, with_history: bool) -> Changes:
         notes.append(Note.DAMAGED)
         edited = (change for change in changes if change.op == "edited")
         changes = [each for each in edited if LOST_TEXT not in (old.blocks[each.old].value, new.blocks[each.new].value)]
-    changes = [change for change in changes if change.strikes_at < end]
-    edits, tools, reasoning, others = (list[Change]() for _ in range(4))
+    edits: list[Change] = []
+    tools: list[Change] = []
+    reasoning: list[Change] = []
+    others: list[Change] = []
     for change in changes:
+        if change.strikes_at >= end:
+            continue
         if change.op == "edited":
             edits.append(change)
         elif change.block(old, new).kind == "tool":
@@ -71,8 +76,8 @@ def changes_in(pair: Pair, end: int, *, with_history: bool) -> Changes:
             (reasoning if _is_dropped_reasoning(pair, change) else others).append(change)
     edits = edits[:_MOST_EXAMINED]
     cuts = {place: found for place, found in cuts_in(pair, edits).items() if found[1] != "program"}
-    found = [each for change in edits for each in _edits_in(pair, change, cuts)]
-    doubtful, hidden = list[Edit](), list[tuple[Edit, int]]()
+    doubtful: list[Edit] = []
+    hidden: list[tuple[Edit, int]] = []
     for (change, path), (cut, cutter) in cuts.items():
         if cutter == "unknown" and cut.shortened:
             doubtful.append(_edit_at(pair, change, path, cut))
@@ -80,14 +85,21 @@ def changes_in(pair: Pair, end: int, *, with_history: bool) -> Changes:
             hidden.append((_edit_at(pair, change, path, cut), cut.hidden_growth))
         if cutter == "logger":
             notes.append(Note.CUT_BY_LOGGER)
+    found: list[Edit] = []
+    for change in edits:
+        for each in _edits_in(pair, change, cuts):
+            if isinstance(each, Edit):
+                found.append(each)
+            else:
+                notes.append(each)
     return Changes(
-        edits=tuple(each for each in found if isinstance(each, Edit)),
+        edits=tuple(found),
         tools=tuple(tools),
         reasoning=tuple(reasoning),
         runs=tuple(_runs(pair, others)[:_MOST_EXAMINED]),
         doubtful_cuts=tuple(doubtful),
         hidden=tuple(hidden),
-        notes=(*notes, *(each for each in found if isinstance(each, Note))),
+        notes=tuple(notes),
     )
 
 
@@ -105,7 +117,8 @@ def _edits_in(pair: Pair, change: Change, cuts: Cuts) -> Iterator[Edit | Note]:
     if not (differences := pair.differences(change)):
         role = Difference("edit", "role", excerpt=excerpt_of(before.role, block.role))
         yield Edit(change, block, section, _role_path(pair.new.path(change.new, ())), ("role",), role)
-    differences = [(leaf, difference) for leaf, difference in differences if (change, leaf.path) not in cuts]
+    if cuts:
+        differences = [(leaf, difference) for leaf, difference in differences if (change, leaf.path) not in cuts]
     # In a block that was rewritten anyway, only a system prompt's clock is a cause of its own.
     only_edits = section != "system" and any(difference.is_edit for _, difference in differences)
     seen = set()

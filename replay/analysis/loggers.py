@@ -24,14 +24,16 @@ def cuts_in(pair: Pair, changes: list[Change]) -> Cuts:
 
     Programs and loggers both cut a text and write "truncated". Only a program's cut lowers the tokens counted.
     """
-    texts = (
-        (change, leaf)
+    cuts = {
+        (change, leaf.path): cut
         for change in changes
         if change.op == "edited"
         for leaf, difference in pair.differences(change)
-        if type(leaf.before) is str and type(leaf.after) is str and difference.volatile_kind != "time"
-    )
-    cuts = {(change, leaf.path): cut for change, leaf in texts if (cut := cut_between(leaf.before, leaf.after))}
+        if difference.volatile_kind != "time" and type(leaf.before) is str and type(leaf.after) is str
+        if (cut := cut_between(leaf.before, leaf.after))
+    }
+    if not cuts:
+        return {}
     shortened = {change for (change, _), cut in cuts.items() if cut.shortened > 0}
     gone = sum(max(pair.old.blocks[each.old].size - pair.new.blocks[each.new].size, 0) for each in shortened)
     return {place: (cut, _cutter(pair, place[0], cut, gone)) for place, cut in cuts.items()}

@@ -6,7 +6,6 @@ it did not read, and is compared only with the calls that had the same bits.
 
 from collections import Counter, deque
 
-from cachetools import FIFOCache
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -15,6 +14,7 @@ from replay.analysis.cache.expectation import WORTH_ADVICE_TOKENS
 from replay.analysis.cache.rules import lifetime
 from replay.analysis.detection import Detectors, Occasion
 from replay.analysis.diffing.passages import anchors
+from replay.analysis.latest import Latest
 from replay.analysis.lazy import lazy
 from replay.analysis.shared_text import FixedText, Spot, first_difference, fixed_texts
 from replay.analysis.stages import Judgement, LinkedCall
@@ -93,19 +93,22 @@ class Openings:
         self._older_index: dict[int, _Indexed] = {}
         self._calls_indexed = 0
         self._recent: deque[LinkedCall] = deque(maxlen=_RECENT)
-        self._head_used = FIFOCache[int, float](2 * _CALLS_INDEXED)
+        self._head_used = Latest[int, float](2 * _CALLS_INDEXED)
         """When each indexed head was last sent. The later turns of a conversation keep its start in the cache."""
 
     def with_advice(self, linked: LinkedCall, judgement: Judgement, turn: LinkedCall | None) -> Judgement:
         """`turn` is the latest call of its session that continued a conversation."""
-        if linked.head_hash in self._head_used and linked.continues:
-            self._head_used[linked.head_hash] = linked.call.started or 0
-        if linked.continues or judgement.verdict == "error" or any(each.kind.is_edit for each in judgement.causes):
+        if linked.continues:
+            if linked.head_hash in self._head_used:
+                self._head_used.keep(linked.head_hash, linked.call.started or 0)
             return judgement
         settled = max(linked.read_tokens, judgement.expected_tokens)
-        settled += sum(cause.avoidable_tokens for cause in judgement.causes)
+        for cause in judgement.causes:
+            if cause.kind.is_edit:
+                return judgement
+            settled += cause.avoidable_tokens
         total = prompt_tokens(linked)
-        if total < WORTH_ADVICE_TOKENS or total - settled < WORTH_MOVING_TOKENS:
+        if judgement.verdict == "error" or total < WORTH_ADVICE_TOKENS or total - settled < WORTH_MOVING_TOKENS:
             return judgement
         is_warm = (
             turn and (turn.model, turn.host) == (linked.model, linked.host) and self._could_read(linked, turn, turn)
@@ -135,7 +138,8 @@ class Openings:
         self._index.update(dict.fromkeys(bits, indexed))
         self._calls_indexed += 1
         self._recent.append(indexed.call)
-        self._head_used.setdefault(indexed.call.head_hash, 0)
+        if indexed.call.head_hash not in self._head_used:
+            self._head_used.keep(indexed.call.head_hash, 0)
 
     def _could_read(self, linked: LinkedCall, previous: LinkedCall, oldest: LinkedCall) -> bool:
         """Whether an entry of the previous call's would still be there, and the three can be compared."""

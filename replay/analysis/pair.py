@@ -1,7 +1,5 @@
 """A call beside an earlier one: what is equal, what changed, and where the new turn starts."""
 
-from itertools import islice
-
 from msgspec import Struct
 
 from replay.analysis.diffing.alignment import Change, align_head, align_history, is_version
@@ -51,16 +49,20 @@ class Pair:
     @property
     def hides_secrets(self) -> bool:
         """Whether a secret that is the same in both calls, even just the API key, would look different."""
-        old, new = (placeholders.masked_with(dumps(each.call.headers)) for each in (self.parent, self.child))
-        return self.other_keys or placeholders.other_keys(old, new)
+        old, new = self.parent.call.headers, self.child.call.headers
+        if self.other_keys or old == new:
+            return self.other_keys
+        return placeholders.other_keys(placeholders.masked_with(dumps(old)), placeholders.masked_with(dumps(new)))
 
     @property
     def same_head_but_for_times(self) -> bool:
         """A time differs between any two calls, so it is overlooked. An id is not: it may tell two customers apart."""
-        return self.same_head or all(
-            change.op == "edited" and all(each.volatile_kind == "time" for _, each in self.differences(change))
-            for change in self.head_changes
-        )
+        if self.same_head:
+            return True
+        for change in self.head_changes:
+            if change.op != "edited" or any(each.volatile_kind != "time" for _, each in self.differences(change)):
+                return False
+        return True
 
     @property
     def overlaps(self) -> bool | None:
@@ -129,7 +131,9 @@ class Pair:
     @lazy
     def history_changes(self) -> list[Change]:
         """What became of the parent's messages. Blocks added after them are no change."""
-        changes = [] if self.same_history else align_history(self.old, self.new, self.new_turn)
+        if self.same_history:
+            return []
+        changes = align_history(self.old, self.new, self.new_turn)
         is_displaced = bool(changes) and self.reply_at is not None and self.reply_at < self.new_turn
         reply = {block.ident for block in self.reply} if is_displaced else ()
         return [
@@ -139,16 +143,18 @@ class Pair:
             or (change.old < len(self.old.keys) and self.new.blocks[change.new].ident not in reply)
         ]
 
+    @lazy
     def fresh_blocks(self) -> list[tuple[int, Block]]:
         """The history's added and edited blocks, then the new turn, with indexes."""
-        changed = (change.new for change in self.history_changes if change.op in ("added", "edited"))
-        return [*((index, self.new.blocks[index]) for index in changed), *self.new.blocks_from(self.new_turn)]
+        changes, new = self.history_changes, self.new
+        changed = [(change.new, new.blocks[change.new]) for change in changes if change.op in ("added", "edited")]
+        return changed + new.blocks_from(self.new_turn)
 
     def differences(self, change: Change) -> list[tuple[Leaf, Difference]]:
         """The first few ways in which an edited block differs."""
         key = (change.old, change.new)
         if key not in self._differences:
-            found = islice(leaves(self.old.blocks[change.old].value, self.new.blocks[change.new].value), _MAX_LEAVES)
+            found = leaves(self.old.blocks[change.old].value, self.new.blocks[change.new].value)[:_MAX_LEAVES]
             self._differences[key] = [(leaf, difference) for leaf in found for difference in leaf.differences()]
         return self._differences[key]
 

@@ -1,7 +1,6 @@
 """What the causes that lie in a prompt's blocks have in common."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -118,26 +117,30 @@ def detail_of(difference: Difference) -> str:
 
 
 def change_cause(step: Step, change: Change, facts: Facts) -> DetectedCause:
-    """It is grouped by a name for its place that stays the same while a conversation grows and its indexes shift."""
     old, new = step.pair.old, step.pair.new
-    block = change.block(old, new)
-    if block.kind == "tool":
-        group = ("tool", block.name)
-    elif change.op == "edited" and change.new < new.history_start:
-        group = ("system", _heading(old.blocks[change.old], block))
-    else:
-        group = (block.role, block.kind)
-    return DetectedCause(facts, Location(change.path(old, new)), old.position(change.strikes_at), group=group)
+    location, position = Location(change.path(old, new)), old.position(change.strikes_at)
+    return DetectedCause(facts, location, position, group=_group_of(step.pair, change))
 
 
 def edit_cause(step: Step, edit: Edit, facts: Facts) -> DetectedCause:
     difference = edit.difference
-    return replace(
-        change_cause(step, edit.change, facts),
-        location=Location(edit.path, difference.offset, difference.line),
-        position=step.pair.old.position(edit.change.old, difference.offset or 0),
+    return DetectedCause(
+        facts,
+        Location(edit.path, difference.offset, difference.line),
+        step.pair.old.position(edit.change.old, difference.offset or 0),
         excerpt=difference.excerpt,
+        group=_group_of(step.pair, edit.change),
     )
+
+
+def _group_of(pair: Pair, change: Change) -> tuple[str, ...]:
+    """A name for its place that stays the same while a conversation grows and its indexes shift."""
+    block = change.block(pair.old, pair.new)
+    if block.kind == "tool":
+        return "tool", block.name
+    if change.op == "edited" and change.new < pair.new.history_start:
+        return "system", _heading(pair.old.blocks[change.old], block)
+    return block.role, block.kind
 
 
 def run_cause(step: Step, run: list[Change], facts: Facts) -> DetectedCause:
@@ -194,13 +197,12 @@ def _system_lines(prompt: Prompt) -> list[str]:
     return [line for text in texts if type(text) is str for line in text.split("\n") if line]
 
 
-def _heading(*versions: Block) -> str:
+def _heading(old: Block, new: Block) -> str:
     """Tells the blocks of a system prompt apart, wherever each stands: by their first two words, if those stay."""
-    texts = (block.value if type(block.value) is str else "" for block in versions)
-    first, *others = (_first_words(text[:_OPENING].lstrip().partition("\n")[0]) for text in texts)
-    return f"{variant_of(first if others == [first] else []):x}"
+    before, after = _first_words(old), _first_words(new)
+    return f"{variant_of(before if before == after else []):x}"
 
 
-@lru_cache(maxsize=64)  # Every miss in one block asks for the same.
-def _first_words(line: str) -> list[str]:
-    return steady(line).split()[:2]
+def _first_words(block: Block) -> list[str]:
+    text = block.value if type(block.value) is str else ""
+    return steady(text[:_OPENING].lstrip().partition("\n")[0]).split()[:2]

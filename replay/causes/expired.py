@@ -112,11 +112,11 @@ class LifetimeDropped(Facts, frozen=True):
 @MISSED.detector(order=10)
 def sat_idle(step: Step) -> Iterator[DetectedCause]:
     owner, end, started = step.expected.owner, step.expected.end, step.child.call.started
-    usual, longest = lifetime(owner, end), longest_lifetime(owner, end)
+    usual = lifetime(owner, end)
     if usual is None or started is None or started - (owner.call.started or started) <= usual:
         return
     if (idle := started - (step.descendants.last_use(owner, end) or started)) > usual:
-        ttl = _ttl_that_covers(owner, idle)
+        longest, ttl = longest_lifetime(owner, end), _ttl_that_covers(owner, idle)
         facts = SatIdle(
             idle_s=idle,
             lifetime_s=usual,

@@ -44,6 +44,8 @@ def out_of_reach(step: Step) -> Iterator[DetectedCause]:
     ends = [marker.end for marker in child.markers] if end else []
     if (marker := min((each for each in ends if each >= end), default=None)) is None:
         return
+    if marker - end < lookback(child):  # There are never more positions than blocks.
+        return
     is_sure = not is_in_reach(child, end, marker)
     distance = positions_between(child, end, marker, merge_runs=is_sure and child.rules.merges_tool_runs)
     if distance >= lookback(child):

@@ -166,7 +166,7 @@ def first_attachments(step: Step) -> Iterator[DetectedCause]:
     pair, old, new, end = step.pair, step.pair.old, step.pair.new, step.expected.end
     if step.child.rules.cache != "breakpoint":
         return
-    come = pair.fresh_blocks() if step.continues else new.blocks_from(pair.common)
+    come = pair.fresh_blocks if step.continues else new.blocks_from(pair.common)
     if old.tools_end < end and (index := _first(pair, come, has_citations)) is not None:
         yield DetectedCause(
             FirstCitations(), Location(new.path(index)), old.position(old.tools_end), group=("citations",)

@@ -70,8 +70,10 @@ def changing_values(step: Step) -> Iterator[DetectedCause]:
             anchor = edit.difference.anchor.rstrip() if edit.section != "messages" else ""
             sort = "clock" if value in ("time", "date") else "other"  # An id that is all digits looks like a counter.
             cause = replace(cause, volatile_kind=value, group=(*where, anchor, sort))
-            first = ((call, was) for call, was in earlier_changes(step, edit) if was.kind is not VOLATILE_VALUE)
-            yield replace(cause, revisions=tuple(Revision(call.id, was, _as(cause, was)) for call, was in first))
+            if earlier := earlier_changes(step, edit):
+                first = ((call, was) for call, was in earlier if was.kind is not VOLATILE_VALUE)
+                cause = replace(cause, revisions=tuple(Revision(call.id, was, _as(cause, was)) for call, was in first))
+            yield cause
 
 
 def _as(later: DetectedCause, first: DetectedCause) -> DetectedCause:

@@ -26,13 +26,14 @@ def paid_twice(step: Step, read: int) -> int:
     pair, unread = step.pair, max(step.expected.tokens - read, 0)
     if not step.continues or step.changes_format or pair.is_opaque or _LOOKS_REMOVED.intersection(step.changes.notes):
         return unread
-    gone = {index: size for index, size in _gone(step) if size and index < step.expected.end}
+    end = step.expected.end
+    gone = {index: size for index, size in _gone(step) if size and index < end}
     if not gone:
         return min(unread, _left_by_server(step) - read) if pair.intact else unread
     old, left = pair.old, step.left_tokens or step.expected.tokens
     start = _where_reading_stopped(step, read, min(gone))
     gone_size = sum(gone.values())
-    kept_size = max(old.offsets[step.expected.end] - start - gone_size, 0)
+    kept_size = max(old.offsets[end] - start - gone_size, 0)
     gone_tokens = (left - read) * gone_size / (gone_size + kept_size)
     if any(old.blocks[index].kind in _UNSIZED or _holds_media(old.blocks[index]) for index in gone):
         # Measure the text that stayed instead, at the rate of the text that was read.

@@ -4,16 +4,14 @@ The declared rules are the starting point. Each call adds to what is known for t
 is judged again if that came too late for some.
 """
 
-from collections import OrderedDict
-from collections.abc import Hashable
 from itertools import pairwise
 from math import gcd
-from typing import TypeVar
 
 from msgspec.structs import replace
 
 from replay.analysis.cache.rules import leaves_zero_out
 from replay.analysis.cache.tolerances import DRIFT_TOKENS
+from replay.analysis.latest import Latest
 from replay.analysis.pair import Match, Pair
 from replay.analysis.stages import ParsedCall, Server
 from replay.model.usage import Usage
@@ -23,8 +21,6 @@ _READS_KEPT = 32
 _SMALLEST_BLOCK = 16  # Servers that store in blocks use a multiple of this many tokens.
 _LARGEST_GUESS, _LARGEST_STEP = 2304, 16384  # Steps above the first are rare, and need three reads to be believed.
 _OFF_STEP = 0.06  # How far from a whole number of steps such a server's reads may move, as a share of one step.
-Key = TypeVar("Key", bound=Hashable)
-Value = TypeVar("Value")
 
 
 class _Seen:
@@ -40,7 +36,7 @@ class _Seen:
         self.least_shortfall = _LARGEST_STEP
 
     def step(self, *, may_guess: bool) -> int:
-        return max(_exact_step(self.reads, may_guess=may_guess), _rough_step(self.reads))
+        return max(_exact_step(self.reads, may_guess=may_guess), _rough_step(self.reads)) if self.reads else 0
 
     @property
     def came_late(self) -> bool:
@@ -54,8 +50,8 @@ class _Seen:
 
 class Servers:
     def __init__(self) -> None:
-        self._seen = OrderedDict[tuple[str, str, str], _Seen]()
-        self._work = OrderedDict[str, int]()
+        self._seen = Latest[tuple[str, str, str], _Seen](_SERVERS_KEPT)
+        self._work = Latest[str, int](_SERVERS_KEPT)
 
     def with_hindsight(self) -> "Servers | None":
         """What to start from if the same calls are judged again. None if that would change nothing."""
@@ -68,14 +64,14 @@ class Servers:
     def learn(self, parsed: ParsedCall, match: Match | None) -> tuple[ParsedCall, Server]:
         """The call with its usage in our terms, and what is known of its server."""
         key = (parsed.host, parsed.model, parsed.call.dialect.name)
-        _keep(self._seen, key, seen := self._seen.get(key) or _Seen())
+        self._seen.keep(key, seen := self._seen.get(key) or _Seen())
         pair = match.pair if match and match.continues and match.pair.intact else None
         usage, work, step = parsed.reply.usage, self._work.get(parsed.host, 0), parsed.rules.step_tokens
         if usage is None:
             return parsed, Server(step, work)
         if (meant := _as_meant(usage, parsed, pair, seen)) is not usage:
             parsed = replace(parsed, usage=meant, reply=replace(parsed.reply, usage=meant))
-        _keep(self._work, parsed.host, work + meant.input - (meant.read or 0))
+        self._work.keep(parsed.host, work + meant.input - (meant.read or 0))
         if meant.read is None:
             seen.had_no_count = True
             return parsed, Server(step, work)
@@ -92,14 +88,6 @@ class Servers:
             if (shortfall := parent.usage.input - meant.read) > step:
                 seen.least_shortfall = min(seen.least_shortfall, shortfall)
         return parsed, Server(step, work, counts_cache_twice=seen.counts_cache_twice)
-
-
-def _keep(latest: OrderedDict[Key, Value], key: Key, value: Value) -> None:
-    """It is asked for each call, for which `cachetools` is too slow."""
-    latest[key] = value
-    latest.move_to_end(key)
-    if len(latest) > _SERVERS_KEPT:
-        latest.popitem(last=False)
 
 
 def _as_meant(usage: Usage, parsed: ParsedCall, pair: Pair | None, seen: _Seen) -> Usage:

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import compress, count
+from operator import attrgetter, ne
 from typing import Literal
 
 from msgspec import Struct
 
-from replay.analysis.diffing.sequences import common_ends, common_prefix
+from replay.analysis.diffing.sequences import common_ends, common_prefix, matching_runs
 from replay.analysis.diffing.texts import overlap, text_differences
 from replay.model.blocks import Block
 from replay.model.jsontext import dumps
@@ -18,6 +20,7 @@ _MAX_COMPARISONS = 400  # Pairing texts by likeness takes quadratic time.
 _SAME_TEXT = 0.5  # A text that keeps this share of another is an edit of it, and no replacement.
 _CLOCK_DRIFT = 8  # Two ways to write a time differ in length by less, so other texts are not worth a diff.
 _SHORTEST_VERSION = 8  # "hi" and "thanks" are part of too many other texts.
+_IDENT = attrgetter("ident")
 
 
 class Change(Struct, frozen=True, gc=False):
@@ -57,11 +60,13 @@ def _align_section(old: Prompt, new: Prompt, gone: range, come: range) -> list[C
         return []
     start, end = common_ends(old_keys, new_keys)
     gone, come = gone[start : len(gone) - end], come[start : len(come) - end]
+    if len(gone) == len(come) == 1 and _stands_for(old.blocks[gone[0]], new.blocks[come[0]]):  # As with a clock.
+        return [Change("edited", gone[0], come[0])]
     changes, gaps = [], []
     for equal, old_run, new_run in _runs(old, new, gone, come):
         if equal:
-            pairs = zip(old_run, new_run, strict=True)
-            changes += [Change("edited", i, j) for i, j in pairs if old.keys[i] != new.keys[j]]
+            differ = map(ne, old.keys[old_run.start : old_run.stop], new.keys[new_run.start : new_run.stop])
+            changes += [Change("edited", old_run[at], new_run[at]) for at in compress(count(), differ)]
         else:
             gaps.append((old_run, new_run))
     moves = _moves(old, new, gaps)
@@ -77,16 +82,25 @@ def _align_section(old: Prompt, new: Prompt, gone: range, come: range) -> list[C
     return sorted(changes, key=lambda change: (change.new, change.op != "removed", change.old))
 
 
+def _stands_for(old: Block, new: Block) -> bool:
+    return old.ident == new.ident or (old.kind != "tool" and _sort_of(old) == _sort_of(new))
+
+
+def _sort_of(block: Block) -> tuple[str, str]:
+    """The role and the kind. "developer" is a newer name for the role of the system prompt."""
+    return "system" if block.role == "developer" else block.role, block.kind
+
+
 def _runs(old: Prompt, new: Prompt, gone: range, come: range) -> Iterator[tuple[bool, range, range]]:
     """Stretches of blocks on either side, each with whether they are the same blocks by their idents."""
-    if not gone or not come or len(gone) == len(come) == 1:
-        yield bool(gone and come) and old.blocks[gone[0]].ident == new.blocks[come[0]].ident, gone, come
-        return
-    from difflib import SequenceMatcher
-
-    matcher = SequenceMatcher(None, [old.blocks[i].ident for i in gone], [new.blocks[j].ident for j in come])
-    for tag, i, j, k, m in matcher.get_opcodes():
-        yield tag == "equal", gone[i:j], come[k:m]
+    before, after = (list(map(_IDENT, each.blocks[at.start : at.stop])) for each, at in ((old, gone), (new, come)))
+    i = j = 0
+    for start, new_start, length in (*matching_runs(before, after), (len(before), len(after), 0)):
+        if start > i or new_start > j:
+            yield False, gone[i:start], come[j:new_start]
+        i, j = start + length, new_start + length
+        if length:
+            yield True, gone[start:i], come[new_start:j]
 
 
 def _moves(old: Prompt, new: Prompt, gaps: list[tuple[range, range]]) -> dict[int, int]:
@@ -105,8 +119,8 @@ def _counterparts(old: Prompt, new: Prompt, left: list[int], right: list[int]) -
     for side, (prompt, indexes) in enumerate(((old, left), (new, right))):
         for index in indexes:
             block = prompt.blocks[index]
-            if block.kind != "tool":  # "developer" is a newer name for the role of the system prompt.
-                sorts["system" if block.role == "developer" else block.role, block.kind][side].append(index)
+            if block.kind != "tool":
+                sorts[_sort_of(block)][side].append(index)
     for (_, kind), (gone, come) in sorts.items():
         if len(gone) == len(come):  # A block in the place of another is an edit, however unlike.
             yield from zip(gone, come, strict=True)

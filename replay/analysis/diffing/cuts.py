@@ -59,6 +59,8 @@ def cut_between(before: str, after: str) -> Cut | None:
     if not _may_have_mark(before, after):
         return None
     start, end = common_ends(before, after)
+    if min(len(before), len(after)) - start - end > 4 * _LONGEST_MARK and not _has_mark_at(start, before, after):
+        return None  # A cut starts where the texts part, and searching all of two long texts takes milliseconds.
     olds, news = (_marks(text, start, len(text) - end) for text in (before, after))
     if pairs := _paired(olds, news):
         (first_old, first_new), (last_old, last_new) = pairs[0], pairs[-1]
@@ -95,6 +97,10 @@ def _may_have_mark(before: str, after: str) -> bool:
     old = before[max(start - _LONGEST_HINT, 0) : len(before) - end + _LONGEST_HINT]
     near = f"{old}\n{after[low : len(after) - end + _LONGEST_MARK]}".lower()
     return any(map(near.__contains__, placeholders.CUT_HINTS))
+
+
+def _has_mark_at(start: int, *texts: str) -> bool:
+    return any(mark.start <= start for text in texts for mark in _marks(text, start, start + _LONGEST_MARK))
 
 
 def _between_marks(before: str, after: str, pairs: list[tuple[Mark, Mark]]) -> Cut | None:

@@ -62,7 +62,8 @@ class Leaf(Struct, frozen=True, gc=False):
 
 def leaves(before: Json, after: Json, path: JsonPath = ()) -> list[Leaf]:
     """Sorted by path. Where nothing but the order of keys differs, only the first place is given."""
-    before, after, path = _narrowed(before, after, path)
+    if type(before) is not str:
+        before, after, path = _narrowed(before, after, path)
     if type(before) is not type(after) or type(before) not in (dict, list):
         return [] if type(before) is type(after) and before == after else [Leaf(path, "value", before, after)]
     if before == after:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from replay.analysis.diffing.sequences import common_prefix, common_suffix
+from replay.analysis.diffing.sequences import common_suffix, equal_from
 from replay.model.blocks import STOCK_SIZE
 from replay.regex import compiled
 
@@ -37,7 +37,7 @@ class Passages:
         part, done = other[start:stop], 0
         for anchor, at in _placed_anchors(part):
             if at >= done and (own := self._places.get(anchor)) is not None:
-                before, after = _equal_before(self._text, own, part, at, done), _equal_from(self._text, own, part, at)
+                before, after = _equal_before(self._text, own, part, at, done), equal_from(self._text, own, part, at)
                 if before + after >= _SHORTEST_PASSAGE:
                     done = at + after
                     yield start + at - before, start + done
@@ -51,15 +51,8 @@ def _placed_anchors(text: str) -> Iterator[tuple[str, int]]:
         yield anchor, at
 
 
-def _equal_from(first: str, first_at: int, second: str, second_at: int) -> int:
-    """The reach doubles, so that a short match in a long text costs little."""
-    reach = _LONGEST_ANCHOR
-    while (same := common_prefix(first[first_at : first_at + reach], second[second_at : second_at + reach])) == reach:
-        reach *= 2
-    return same
-
-
 def _equal_before(first: str, first_at: int, second: str, second_at: int, floor: int) -> int:
+    """As `equal_from`, backwards, and no further than `floor` in the second text."""
     reach = _LONGEST_ANCHOR
     while True:
         ours, theirs = first[max(first_at - reach, 0) : first_at], second[max(second_at - reach, floor) : second_at]

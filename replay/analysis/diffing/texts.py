@@ -1,6 +1,7 @@
 """How two versions of a text differ."""
 
 import re
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Literal
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from replay.analysis.blind_spots import Note
 from replay.analysis.diffing.cuts import cut_between, with_later_mark
-from replay.analysis.diffing.sequences import common_ends, common_prefix
+from replay.analysis.diffing.sequences import common_ends
 from replay.analysis.diffing.volatile import steady, volatile_kind
 from replay.model import placeholders
 from replay.model.jsontext import dumps, parse_or_none
@@ -38,6 +39,8 @@ Detail = Literal[
 _CONTEXT = 40
 _SHOWN = 120
 _MAX_LINES_ALIGNED = 5000
+_MAX_PLACES = 200
+_WORTH_KEEPING = 2000  # Characters, of a text whose lines are kept.
 _MAX_VOLATILE_STRETCH = 50_000
 _LONG_TEXT, _SHORTENED = 200, 0.7  # A long text that is left with less than this share was cut down, not reworded.
 _INVISIBLE = "[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe0f\ufeff]"
@@ -83,7 +86,10 @@ class Difference(Struct, frozen=True, gc=False):
 
 def stretches(before: str, after: str) -> list[Stretch]:
     """The places that differ, with equal lines between them left out."""
-    whole = _trimmed(before, after, Stretch(0, len(before), 0, len(after)))
+    return _stretches_in(before, after, _changed_part(before, after))
+
+
+def _stretches_in(before: str, after: str, whole: Stretch) -> list[Stretch]:
     if before.find("\n", whole.start, whole.end) < 0 or after.find("\n", whole.new_start, whole.new_end) < 0:
         return [whole]
     old, new = before[whole.start : whole.end].splitlines(True), after[whole.new_start : whole.new_end].splitlines(True)
@@ -110,14 +116,15 @@ def aligned_lines(old: list[str], new: list[str]) -> list[tuple[bool, list[str],
 
 def text_differences(before: str, after: str) -> list[Difference]:
     """One difference, or two where a clock ticks in a text that was also edited."""
-    if unseen := _behind_placeholders(before, after):
+    whole = _changed_part(before, after)
+    if unseen := _behind_placeholders(before, after, whole.start):
         return [unseen]
-    places, kinds = _places(before, after)
+    places, kinds = _places(before, after, whole)
     if set(kinds) != {"time"}:  # No mark holds a time, and a clock is the commonest change by far.
         if (cut := cut_between(before, after)) and cut.is_loggers:
             return [Difference("unseen", hidden_by=Note.CUT_BY_LOGGER)]
         if not cut and (recut := with_later_mark(before, after)) not in (before, after):
-            before, (places, kinds) = recut, _places(recut, after)
+            before, (places, kinds) = recut, _places(recut, after, _changed_part(recut, after))
     if all(kinds):
         return [_at(before, after, places[0], Difference("volatile", volatile_kind=kinds[0] or ""))]
     if unobvious := _unobvious(before, after):
@@ -130,10 +137,16 @@ def text_differences(before: str, after: str) -> list[Difference]:
     return [found[index] for index in sorted(found)]
 
 
-def _places(before: str, after: str) -> tuple[list[Stretch], list[str | None]]:
-    """Where two texts differ, and for the first such places the kind of volatile value there."""
-    places = stretches(before, after)
-    return places, [_volatile(before, after, place) for place in places[:200]]
+def _places(before: str, after: str, whole: Stretch) -> tuple[list[Stretch], list[str | None]]:
+    """Where two texts differ, and for the first such places the kind of volatile value there.
+
+    Behind a place that has none, only a time matters.
+    """
+    places, kinds, is_edited = _stretches_in(before, after, whole), [], False
+    for place in places[:_MAX_PLACES]:
+        kinds.append(_volatile(before, after, place, only_time=is_edited))
+        is_edited = is_edited or kinds[-1] is None
+    return places, kinds
 
 
 def overlap(before: str, after: str) -> int:
@@ -141,11 +154,23 @@ def overlap(before: str, after: str) -> int:
     ends = sum(common_ends(before, after))
     if ends * 10 > len(after) * 9:
         return ends
-    return max(ends, sum(len(line) + 1 for line in set(before.split("\n")).intersection(after.split("\n")) if line))
+    shared = _lines(before) & _lines(after)
+    return max(ends, sum(map(len, shared)) + len(shared))
+
+
+def _lines(text: str) -> frozenset[str]:
+    return _kept_lines(text) if len(text) > _WORTH_KEEPING else _split(text)
+
+
+def _split(text: str) -> frozenset[str]:
+    return frozenset(filter(None, text.split("\n")))
+
+
+_kept_lines = lru_cache(maxsize=16)(_split)  # The same few system prompts are compared with each other again and again.
 
 
 def excerpt_of(before: str, after: str, place: Stretch | None = None) -> Excerpt:
-    place = place or _trimmed(before, after, Stretch(0, len(before), 0, len(after)))
+    place = place or _changed_part(before, after)
     removed, added = before[place.start : place.end], after[place.new_start : place.new_end]
     lead = after[max(place.new_start - _CONTEXT - 1, 0) : place.new_start].rpartition("\n")[2]
     trail = after[place.new_end : place.new_end + _CONTEXT + 1].partition("\n")[0]
@@ -161,16 +186,21 @@ def _clipped(text: str) -> str:
     return text if len(text) <= _SHOWN + 30 else f"{text[:_SHOWN]}… ({len(text) - _SHOWN:,} more characters)"
 
 
+def _changed_part(before: str, after: str) -> Stretch:
+    start, end = common_ends(before, after)
+    return Stretch(start, len(before) - end, start, len(after) - end)
+
+
 def _trimmed(before: str, after: str, place: Stretch) -> Stretch:
     start, end = common_ends(before[place.start : place.end], after[place.new_start : place.new_end])
     return Stretch(place.start + start, place.end - end, place.new_start + start, place.new_end - end)
 
 
-def _volatile(before: str, after: str, place: Stretch) -> str | None:
+def _volatile(before: str, after: str, place: Stretch, *, only_time: bool) -> str | None:
     old, new = place.end - place.start, place.new_end - place.new_start
     if max(old, new) > _MAX_VOLATILE_STRETCH or abs(old - new) > 64 + min(old, new):
         return None
-    return volatile_kind(before, place.start, place.end, after[place.new_start : place.new_end])
+    return volatile_kind(before, place.start, place.end, after[place.new_start : place.new_end], only_time=only_time)
 
 
 def _at(before: str, after: str, place: Stretch, difference: Difference) -> Difference:
@@ -217,18 +247,17 @@ def _shape(before: str, after: str, places: list[Stretch]) -> Detail:
     return "removed" if len(places) == 1 and places[0].new_start == places[0].new_end else ""
 
 
-def _behind_placeholders(before: str, after: str) -> Difference | None:
+def _behind_placeholders(before: str, after: str, start: int) -> Difference | None:
     """A difference in what a logger or our redaction left is no evidence of one in what was sent."""
     if (old := placeholders.hidden_in(before)) and (new := placeholders.hidden_in(after)):
         if old["key"] != new["key"]:
             return Difference("unseen", hidden_by=Note.MASKED_OTHERWISE)
         return Difference("volatile", volatile_kind="value") if old["steady"] == new["steady"] else Difference("edit")
-    start = common_prefix(before, after)
     near = before[max(start - 40, 0) : start + 80] + after[max(start - 40, 0) : start + 80]
     if "[redacted:" in near:
         if _may_stand_for(before, after) or _may_stand_for(after, before):
             return Difference("unseen", hidden_by=Note.MASKED_OTHERWISE)
-    elif any(hint in near.lower() for hint in placeholders.MASKED_HINTS) and _unmasked(before) == _unmasked(after):
+    elif any(map(near.lower().__contains__, placeholders.MASKED_HINTS)) and _unmasked(before) == _unmasked(after):
         return Difference("unseen", hidden_by=Note.CUT_BY_LOGGER)
     return None
 

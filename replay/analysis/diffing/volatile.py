@@ -34,33 +34,64 @@ _STATED_LIMIT = (
     r"|below|than|within|exactly|exceed|version)[ :=]{1,3}[$€£]?|\bv)$"
 )
 _CONTEXT = 48
+_LONGEST_KEPT = 400  # Characters, of a text whose search is kept.
+_DIGITS_TO_ZEROS = str.maketrans("123456789", "000000000")
+_UNIX_TIME_SHAPE = "0" * 10
+
+_Value = tuple[int, int, str, bool]
+"""Its start, its end, its kind, and whether it changes by itself."""
 
 
 def steady(text: str) -> str:
     """The text with each volatile value blanked."""
-    return compiled(_PATTERN).sub(_blank, text)
+    kept, done = [], 0
+    for start, end, _, is_blanked in _values_in(text):
+        if is_blanked:
+            kept.append(text[done:start])
+            done = end
+    return "\0".join([*kept, text[done:]])
 
 
-# What is new in one call is old in the next, so each stretch is met twice.
-_steady_stretch = lru_cache(maxsize=64)(steady)
+def volatile_kind(text: str, start: int, end: int, replacement: str, *, only_time: bool = False) -> str | None:
+    """The kind of value, such as "time", that replacing `text[start:end]` changes. None if it changes more.
 
-
-def volatile_kind(text: str, start: int, end: int, replacement: str) -> str | None:
-    """The kind of value, such as "time", that replacing `text[start:end]` changes. None if it changes more."""
+    With `only_time`, which is far quicker, any other kind may be given as None.
+    """
     lead, trail = (
         text[max(start - _CONTEXT, 0) : start].rpartition("\n")[2],
         text[end : end + _CONTEXT].partition("\n")[0],
     )
     old, new = lead + text[start:end] + trail, lead + replacement + trail
-    if _steady_stretch(old) != _steady_stretch(new):
+    # No value spans two lines, and the first line nearly always settles it for a long stretch.
+    if "\n" in new and steady(old.partition("\n")[0]) != steady(new.partition("\n")[0]):
         return None
-    kinds = (found.lastgroup for found in compiled(_PATTERN).finditer(new) if found.end() >= len(lead))
-    return (next(kinds, None) or "value").replace("_", " ")
+    if (only_time and not compiled(_KINDS["time"]).search(new)) or steady(old) != steady(new):
+        return None
+    for _, value_end, kind, _ in _values_in(new):
+        if value_end >= len(lead):
+            return kind
+    return "value"
 
 
-def _blank(found: re.Match[str]) -> str:
-    if found.lastgroup == "counter":
-        words = found.string[max(found.start() - 16, 0) : found.start()]
-        if compiled(_STATED_LIMIT).search(words):
-            return found[0]
-    return "\0"
+def _values_in(text: str) -> list[_Value]:
+    """Which digits a text has matters only in a Unix time, so one search serves for every reading of a clock."""
+    if len(text) > _LONGEST_KEPT:
+        return _search(text)
+    shape = text.translate(_DIGITS_TO_ZEROS)
+    return _kept_search(text if _UNIX_TIME_SHAPE in shape else shape)
+
+
+def _search(text: str) -> list[_Value]:
+    return [
+        (*found.span(), (found.lastgroup or "").replace("_", " "), not _is_stated_limit(found))
+        for found in compiled(_PATTERN).finditer(text)
+    ]
+
+
+_kept_search = lru_cache(maxsize=256)(_search)
+
+
+def _is_stated_limit(found: re.Match[str]) -> bool:
+    if found.lastgroup != "counter":
+        return False
+    return compiled(_STATED_LIMIT).search(found.string[max(found.start() - 16, 0) : found.start()]) is not None

@@ -16,7 +16,7 @@ from replay.analysis.lineage.shared_heads import SharedHeads
 from replay.analysis.pair import Match, Pair
 from replay.analysis.stages import JudgedCall, ParsedCall
 from replay.model.call import Call
-from replay.model.dialect import HeldHistory
+from replay.model.frames import frame_facts
 
 NamedParent = tuple[JudgedCall, bool]
 """The parent that a log names for a call, and whether the call continues it."""
@@ -37,14 +37,10 @@ class _Session(SessionParents):
         for judged in self.calls[self._calls_on_server :]:
             if judged.reply.id:
                 self._on_server[judged.reply.id] = judged
-            if (held := _held_history(judged.call)) and held.grows:
+            if (held := frame_facts(judged.call.dialect, judged.call.request).held) and held.grows:
                 self._on_server[held.id] = judged
         self._calls_on_server = len(self.calls)
         return self._on_server.get(name)
-
-
-def _held_history(call: Call) -> HeldHistory | None:
-    return call.dialect.held_history(call.request.outline())
 
 
 class ParentFinder:
@@ -56,7 +52,7 @@ class ParentFinder:
 
     def held_from(self, call: Call) -> JudgedCall | None:
         """The call whose history this request names instead of sending it."""
-        held = _held_history(call)
+        held = frame_facts(call.dialect, call.request).held
         return self._session(call).on_server(held.id) if held else None
 
     def find(self, child: ParsedCall, named: NamedParent | None = None) -> Match | None:

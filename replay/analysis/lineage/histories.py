@@ -18,9 +18,11 @@ class Histories:
         self._calls: dict[int, list[JudgedCall]] = {}
 
     def remember(self, judged: JudgedCall) -> None:
-        alike = self._calls.setdefault(judged.history_hash, [])
-        alike.append(judged)
-        del alike[:-_ALIKE_KEPT]
+        if alike := self._calls.get(judged.history_hash):
+            alike.append(judged)
+            del alike[:-_ALIKE_KEPT]
+        else:
+            self._calls[judged.history_hash] = [judged]
 
     def forget(self, judged: JudgedCall) -> None:
         if others := [other for other in self._calls.pop(judged.history_hash, ()) if other is not judged]:
@@ -39,9 +41,12 @@ class Histories:
         if prompt.is_opening:  # Or it would extend the empty history of any call that warmed the cache.
             return None
         wanted = prompt.history_hash(prompt.newest_turn)
-        found = [other for other in nearby if other.history_hash == wanted]
+        found = self._calls.get(wanted, [])
+        for other in nearby:
+            if other.history_hash == wanted and other not in found:
+                found = [*found, other]
         with_other_head, with_other_reply = [], None
-        for other in self._by_preference([*found, *self._calls.get(wanted, ())], child):
+        for other in self._by_preference(found, child) if len(found) > 1 else found:
             pair = Pair(other, child)
             if not pair.same_tenant or not pair.same_history:  # The hash leaves out a long history's middle.
                 continue
@@ -71,10 +76,8 @@ class Histories:
             return other.head_hash == head and (is_own or is_waiting), is_own, is_waiting, other.order
 
         # The best usually fits, so the strangers who only greeted alike are not ranked until it does not.
-        own = {other for other in found if other.call.session == session}
+        own = [other for other in found if other.call.session == session]
         rivals = [other for other in own if other.head_hash == head]
         rivals = rivals or ([*own, *(other for other in found if other.head_hash == head)] if own else found)
-        first = rivals[0] if len(rivals) == 1 else max(rivals, key=preference, default=None)
-        if first:
-            yield first
-            yield from sorted(set(found) - {first}, key=preference, reverse=True)
+        yield (first := rivals[0] if len(rivals) == 1 else max(rivals, key=preference))
+        yield from sorted((other for other in found if other is not first), key=preference, reverse=True)

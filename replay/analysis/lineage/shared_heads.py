@@ -6,12 +6,14 @@ from functools import lru_cache
 from xxhash import xxh3_64_intdigest
 
 from replay.analysis.cache.rules import lifetime
+from replay.analysis.latest import Latest
 from replay.analysis.pair import Match, Pair
 from replay.analysis.stages import JudgedCall, ParsedCall
 from replay.model import placeholders
 from replay.model.jsontext import utf8
 
 _RECENT = 12  # Sessions. A head with a volatile value has no equal to look up, so each of these is compared.
+_TOOL_LISTS_KEPT = 1024
 _VOLATILE_BYTES, _VOLATILE_SHARE = 200, 0.02  # Volatile values change a head's size by no more than their sum.
 _UNSTATED_LIFETIME_S = 3600  # With no known lifetime, nothing older is expected to be in the cache.
 
@@ -22,6 +24,8 @@ class SharedHeads:
         self._recent: dict[int, deque[JudgedCall]] = {}
         self._hashes: dict[str, list[tuple[int, int]]] = {}
         """By session, for forgetting it."""
+        self._other_tools = Latest[int, None](_TOOL_LISTS_KEPT)
+        """A hash for each two lists of tools that were found to differ on purpose."""
 
     def remember(self, judged: JudgedCall) -> None:
         agent, head = hashes = head_hashes(judged)
@@ -47,14 +51,36 @@ class SharedHeads:
         if not child.prompt.history_start:  # It has no head to share.
             return None
         agent, head = head_hashes(child)
+        other_agents = set()  # Their heads, since agents without names take turns among the recent calls.
         for other in (self._by_head.get(head), *reversed(self._recent.get(agent, ()))):
-            if other is None or other.call.session == child.call.session:  # Its own was searched already.
+            # Its own session was searched already.
+            if other is None or other.call.session == child.call.session or other.head_hash in other_agents:
                 continue
             pair = Pair(other, child)
             is_alive = (pair.gap or 0) <= (lifetime(other, pair.old.history_start) or _UNSTATED_LIFETIME_S)
-            if is_alive and pair.same_tenant and _same_agent(pair):
-                return Match(pair, continues=False)
+            if is_alive and pair.same_tenant and _may_have_one_name(pair):
+                if pair.same_head or self._is_version_of_head(pair):
+                    return Match(pair, continues=False)
+                if not pair.other_keys:
+                    other_agents.add(other.head_hash)
         return None
+
+    def _is_version_of_head(self, pair: Pair) -> bool:
+        """Whether the heads are equal, volatile values and order aside. Of hashed heads, only the sizes can tell."""
+        old, new = pair.old, pair.new
+        old_size, new_size = old.offsets[old.history_start], new.offsets[new.history_start]
+        if abs(old_size - new_size) > _VOLATILE_BYTES + old_size * _VOLATILE_SHARE:
+            return False
+        if pair.is_opaque:
+            return True
+        if (tools := hash((*old.keys[: old.tools_end], *new.keys[: new.tools_end]))) in self._other_tools:
+            return False
+        for change in pair.head_changes:
+            if not pair.is_accident(change):
+                if min(change.old, change.new) < old.tools_end:
+                    self._other_tools.keep(tools, None)
+                return False
+        return True
 
 
 def head_hashes(parsed: ParsedCall) -> tuple[int, int]:
@@ -73,13 +99,5 @@ def _agent_hash(*traits: str | int) -> int:
     return xxh3_64_intdigest(placeholders.keyless(utf8("\0".join(map(str, traits)))))
 
 
-def _same_agent(pair: Pair) -> bool:
-    """Whether the heads are equal, volatile values and order aside. Of hashed heads, only the sizes can tell."""
-    if not placeholders.may_be_equal(pair.parent.call.envelope.agent, pair.child.call.envelope.agent):
-        return False
-    if pair.same_head:
-        return True
-    old_size, new_size = pair.old.offsets[pair.old.history_start], pair.new.offsets[pair.new.history_start]
-    if abs(old_size - new_size) > _VOLATILE_BYTES + old_size * _VOLATILE_SHARE:
-        return False
-    return pair.is_opaque or all(pair.is_accident(change) for change in pair.head_changes)
+def _may_have_one_name(pair: Pair) -> bool:
+    return placeholders.may_be_equal(pair.parent.call.envelope.agent, pair.child.call.envelope.agent)

@@ -19,7 +19,7 @@ _SAYS_SO = f"(?i){placeholders.SUMMARY_HEADING}"
 
 def compaction_item(pair: Pair) -> int | None:
     """A provider's own compaction block that the parent did not send."""
-    return next((i for i, block in pair.fresh_blocks() if block.kind == "compaction"), None)
+    return next((i for i, block in pair.fresh_blocks if block.kind == "compaction"), None)
 
 
 def find_summary(pair: Pair, replies: Iterable[Block], are_tied: Callable[[], bool]) -> int | None:
@@ -29,9 +29,10 @@ def find_summary(pair: Pair, replies: Iterable[Block], are_tied: Callable[[], bo
     """
     if (item := compaction_item(pair)) is not None:
         return item
-    if sum(change.op in ("removed", "edited") for change in pair.history_changes) < _FEWEST_REPLACED:
-        return None
     old, new = pair.old, pair.new
+    replaced = [old.blocks[change.old] for change in pair.history_changes if change.op in ("removed", "edited")]
+    if len(replaced) < _FEWEST_REPLACED or all(block.role != "assistant" for block in replaced):
+        return None
     idents = {block.ident for block in new.blocks}
     gone = [  # Providers drop reasoning by themselves, so it is no history that left.
         block for block in old.blocks[old.history_start :] if block.ident not in idents and block.kind != "thinking"
