@@ -28,11 +28,10 @@ class Bases:
 
     def patch(self, number: int, piece: bytes) -> tuple[Base, list[Part]] | None:
         """None if the piece, which must be UTF-8, had better be stored whole."""
-        if len(piece) not in _SIZES:
+        if len(piece) not in _SIZES or not (groups := [*filter(None, map(self._by_sample.get, _samples(piece)))]):
             return None
         best, cost, small = None, len(piece) // 2, 128 + len(piece) // 128
-        # A sample that few bases have tells the most.
-        groups = sorted(filter(None, map(self._by_sample.get, _samples(piece))), key=len)
+        groups.sort(key=len)  # A sample that few bases have tells the most.
         for base in islice(dict.fromkeys(base for group in groups for base in reversed(group)), _PER_SAMPLE):
             if base.number < number and (size := size_of(parts := difference(base.text, piece))) < cost:
                 best, cost = (base, parts), size

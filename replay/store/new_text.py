@@ -133,16 +133,13 @@ class NewText:
         except UnicodeDecodeError:
             return Derived(base64=piece)
         if (patch := self._bases.patch(number, piece)) is None:
-            self._count_if_carried(piece)
+            if self._hashes_before and xxh3_64_intdigest(piece) in self._hashes_before:
+                self.carried_bytes += len(piece)
             return text
         base, parts = patch
         if self._needs_spare(base.number, user):
             self._spare.pieces[base.number] = base.text.decode()
         return Derived(base.number, parts)
-
-    def _count_if_carried(self, piece: bytes) -> None:
-        if self._hashes_before and xxh3_64_intdigest(piece) in self._hashes_before:
-            self.carried_bytes += len(piece)
 
 
 def _await(awaited: OrderedDict[int, _Value], key: int, value: _Value) -> None:

@@ -4,7 +4,7 @@ import re
 
 import msgspec
 from msgspec import Struct
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64, xxh3_64_intdigest
 
 from replay.model.call import Envelope, Origin, Outcome, Visible
 from replay.model.jsontext import dumps, loads
@@ -94,8 +94,9 @@ _decode = msgspec.json.Decoder(Record).decode
 
 
 def line_of(record: Record) -> bytes:
-    rest = dumps(record)[1:] + b"\n"
-    return _SUM % xxh3_64_intdigest(rest) + rest
+    digest = xxh3_64(rest := memoryview(dumps(record))[1:])
+    digest.update(b"\n")
+    return b"".join((_SUM % digest.intdigest(), rest, b"\n"))
 
 
 def record_in(line: bytes) -> Record | None:

@@ -26,9 +26,11 @@ _LISTS_REMEMBERED = 32
 _SHORT_LIST = 16
 _OPENING_BYTES, _OPENINGS_REMEMBERED, _PER_OPENING = 128, 1024, 8
 
-_MEMBER = re.compile(r'[ \t\r\n]*"([^"\\]*+(?:\\.[^"\\]*+)*+)"[ \t\r\n]*:[ \t\r\n]*').match
+_SHORT_MEMBERS = r'(?: ?"\w++": ?(?:"[ !#-\[\]-\xff]{0,200}+"|0|[1-9][0-9]{0,20}+|true|false|null),(?= ?"))*+'
+_MEMBER = re.compile(_SHORT_MEMBERS + r'[ \t\r\n]*"([^"\\]*+(?:\\.[^"\\]*+)*+)"[ \t\r\n]*:[ \t\r\n]*').match
 _AFTER = re.compile(r"[ \t\r\n]*([,\]}])[ \t\r\n]*").match
 _SPACE = re.compile(r"[ \t\r\n]*").match
+_STEADY_SIZE = attrgetter("steady_size")
 _scan = json.JSONDecoder().raw_decode
 
 
@@ -187,7 +189,7 @@ class Splitter:
         start = self._skip_space(opening + 1)
         if text[start : start + 1] == "]":
             return start + 1
-        recent = self._recent.get(path, [])
+        recent = self._recent.get(path)
         if matched := (recent and self._longest_match(recent, start)) or self._known_at(start):
             pieces, end = matched.pieces[: matched.steady], start + matched.steady_size
             separator = matched.separator if matched.steady > 1 else ""
@@ -196,9 +198,10 @@ class Splitter:
             pieces, separator = [number], ""
         steady, steady_end = (len(pieces), end) if pieces[-1] < first_new else (0, start)
         while (after := _AFTER(text, end)) and after[1] == ",":
-            separator = separator or after[0]
-            if after[0] != separator:  # Uneven spacing: keep the list whole.
-                return _scan(text, opening)[1]
+            if after[0] != separator:
+                if separator:  # Uneven spacing: keep the list whole.
+                    return _scan(text, opening)[1]
+                separator = after[0]
             number, end = self._item(self._follows.get(pieces[-1]), after.end())
             self._follows[pieces[-1]] = number
             if number < first_new and steady == len(pieces):
@@ -206,10 +209,7 @@ class Splitter:
             pieces.append(number)
         if not after or after[1] != "]":
             raise ValueError("expected a comma or a bracket")
-        separator = separator or ","
-        found[path] = _Hole(
-            path, start, end, pieces=pieces, separator=separator, matched=matched, steady=steady, steady_end=steady_end
-        )
+        found[path] = _Hole(path, start, end, pieces, separator or ",", matched, steady, steady_end)
         return after.end(1)
 
     def _item(self, guess: int | None, at: int) -> tuple[int, int]:
@@ -228,13 +228,12 @@ class Splitter:
         return self._longest_match(known, start) if known else None
 
     def _longest_match(self, recent: list[_RecentList], start: int) -> _RecentList | None:
-        for known in sorted(recent, key=attrgetter("steady_size"), reverse=True):
+        for known in sorted(recent, key=_STEADY_SIZE, reverse=True) if len(recent) > 1 else recent:
             if not known.steady:
                 break
             end, last = start + known.steady_size, known.pieces[known.steady - 1]
-            if (
-                self._is_at(last, end - self._sizes[last])
-                and xxh3_64_intdigest(self._view[start:end]) == known.steady_hash
+            if self._is_at(last, end - self._sizes[last]) and (
+                known.steady == 1 or xxh3_64_intdigest(self._view[start:end]) == known.steady_hash
             ):
                 return known
         return None
@@ -277,7 +276,7 @@ class Splitter:
         self._by_opening[opening] = [known, *self._by_opening.get(opening, ())[: _PER_OPENING - 1]]
 
     def _skip_space(self, at: int) -> int:
-        space = _SPACE(self._text, at)
+        space = self._text[at : at + 1] <= " " and _SPACE(self._text, at)
         return space.end() if space else at
 
 

@@ -14,6 +14,7 @@ from replay.store.records import FORMAT, Gap, Header, ReplyRecord, RequestRecord
 from replay.store.splitter import RecentLists, may_echo_request
 
 SESSIONS_REMEMBERED = 2048  # One that is forgotten only spells its lists out again, in numbers.
+_HEADER = line_of(Header(FORMAT))
 
 
 class _Session(Struct, gc=False):
@@ -84,6 +85,6 @@ class LineWriter:
             return state
 
     def _line(self, record: RequestRecord | ReplyRecord) -> bytes:
-        line = line_of(record) if self._lines else line_of(Header(FORMAT)) + line_of(record)
+        line = line_of(record) if self._lines else _HEADER + line_of(record)
         self.size, self._lines, self.is_whole = self.size + len(line), self._lines + 1, True
         return line
