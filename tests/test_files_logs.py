@@ -99,7 +99,7 @@ def test_a_rotation_while_following_repeats_nothing():
     saved(path, UNNAMED[0] + UNNAMED[1]).rename("logs/app.jsonl.1")
     saved(path, UNNAMED[2])
     assert [call.request.value() for call in follower.poll().calls] == [each["request"] for each in RECORDS[1:]]
-    assert (follower.gone, follower.ended_sessions) == (set(), set())
+    assert (follower.gone, follower.deleted) == (set(), set())
 
 
 def test_files_of_one_name_in_different_folders_are_different_sessions():

@@ -1,6 +1,7 @@
 """Gathers spans, and hands on their calls when a file ends, since a call's spans come in any order."""
 
 from collections import defaultdict
+from collections.abc import Set
 from functools import reduce
 from operator import itemgetter, or_
 
@@ -15,7 +16,7 @@ from replay.ingest.traces.replies import read_output
 from replay.ingest.traces.requests import Prompt
 from replay.ingest.traces.sightings import Sighting, is_call, sighting_of
 from replay.ingest.traces.spans import Names, Span, names_of
-from replay.ingest.traces.tree import Tree
+from replay.ingest.traces.tree import Tree, oldest
 from replay.ingest.traces.twins import calls_among
 from replay.ingest.traces.writers import library_of
 from replay.model.call import Envelope, Outcome, Reported, Visible, Writer
@@ -48,6 +49,8 @@ class Gathering:
         self._habits = defaultdict[tuple[str, str], _Habits](_Habits)
         self._handed_on = defaultdict[str, dict[str, list[Sighting]]](dict)
         """Calls by their uid, under each of their traces and their replies' ids."""
+        self._calls: dict[str, list[Sighting]] = {}
+        """The same, the oldest first."""
 
     def add(self, span: Span, file: FileIntake, line: int | None) -> None:
         self._spans += 1
@@ -73,9 +76,8 @@ class Gathering:
         gone = again.keys() - {call.uid for call in intake.calls} if again else set()  # Whoever follows has those.
         if again:
             intake.calls[:] = [call for call in intake.calls if call.uid not in again]
-        for uid, call in again.items():
-            for key in _keys(call):
-                del self._handed_on[key][uid]
+        for uid in again:
+            self._drop(uid)
         sightings = self.new + [seen for call in again.values() for seen in call]
         for seen in sightings:
             self._take_messages(seen)
@@ -84,11 +86,31 @@ class Gathering:
             uid = _uid(call[0])
             if gone.isdisjoint(map(_uid, call)):
                 self._add_call(call, uid)
+            self._drop(uid)
+            self._calls[uid] = call
             for key in _keys(call):
                 self._handed_on[key][uid] = call
         if not sightings:
             intake.other_entries += self._spans
         self.new, self._touched, self._spans = [], set(), 0
+
+    def keep_latest(self, spans: int) -> None:
+        """For traces that never end. A call has several spans, and holds its prompt."""
+        self._tree.keep_latest(spans)
+        for key in oldest(self._messages, spans):
+            del self._messages[key]
+        for uid in oldest(self._calls, spans // 2):
+            self._drop(uid)
+
+    def forget(self, sources: Set[str]) -> None:
+        for uid in [uid for uid, call in self._calls.items() if any(seen.file.source in sources for seen in call)]:
+            self._drop(uid)
+
+    def _drop(self, uid: str) -> None:
+        for key in _keys(call) if (call := self._calls.pop(uid, None)) else ():
+            del self._handed_on[key][uid]
+            if not self._handed_on[key]:
+                del self._handed_on[key]
 
     def _take_messages(self, seen: Sighting) -> None:
         if (found := self._messages.pop((seen.trace, seen.span), None)) and seen.request is None:

@@ -1,8 +1,12 @@
 """Which span lies in which, so that a call takes its session and its agent from the spans around it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import TypeVar
 
 from replay.ingest.traces.spans import NO_NAMES, Names
+
+Key = TypeVar("Key")
 
 _DEEPEST = 1000  # A damaged file can make a span its own ancestor.
 _MIXED = "\0"
@@ -23,6 +27,12 @@ class Tree:
             session = _MIXED if is_mixed else known.session or names.session
             self._traces[trace] = Names(session, release=known.release or names.release)
 
+    def keep_latest(self, spans: int) -> None:
+        for span in oldest(self._spans, spans):
+            del self._spans[span]
+        for trace in oldest(self._traces, spans):
+            del self._traces[trace]
+
     def upwards(self, trace: str, span: str) -> Iterator[str]:
         """This span and its ancestors, as far as they are known."""
         for _ in range(_DEEPEST):
@@ -42,3 +52,8 @@ class Tree:
     def names_of_trace(self, trace: str) -> Names:
         names = self._traces.get(trace, NO_NAMES)
         return Names(release=names.release) if names.session == _MIXED else names
+
+
+def oldest(keys: Collection[Key], kept: int) -> list[Key]:
+    """All but the last so many."""
+    return list(islice(keys, max(len(keys) - kept, 0)))
