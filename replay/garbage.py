@@ -13,11 +13,21 @@ def no_collection() -> Iterator[list[object]]:
     """
     kept: list[object] = []
     kept.append(kept)  # Only the collector can free a cycle, and it will not look at this one.
-    # Once it has freed a block this large, glibc reuses the memory of long lines and stops asking the kernel for it.
-    bytes(30 * 2**20)
+    _reuse_large_blocks()
     gc.disable()
     try:
         yield kept
     finally:
         gc.freeze()
         gc.enable()
+
+
+def collect_seldom() -> None:
+    """For a process that runs for ever on a large heap. Calls are freed without the collector, so it finds little."""
+    _reuse_large_blocks()
+    gc.set_threshold(100_000, 50, 1)
+
+
+def _reuse_large_blocks() -> None:
+    """Once it has freed a block this large, glibc reuses the memory of long lines and stops asking the kernel."""
+    bytes(30 * 2**20)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 
 import click
 from msgspec.structs import asdict
@@ -16,8 +15,9 @@ from replay.diagnosis.results import CallReport
 from replay.diagnosis.stream import Result
 from replay.errors import ReplayError
 from replay.folders import capture_folder
-from replay.ingest.targets import Target, resolve
-from replay.loading import Filters, Opened
+from replay.garbage import collect_seldom
+from replay.ingest.targets import Target
+from replay.loading import Filters, Opened, resolve
 from replay.monitor.alerts import Alert, Policy, alerts_of
 from replay.monitor.live import Monitor
 from replay.monitor.watcher import Watcher
@@ -63,22 +63,25 @@ def follow(
     text: str | None, within: str | None, filters: Filters, policy: Policy, form: str, metrics_port: int | None
 ) -> None:
     # The capture folder need not exist: the service may not have made its first call yet.
-    target = resolve(text, Path(within) if within else None) if text or within else Target(capture_folder())
+    target = resolve(text, within) if text or within else Target(capture_folder())
     if target.turn is not None:
         raise ReplayError("--follow watches a folder, a file or a session, not one turn")
     monitor, metrics = Monitor(policy), None
+    watcher = Watcher(target, monitor, filters.admit)
     if metrics_port is not None:
         from replay.monitor.metrics import Metrics
 
-        metrics = Metrics(visible)
+        metrics = Metrics(monitor, watcher.shortfalls, visible)
         terminal.tell(f"Metrics are at {metrics.serve(metrics_port)}")
     session = f"session {target.name} in " if target.name else ""
     terminal.tell(f"Watching {session}{target.within or target.path}. Ctrl+C stops.")
-    for news in Watcher(target, monitor, filters.admit).forever():
+    collect_seldom()
+    for news in watcher.forever():
         terminal.warn(*news.warnings)
         if metrics:
-            metrics.add(news.calls, monitor.recent, monitor.active)
-        _print(news.alerts, monitor.reports, monitor.result, target, form)
+            metrics.add(news.calls)
+        if news.alerts:
+            _print(news.alerts, monitor.reports_behind(news.alerts), watcher.conversations.result, target, form)
 
 
 def _print(

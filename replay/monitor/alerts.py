@@ -1,9 +1,10 @@
 """What in a set of diagnosed calls is worth failing a build, or waking somebody, for."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, groupby, pairwise
+from math import sqrt
 from typing import Literal, TypeVar
 
 from msgspec import Struct
@@ -17,6 +18,8 @@ from replay.wording import counted
 
 Kind = Literal["changed-request", "never-cached", "low-reuse", "write-heavy", "cost-growth", "response-cache"]
 Level = Literal["critical", "warning"]
+Lanes = Mapping[tuple[str, str], Sequence[CallReport]]
+"""By session and lane."""
 Key = TypeVar("Key")
 
 MANY_SESSIONS = 5
@@ -24,6 +27,10 @@ MANY_SESSIONS = 5
 _POOLED_MISSES = 3  # Among many sessions, one or two misses are a pause or an eviction.
 _LIVE_CALLS = 20  # A service that has just started has no rate to speak of.
 _STREAK = 3  # Turns in a row. Two may be one compaction and the turn after it.
+EARLIER_TURNS = _STREAK
+"""So many turns before a call show whether it ends a streak."""
+_CHANCE = 4  # Standard errors. Hundreds of agents are each judged again and again, so some will be unlucky.
+_PLENTY_OF_CALLS = 1000  # A rate over so many is no bad luck.
 _UNCACHED_SLOPE = 0.8  # The share of a history's growth that is paid in full when the cache does not work.
 _TOO_SHORT, _UNMARKED = BELOW_MINIMUM.code, BREAKPOINT_MISPLACED.code
 
@@ -46,18 +53,31 @@ class Alert(Struct, frozen=True):
     reuse_rate: float | None = None
 
 
-def alerts_of(
-    calls: Sequence[CallReport], by_id: dict[str, CallReport], policy: Policy, *, live: bool = False
-) -> list[Alert]:
-    """Critical ones first, then the costliest. `live` calls are the latest of a service, and more will come."""
-    pooled = live or len({call.session for call in calls}) >= MANY_SESSIONS
-    scope = partial(_Scope, by_id=by_id, policy=policy, pooled=pooled, least_calls=_LIVE_CALLS if live else 1)
+def alerts_of(calls: Sequence[CallReport], by_id: Mapping[str, CallReport], policy: Policy) -> list[Alert]:
+    """Critical ones first, then the costliest."""
+    pooled = len({call.session for call in calls}) >= MANY_SESSIONS
+    scope = partial(_Scope, by_id=by_id, policy=policy, pooled=pooled)
     alerts: list[Alert] = []
     for of_agent in grouped(calls, lambda call: call.agent).values():
         whole = scope(of_agent)
         alerts += whole.of_findings()
         for part in [whole] if pooled else map(scope, grouped(of_agent, lambda call: call.session).values()):
             alerts += part.of_rates()
+    return by_urgency(alerts)
+
+
+def live_alerts(
+    calls: list[CallReport], earlier: Lanes, by_id: Mapping[str, CallReport], policy: Policy
+) -> tuple[list[Alert], list[Alert]]:
+    """The alerts on one agent's latest calls, and those of them whose rate may be bad luck.
+
+    A busy agent's latest calls hold one turn of each conversation, so a streak also takes the `earlier` ones.
+    """
+    scope = _Scope(calls, by_id, policy, pooled=True, earlier=earlier)
+    return [*scope.of_findings(), *scope.of_rates()], scope.doubtful
+
+
+def by_urgency(alerts: Iterable[Alert]) -> list[Alert]:
     return sorted(alerts, key=lambda a: (a.level != "critical", -(a.finding.lost_usd or 0), -a.finding.lost_tokens))
 
 
@@ -65,14 +85,21 @@ class _Scope:
     """The calls of one agent, in one session or in all."""
 
     def __init__(
-        self, calls: list[CallReport], by_id: dict[str, CallReport], policy: Policy, pooled: bool, least_calls: int
+        self,
+        calls: list[CallReport],
+        by_id: Mapping[str, CallReport],
+        policy: Policy,
+        pooled: bool,
+        earlier: Lanes | None = None,
     ) -> None:
+        self.doubtful: list[Alert] = []
+        self._earlier = earlier or {}
         self._calls = calls
         self._by_id = by_id
         self._policy = policy
         self._pooled = pooled
         expecting = [call for call in calls if call.expected_tokens]
-        self._enough = len(expecting) >= least_calls
+        self._enough = len(expecting) >= (1 if earlier is None else _LIVE_CALLS)
         self._excused = set(policy.accept)
         # Conversations start out too short to cache. That is a fault only if none is ever long enough.
         if not self._enough or any(call.verdict in ("hit", "miss") or call.written_tokens for call in calls):
@@ -87,10 +114,16 @@ class _Scope:
     def of_rates(self) -> Iterator[Alert]:
         if self._enough:
             yield from self._low_reuse()
-            answered = (call for call in self._calls if call.verdict != "error")
-            lanes = grouped(answered, lambda call: (call.session, call.lane)).values()
-            yield from self._of_streaks("write-heavy", chain.from_iterable(map(self._write_streaks, lanes)))
-            yield from self._of_streaks("cost-growth", chain.from_iterable(map(self._growth_streaks, lanes)))
+            lanes = self._long_lanes() if self._findings else []
+            yield from self._of_streaks("write-heavy", lanes, self._write_streaks)
+            yield from self._of_streaks("cost-growth", lanes, self._growth_streaks)
+
+    def _long_lanes(self) -> list[list[CallReport]]:
+        answered = (call for call in self._calls if call.verdict != "error")
+        lanes = grouped(answered, lambda call: (call.session, call.lane))
+        for name, lane in lanes.items() if self._earlier else ():
+            lane[:0] = self._earlier[name]
+        return [lane for lane in lanes.values() if len(lane) >= _STREAK]
 
     def _of_finding(self, finding: Finding) -> Iterator[Alert]:
         calls = [self._by_id[name] for name in finding.calls]
@@ -111,9 +144,9 @@ class _Scope:
             yield self._alert("response-cache", level, summary, finding)
         elif finding.code == _UNMARKED and finding.role == "advice" and len(hit) > 1 and self._enough:
             expected, unmarked = self._expected_tokens(), sum(map(self._unmarked, hit))
-            if unmarked and expected / (expected + unmarked) < self._policy.warn_below:
+            if unmarked and (rate := expected / (expected + unmarked)) < self._policy.warn_below:
                 summary = f"{counted(len(hit), 'call')} repeated {unmarked:,} tokens that are never cached"
-                yield self._alert("never-cached", "warning", summary, finding)
+                yield self._weighed(self._alert("never-cached", "warning", summary, finding), rate)
 
     def _low_reuse(self) -> Iterator[Alert]:
         losses = [lost for call in self._expecting if (lost := self._lost(call))]
@@ -124,7 +157,7 @@ class _Scope:
         for level, limit in levels:
             if rate < limit:
                 summary = f"the reuse rate is {int(rate * 100)}%, under {limit * 100:g}%"
-                yield self._alert("low-reuse", level, summary, self._findings[0], rate)
+                yield self._weighed(self._alert("low-reuse", level, summary, self._findings[0], rate), rate)
                 return
 
     def _write_streaks(self, lane: list[CallReport]) -> Iterator[list[CallReport]]:
@@ -154,10 +187,15 @@ class _Scope:
             if growing and len(streak := list(steps)) >= _STREAK:
                 yield [streak[0][0], *(after for _, after in streak)]
 
-    def _of_streaks(self, kind: Kind, found: Iterable[list[CallReport]]) -> Iterator[Alert]:
-        streaks = list(found)
-        calls = [call for streak in streaks for call in streak]
-        rare = len(calls) <= len(self._expecting) * (1 - self._policy.warn_below)
+    def _of_streaks(
+        self, kind: Kind, lanes: list[list[CallReport]], find: Callable[[list[CallReport]], Iterable[list[CallReport]]]
+    ) -> Iterator[Alert]:
+        if not (streaks := list(chain.from_iterable(map(find, lanes)))):
+            return
+        calls, whole = [call for streak in streaks for call in streak], len(self._expecting)
+        if self._earlier:  # Those count in the streaks, so they must count in the whole too.
+            whole = max(whole, sum(bool(call.expected_tokens) for lane in lanes for call in lane))
+        rare = len(calls) <= whole * (1 - self._policy.warn_below)
         if (self._pooled and rare) or not (findings := self._findings_in(calls)):
             return
         streak = max(streaks, key=len)
@@ -168,7 +206,18 @@ class _Scope:
         else:
             summary = f"cost per turn grew at the uncached rate for {where}: {_unread(first):,} tokens paid in full"
             summary += f", then {_unread(last):,}"
-        yield self._alert(kind, "warning", summary, findings[0])
+        yield self._weighed(self._alert(kind, "warning", summary, findings[0]), 1 - len(calls) / (whole or 1))
+
+    def _weighed(self, alert: Alert, rate: float) -> Alert:
+        """Notes it if chance could have put the rate on this side of a limit."""
+        calls, policy = len(self._expecting), self._policy
+        # Once there is surely a fault, a doubt about its level must not hide it for long.
+        has_levels = alert.kind == "low-reuse" and calls < _PLENTY_OF_CALLS / 10
+        limits = (policy.warn_below, policy.critical_below) if has_levels else (policy.warn_below,)
+        is_near = any(abs(rate - limit) * sqrt(calls) < _CHANCE * sqrt(limit * (1 - limit)) for limit in limits)
+        if is_near and calls < _PLENTY_OF_CALLS:
+            self.doubtful.append(alert)
+        return alert
 
     def _alert(self, kind: Kind, level: Level, summary: str, finding: Finding, rate: float | None = None) -> Alert:
         first = self._calls[0]

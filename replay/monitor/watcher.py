@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator
-from itertools import islice
 
 from msgspec import Struct
 
@@ -13,12 +12,13 @@ from replay.ingest.ordering import failed, in_order
 from replay.ingest.targets import Target
 from replay.model.call import Logged
 from replay.monitor.alerts import Alert
+from replay.monitor.conversations import Conversations
 from replay.monitor.live import WINDOW_CALLS, Monitor
+from replay.monitor.shortfalls import Shortfalls
 
-_POLL_S, _LONGEST_POLL_S = 0.5, 10
-_IDLE_S = 120
+_POLL_S = 0.5
+_POLLS_OF_A_LULL = 4
 _RETRY_WAIT_S = 60
-_BACKLOG_PORTION = 10_000
 _BATCH = WINDOW_CALLS // 2
 
 
@@ -31,33 +31,51 @@ class News(Struct, frozen=True, kw_only=True):
 class Watcher:
     """An alert cannot be taken back, so new calls are held until it is clear in which order they go."""
 
-    def __init__(self, target: Target, monitor: Monitor, admit: Callable[[CallReport], bool]) -> None:
-        self._follower = Follower(target.path, idle_s=_IDLE_S, most_calls=_BACKLOG_PORTION)
+    def __init__(
+        self,
+        target: Target,
+        monitor: Monitor,
+        admit: Callable[[CallReport], bool],
+        conversations: Conversations | None = None,
+    ) -> None:
+        self.conversations = conversations or Conversations()
+        self.shortfalls = Shortfalls()
+        self._follower = Follower(target.path, portion=WINDOW_CALLS)
         self._session = target.name
         self._monitor = monitor
         self._admit = admit
         self._waiting: list[Logged] = []
         self._failures: list[Logged] = []
+        self._quiet_polls = 0
 
     def forever(self) -> Iterator[News]:
         while True:
             began = time.monotonic()
             yield from self.poll()
-            # Looking through a large folder must not keep a core busy.
-            time.sleep(min(max(_POLL_S, (time.monotonic() - began) * 2), _LONGEST_POLL_S))
+            if not self._follower.unread_bytes:
+                time.sleep(max(began + _POLL_S - time.monotonic(), 0))
 
     def poll(self) -> Iterator[News]:
         """What is new, in batches that fit the monitor's window."""
-        intake = self._follower.poll()
-        for session in self._follower.ended_sessions:
-            self._monitor.forget(session)
+        follower, conversations = self._follower, self.conversations
+        intake = follower.poll()
+        if follower.deleted:
+            conversations.end(follower.deleted)
         if intake.problems:
             yield News(warnings=intake.warnings())
         ready = self._settled([call for call in intake.calls if self._is_watched(call.session)])
-        reports = self._monitor.diagnose(ready)
-        while batch := list(islice(reports, _BATCH)):
-            calls = list(filter(self._admit, batch))
-            yield News(calls=calls, alerts=self._monitor.judge(calls))
+        trails = [trail for trail in conversations.diagnose(ready) if self._admit(trail[-1])]
+        for start in range(0, len(trails), _BATCH):
+            batch = trails[start : start + _BATCH]
+            yield News(calls=[trail[-1] for trail in batch], alerts=self._monitor.judge(batch))
+        self._quiet_polls = 0 if trails or follower.unread_bytes else self._quiet_polls + 1
+        if self._quiet_polls == _POLLS_OF_A_LULL:
+            yield News(alerts=self._monitor.settle())
+        conversations.make_room()
+        now, shortfalls = time.monotonic(), self.shortfalls
+        lag = shortfalls.of_reading(now, follower.seen_bytes, follower.unread_bytes)
+        if warnings := [*lag, *shortfalls.of_memory(now, conversations.lost)]:
+            yield News(warnings=warnings)
 
     def _is_watched(self, session: str) -> bool:
         return not is_rerun(session) if self._session is None else session == self._session
@@ -67,11 +85,13 @@ class Watcher:
         latest = max((call.started or 0 for call in self._waiting), default=-1)
         ready = self._waiting + [call for call in fresh if (call.started or 0) <= latest]
         self._waiting = [call for call in fresh if (call.started or 0) > latest]
-        return self._without_likely_retries(in_order([*self._failures, *ready]))
+        # In a backlog, a retry that was made long ago is still to be read.
+        now = latest if self._waiting or self._follower.unread_bytes else time.time()
+        return self._without_likely_retries(in_order([*self._failures, *ready]), now - _RETRY_WAIT_S)
 
-    def _without_likely_retries(self, calls: list[Logged]) -> list[Logged]:
+    def _without_likely_retries(self, calls: list[Logged], since: float) -> list[Logged]:
         """A session's last call waits longer if it failed: folded into its retry, it takes no turn of its own."""
-        last, since = {call.session: call for call in calls}, time.time() - _RETRY_WAIT_S
+        last = {call.session: call for call in calls}
         self._failures = [call for call in last.values() if failed(call) and (call.started or 0) > since]
         held = set(map(id, self._failures))
         return [call for call in calls if id(call) not in held]
