@@ -53,19 +53,22 @@ class Step(Struct, frozen=True, kw_only=True, dict=True):
     @property
     def read_tokens(self) -> int:
         """What the child read as it arrived. In usage that adds up passes, the second reads what the first wrote."""
-        read, expected, usage = self.child.read_tokens, self.expected.tokens, self.child.usage
-        is_rewritten = usage and self.child.reply.summed and expected < read < 2 * expected <= read + (usage.write or 0)
-        return read - expected if is_rewritten and self.expected.exact else read
+        usage = self.child.usage
+        read = (usage and usage.read) or 0
+        if usage and self.child.reply.summed and self.expected.exact:
+            expected = self.expected.tokens
+            return read - expected if expected < read < 2 * expected <= read + (usage.write or 0) else read
+        return read
 
     @property
     def changes_format(self) -> bool:
         """The conversation moved to another wire format, so every block differs in form and none of that matters."""
-        return self.continues and self.parent.call.dialect is not self.child.call.dialect
+        return self.continues and self.pair.parent.call.dialect is not self.child.call.dialect
 
     @lazy
     def summary(self) -> int | None:
         """The block of the child that replaces the history, if one does."""
-        if self.changes_format or not self.continues:
+        if not self.continues or self.changes_format:
             return None
         return compaction_item(self.pair) if self.found_summary is None else self.found_summary
 

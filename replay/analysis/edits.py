@@ -75,7 +75,8 @@ def changes_in(pair: Pair, end: int, *, with_history: bool) -> Changes:
         else:
             (reasoning if _is_dropped_reasoning(pair, change) else others).append(change)
     edits = edits[:_MOST_EXAMINED]
-    cuts = {place: found for place, found in cuts_in(pair, edits).items() if found[1] != "program"}
+    if cuts := cuts_in(pair, edits):
+        cuts = {place: found for place, found in cuts.items() if found[1] != "program"}
     doubtful: list[Edit] = []
     hidden: list[tuple[Edit, int]] = []
     for (change, path), (cut, cutter) in cuts.items():

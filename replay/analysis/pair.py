@@ -44,7 +44,8 @@ class Pair:
 
     @property
     def same_tenant(self) -> bool:
-        return placeholders.may_be_equal(self.parent.call.envelope.tenant, self.child.call.envelope.tenant)
+        before, after = self.parent.call.envelope.tenant, self.child.call.envelope.tenant
+        return before == after or placeholders.may_be_equal(before, after)
 
     @property
     def hides_secrets(self) -> bool:

@@ -52,7 +52,7 @@ class Judge:
         self._hits: tuple[LinkedCall, ...] = ()
 
     def judge(self, child: LinkedCall, match: Match | None) -> Judgement:
-        self._ever_read |= child.read_tokens > 0
+        self._ever_read = self._ever_read or child.read_tokens > 0
         if child.failure:
             return self._failed(child, match)
         if child.usage is None and (refused := self._detectors.run(REFUSED, child)):
@@ -141,7 +141,7 @@ class Judge:
 
     def _observed(self, step: Step, advice: list[DetectedCause]) -> Judgement:
         child, read, expected = step.child, step.read_tokens, step.expected
-        if altered := self._lost_reply(step):
+        if altered := self._lost_reply(step, read):
             return altered
         if read >= _least_read(step, changed=True):
             return self._hit(step, advice)
@@ -198,9 +198,9 @@ class Judge:
         tokens = entry.tokens if entry.exact and read else min(entry.tokens, read)
         return _no_loss(step.child, tokens, self._detectors.run(HIT, step) + advice, estimated=not entry.exact)
 
-    def _lost_reply(self, step: Step) -> Judgement | None:
+    def _lost_reply(self, step: Step, read: int) -> Judgement | None:
         """Some servers cache their own reply too. Only a reply that came back changed is blamed for losing it."""
-        read, tokens = step.read_tokens, self._tokens_with_reply(step)
+        tokens = self._tokens_with_reply(step)
         if read >= tokens - BLOCK_TOKENS:
             return None
         prompt = stored(step.parent)
@@ -213,7 +213,7 @@ class Judge:
 
     def _tokens_with_reply(self, step: Step) -> int:
         """The size of the parent's entry if it reaches into the reply, or else 0."""
-        pair, usage = step.pair, step.parent.usage
+        pair, usage = step.pair, step.pair.parent.usage
         if usage is None or not pair.intact or step.child.held_from:
             return 0
         if step.expected.owner.breakpoints or not step.expected.exact:

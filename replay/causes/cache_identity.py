@@ -83,7 +83,8 @@ def other_cache(step: Step) -> Iterator[DetectedCause]:
 def changed_scope(old: ParsedCall, new: ParsedCall) -> Scope | None:
     """The first sign that two calls to one model reached different caches."""
     same_origin = old.call.envelope == new.call.envelope and old.call.request.frame == new.call.request.frame
-    if same_origin and (old.reply.upstream, accounts(old.call)) == (new.reply.upstream, accounts(new.call)):
+    same_accounts = old.call.outcome.headers == new.call.outcome.headers or accounts(old.call) == accounts(new.call)
+    if same_origin and same_accounts and old.reply.upstream == new.reply.upstream:
         return None
     servers = Scope(UPSTREAM, old.reply.upstream, new.reply.upstream), Scope("host", old.host, new.host)
     for scope in () if changed_model(old, new) else (*servers, *scopes(old.call, new.call, new.rules)):

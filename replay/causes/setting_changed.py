@@ -178,8 +178,10 @@ def first_attachments(step: Step) -> Iterator[DetectedCause]:
 
 def _first(pair: Pair, come: list[tuple[int, Block]], is_of_sort: Callable[[Block], bool]) -> int | None:
     """Where such a block enters a conversation that had none."""
-    index = next((i for i, block in come if is_of_sort(block)), None)
-    return None if index is None or any(map(is_of_sort, pair.old.blocks)) else index
+    for index, block in come:
+        if block.kind != "text" and is_of_sort(block):
+            return None if any(map(is_of_sort, pair.old.blocks)) else index
+    return None
 
 
 def _texts(before: Json, after: Json) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from replay.analysis.cache.entries import ESTIMATE_MARGIN
-from replay.analysis.cache.rules import LONG_LIFETIME_S, cached_end, default_lifetime, lifetime
+from replay.analysis.cache.rules import LONG_LIFETIME_S, default_lifetime, lifetime
 from replay.analysis.cause import DetectedCause, Evidence, Facts
 from replay.analysis.stages import JudgedCall
 from replay.causes._blocks import marked_path
@@ -139,7 +139,7 @@ class UnusedWrites:
         for use, tokens, usd in premiums:
             judged = use.judged
             facts = NeverRead(judged.rules.implicit_breakpoints and not judged.options.explicit_only)
-            cause = _cause(facts, Location(marked_path(judged, cached_end(judged))), "unread", tokens, is_sure=is_sure)
+            cause = _cause(facts, Location(marked_path(judged, judged.cached_end)), "unread", tokens, is_sure=is_sure)
             yield Advice(judged.id, cause, usd * (1 - earned / paid))
 
     def _unread(self, uses: list[_Use]) -> list[_Use]:

@@ -1,5 +1,7 @@
 """What a call should have read from the cache, given its parent."""
 
+from itertools import filterfalse
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -107,7 +109,7 @@ def of_branch(pair: Pair, child: LinkedCall) -> Expectation:
 def _shared_start(pair: Pair) -> tuple[int, int]:
     """How many of the parent's blocks a branch repeats, accidents aside, and how many characters of the next."""
     old, new = pair.old, pair.new
-    if deliberate := next((change for change in pair.head_changes if not pair.is_accident(change)), None):
+    if not pair.same_head and (deliberate := next(filterfalse(pair.is_accident, pair.head_changes), None)):
         end, new_end = deliberate.old, deliberate.new
     else:
         same = 0 if pair.is_opaque else common_prefix(old.keys[old.history_start :], new.keys[new.history_start :])

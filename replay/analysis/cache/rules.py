@@ -94,14 +94,6 @@ def leaves_zero_out(call: Call, rules: Rules) -> bool:
     return rules.omits_zero and not call.writer
 
 
-def markers(linked: LinkedCall) -> tuple[Marker, ...]:
-    return linked.markers
-
-
-def cached_end(linked: LinkedCall) -> int:
-    return linked.cached_end
-
-
 def cacheable(parsed: ParsedCall, tokens: int) -> int:
     """How much of a prefix of this size the provider stores."""
     tokens = min(tokens, parsed.rules.max_cached_tokens or tokens)

@@ -39,9 +39,10 @@ def _may_hold_blob(text: str) -> bool:
 
 
 def has_blob(*texts: str) -> bool:
-    return any(
-        len(text) >= _SHORTEST_BLOB and (found := compiled(_BLOB).match(text)) and _is_blob(found) for text in texts
-    )
+    for text in texts:
+        if len(text) >= _SHORTEST_BLOB and (found := compiled(_BLOB).match(text)) and _is_blob(found):
+            return True
+    return False
 
 
 def _is_blob(found: re.Match[str]) -> bool:

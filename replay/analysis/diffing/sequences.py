@@ -14,6 +14,8 @@ _NEAR = 32  # A change is often a few characters near one end, so that is tried 
 
 
 def common_prefix(first: Sliceable, second: Sliceable) -> int:
+    if first[:1] != second[:1]:
+        return 0
     low, high = 0, min(len(first), len(second))
     if high > _NEAR and first[:_NEAR] != second[:_NEAR]:
         high = _NEAR

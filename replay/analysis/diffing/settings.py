@@ -51,9 +51,9 @@ def first_spoiled_block(old: ParsedCall, new: ParsedCall) -> int | None:
 
 def changed_model(old: ParsedCall, new: ParsedCall) -> tuple[str, str] | None:
     """The two models, if they differ. An alias and its dated name are one model."""
-    asked, served = (old.model, new.model), (old.reply.model, new.reply.model)
     if placeholders.may_be_equal((old.model, old.reply.model), (new.model, new.reply.model)):
         return None
+    asked, served = (old.model, new.model), (old.reply.model, new.reply.model)
     both_dated = all(_undated(model) != model.rpartition("/")[2] for model in served)
     alias_moved_on = both_dated and old.model == new.model
     if all(served) and (alias_moved_on or _undated(served[0]) != _undated(served[1])):

@@ -19,7 +19,10 @@ _SAYS_SO = f"(?i){placeholders.SUMMARY_HEADING}"
 
 def compaction_item(pair: Pair) -> int | None:
     """A provider's own compaction block that the parent did not send."""
-    return next((i for i, block in pair.fresh_blocks if block.kind == "compaction"), None)
+    for index, block in pair.fresh_blocks:
+        if block.kind == "compaction":
+            return index
+    return None
 
 
 def find_summary(pair: Pair, replies: Iterable[Block], are_tied: Callable[[], bool]) -> int | None:
