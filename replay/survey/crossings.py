@@ -8,6 +8,8 @@ from array import array
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
+from itertools import compress, count
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
@@ -19,7 +21,7 @@ from replay.analysis.stages import JudgedCall
 
 Kind = Literal["history", "head", "agent"]
 
-_OFFERS_TRIED = 64  # Of sessions that began later, and had already ended.
+_OFFERS_TRIED = 64  # Many calls may have the same time, or none.
 
 
 class Want(Struct, frozen=True, gc=False):
@@ -32,12 +34,11 @@ class Want(Struct, frozen=True, gc=False):
 
 
 class Offers(Struct, frozen=True, gc=False):
-    """Parallel arrays: a hash, the rank of a session that sent it, and when it did so first and last."""
+    """For each call: three hashes in `keys`, its session's rank, and its start."""
 
     keys: "array[int]"
     ranks: "array[int]"
-    firsts: "array[float]"
-    lasts: "array[float]"
+    starts: "array[float]"
 
 
 class Crossings:
@@ -46,27 +47,23 @@ class Crossings:
     def __init__(self, own: Mapping[str, int]) -> None:
         """`own` has the rank of each of the part's own sessions."""
         self.wants = set[Want]()
+        self.offers = Offers(array("q"), array("I"), array("d"))
         self._own = own
-        self._first: dict[tuple[int, int], float] = {}
-        self._last: dict[tuple[int, int], float] = {}
         self._agents_last_seen: dict[int, float] = {}
 
     def watch(self, judged: JudgedCall) -> None:
-        if judged.call.lacks_request or judged.failure:
+        call, verdict = judged.call, judged.judgement.verdict
+        if verdict == "error" or call.lacks_request:
             return
-        started, (agent, head) = judged.call.started or 0.0, head_hashes(judged)
+        started, (agent, head) = call.started or 0.0, head_hashes(judged)
         agent >>= 1  # It has to fit a signed number, as the other hashes do.
-        if (rank := self._own.get(judged.call.session)) is not None:
-            if not (judged.continues and judged.judgement.verdict == "hit"):
+        if (rank := self._own.get(call.session)) is not None:
+            if verdict != "hit" or not judged.continues:
                 self.wants.update(self._wants_of(judged, started, agent, head))
-            for key in ((judged.history_hash, rank), (head, rank), (agent, rank)):
-                self._first.setdefault(key, started)
-                self._last[key] = started
+            self.offers.keys.fromlist([judged.history_hash, head, agent])
+            self.offers.ranks.append(rank)
+            self.offers.starts.append(started)
         self._agents_last_seen[agent] = started
-
-    def offers(self) -> Offers:
-        keys, ranks = array("q", [key for key, _ in self._first]), array("I", [rank for _, rank in self._first])
-        return Offers(keys, ranks, array("d", self._first.values()), array("d", self._last.values()))
 
     def _wants_of(self, judged: JudgedCall, started: float, agent: int, head: int) -> Iterator[Want]:
         prompt, parent = judged.keyless_prompt, judged.parent
@@ -86,19 +83,20 @@ class Market:
     """The offers that anybody wants."""
 
     def __init__(self, wants: Iterable[Want], all_offers: Iterable[Offers]) -> None:
-        wanted = {want.key for want in wants}
-        self._offers = defaultdict[int, list[tuple[float, float, int]]](list)
-        for offers in all_offers if wanted else ():
-            for at in [at for at, key in enumerate(offers.keys) if key in wanted]:
-                self._offers[offers.keys[at]].append((offers.firsts[at], offers.lasts[at], offers.ranks[at]))
+        wanted = {want.key: want.until for want in sorted(wants, key=attrgetter("until"))}
+        self._offers = defaultdict[int, list[tuple[float, int]]](list)
+        for offers in all_offers:
+            for at in compress(count(), map(wanted.__contains__, offers.keys)):
+                if (started := offers.starts[at // 3]) <= wanted[offers.keys[at]]:
+                    self._offers[offers.keys[at]].append((started, offers.ranks[at // 3]))
         for own in self._offers.values():
             own.sort()
 
     def session_for(self, want: Want, had: Container[int]) -> int | None:
-        """The latest session that meets it, unless that is one which the part `had` already."""
+        """That of the latest call that meets it, unless the part `had` that session already."""
         offers = self._offers.get(want.key, [])
-        stop = bisect_right(offers, (want.until, math.inf, 0))
-        for first, last, rank in reversed(offers[max(stop - _OFFERS_TRIED, 0) : stop]):
-            if last >= want.since and not (rank in had and first == want.until):  # Else it is the call itself.
-                return None if rank in had else rank
+        stop = bisect_right(offers, (want.until, math.inf))
+        for started, rank in reversed(offers[max(stop - _OFFERS_TRIED, 0) : stop]):
+            if not (rank in had and started == want.until):  # Else it may be the call that wants it.
+                return None if rank in had or started < want.since else rank
         return None

@@ -84,7 +84,7 @@ class Survey:
         part = parts.part_of(self.index, ranks)
         crossings = Crossings((job := Job.of(part, self.index, self.config)).own)
         diagnosed, account = parts.diagnose(job, crossings.watch)
-        wider = self._widened([(part, Outcome(None, account, crossings.offers(), crossings.wants))])
+        wider = self._widened([(part, Outcome(None, account, crossings.offers, crossings.wants))])
         return self.again(wider[0]) if wider else (diagnosed, account)
 
     def again(self, part: Part) -> tuple[DiagnosedLog, Intake]:
@@ -183,7 +183,7 @@ def _work(view: View[Seen], job: Job) -> Outcome[Seen]:
     crossings = Crossings(job.own)
     diagnosed, account = parts.diagnose(job, crossings.watch)
     own = [call for call in diagnosed.reports.values() if call.session in job.own]
-    return Outcome(view(diagnosed, own), account, crossings.offers(), crossings.wants)
+    return Outcome(view(diagnosed, own), account, crossings.offers, crossings.wants)
 
 
 def _nothing(diagnosed: DiagnosedLog, calls: list[CallReport]) -> None:

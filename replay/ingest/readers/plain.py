@@ -15,6 +15,10 @@ from replay.providers.common.headers import kept_headers
 
 _REQUEST_KEY = re.compile(rb'"(?i:request)"\s*:\s*(?=\{)')
 _HTTP_KEYS = frozenset({"method", "url", "uri", "body"})  # Other logs keep a whole HTTP request under `request`.
+_FIELDS = {
+    *("request", "response", "headers", "url", "status", "ts", "first_byte_ms"),
+    *("session", "agent", "tenant", "host", "process", "release"),
+}
 _TAKEN = "\0"  # Stands where the request was cut out, and proves that it was the top-level one.
 _top_level = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -33,17 +37,17 @@ class PlainReader(LineReader):
 
     def feed(self, number: int | None, line: bytes) -> None:
         fields, request = self._split(line)
-        headers = lowered(fields.get("headers"))
-        session, agent = names_from(headers, request.get)
+        named, headers = _name(fields, "session"), lowered(fields["headers"]) if "headers" in fields else {}
+        session, agent = names_from(headers, request.get) if headers or not named else ("", "")
         agent, url = _name(fields, "agent") or agent, as_text(fields.get("url")).strip()
         self.file.add(
             request=request,
             reply=self.file.reply(encoded(fields.get("response"))),
             envelope=Envelope(
-                url=url, headers=kept_headers(headers.items()), agent=agent, tenant=_name(fields, "tenant")
+                url=url, headers=headers and kept_headers(headers.items()), agent=agent, tenant=_name(fields, "tenant")
             ),
             outcome=Outcome(status=integer(fields.get("status")), first_byte_ms=amount(fields.get("first_byte_ms"))),
-            session=_name(fields, "session") or session,
+            session=named or session,
             started=self.file.time(number, "ts", fields.get("ts")),
             line=number,
             origin=Origin(_name(fields, "host"), integer(fields.get("process")), _name(fields, "release")),
@@ -87,7 +91,8 @@ class PlainReader(LineReader):
 
 
 def _fields(record: Json) -> JsonObject:
-    return {key.strip().lower(): value for key, value in as_dict(record).items()}
+    fields = as_dict(record)
+    return fields if fields.keys() <= _FIELDS else {key.strip().lower(): value for key, value in fields.items()}
 
 
 def _name(fields: JsonObject, key: str) -> str:
