@@ -1,8 +1,14 @@
 """Keeps the garbage collector away from a loaded log. For our own processes, never the user's."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+Step = TypeVar("Step")
+
+_OBJECTS_IN_A_STEP = 200_000
+_STEPS_BETWEEN_COLLECTIONS = 1000
 
 
 @contextmanager
@@ -22,10 +28,16 @@ def no_collection() -> Iterator[list[object]]:
         gc.enable()
 
 
-def collect_seldom() -> None:
-    """For a process that runs for ever on a large heap. Calls are freed without the collector, so it finds little."""
+def with_rare_collection(steps: Iterable[Step]) -> Iterator[Step]:
+    """For a process that runs for ever on a large heap. Forgotten calls are in no cycle, so they need no collector."""
     _reuse_large_blocks()
-    gc.set_threshold(100_000, 50, 1)
+    gc.set_threshold(_OBJECTS_IN_A_STEP)
+    for number, step in enumerate(steps, 1):
+        yield step
+        if number % _STEPS_BETWEEN_COLLECTIONS == 0:
+            gc.unfreeze()
+            gc.collect()
+        gc.freeze()
 
 
 def _reuse_large_blocks() -> None:

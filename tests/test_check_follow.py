@@ -23,6 +23,7 @@ from replay.monitor.alerts import Policy
 from replay.monitor.conversations import LIMIT_BYTES, Conversations
 from replay.monitor.live import Monitor
 from replay.monitor.metrics import MAX_AGENTS, OTHER_AGENTS, Metrics
+from replay.monitor.outlook import Outlook
 from replay.monitor.shortfalls import Shortfalls
 from replay.monitor.watcher import Watcher
 from replay.report.lines import visible
@@ -205,13 +206,40 @@ def test_forgetting_frees_calls_at_once_and_is_told_once(one_session, monkeypatc
     assert total(scraped(metrics), "replay_forgotten_conversations_total") == orphans
 
 
+def test_when_room_is_short_a_rare_agent_keeps_its_latest_session():
+    calls = list(day.day(900, seconds=200, pause=(5, 10), head_size=6000))
+    openers = [
+        number for number, call in enumerate(calls) if call.agent == day.WITH_CLOCK and b"assistant" not in call.request
+    ]
+    for number in (openers[0], openers[-1]):
+        calls[number] = calls[number]._replace(session=f"rare-{number}", agent="rare")
+    day.write_plain("day.jsonl", calls)
+    conversations, found = Conversations(limit_bytes=2**21), []
+    for call in targets.read(Path("day.jsonl")).calls:
+        found += (trail[-1] for trail in conversations.diagnose([call]))
+        conversations.make_room()
+    assert [call.main_cause and call.main_cause.code for call in found if call.agent == "rare"] == [
+        None,
+        "volatile-value",
+    ]
+
+
+def test_a_session_has_likely_ended_at_a_turn_that_its_agent_rarely_passes(monkeypatch):
+    monkeypatch.setattr("replay.monitor.outlook._LATEST_SPARED", 0)
+    outlook = Outlook()
+    for agent, turn in (("chat", 1), ("chat", 2), ("tagger", 1)):
+        for number in range(21):
+            outlook.add(CallReport(id="", session=f"{agent}{number}", turn=turn, agent=agent))
+    assert list(outlook.likely_ends()) == [("chat19", 2), ("chat20", 2), ("tagger19", 1), ("tagger20", 1)]
+
+
 def test_one_endless_conversation_keeps_its_parents_and_its_turns():
     conversations = Conversations(limit_bytes=2**19)
     for turn, call in enumerate(calls_of(Claude(session="endless").turns(80).provider), 1):
         [(*_, report)] = conversations.diagnose([call])
         conversations.make_room()
         assert (report.id, report.verdict) == (f"endless:{turn}", "hit" if turn > 1 else "cold")
-        assert conversations.held_bytes <= 2**18
+        assert conversations.held_bytes <= 2**19
 
 
 def test_it_says_how_far_it_is_behind_ever_less_often():

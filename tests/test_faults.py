@@ -316,7 +316,7 @@ def test_many_sessions_take_flat_memory_and_no_descriptors(monkeypatch):
     def held_after(sessions):
         for number in sessions:
             with replay.session(number):
-                ask(f"{number} " * 200)
+                ask(f"{number:03} " * 200)
         gc.collect()
         snapshot = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, str(PROJECT / "replay" / "*"))])
         return sum(trace.size for trace in snapshot.traces), len(os.listdir("/dev/fd"))

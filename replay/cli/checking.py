@@ -15,7 +15,7 @@ from replay.diagnosis.results import CallReport
 from replay.diagnosis.stream import Result
 from replay.errors import ReplayError
 from replay.folders import capture_folder
-from replay.garbage import collect_seldom
+from replay.garbage import with_rare_collection
 from replay.ingest.targets import Target
 from replay.loading import Filters, Opened, resolve
 from replay.monitor.alerts import Alert, Policy, alerts_of
@@ -75,8 +75,7 @@ def follow(
         terminal.tell(f"Metrics are at {metrics.serve(metrics_port)}")
     session = f"session {target.name} in " if target.name else ""
     terminal.tell(f"Watching {session}{target.within or target.path}. Ctrl+C stops.")
-    collect_seldom()
-    for news in watcher.forever():
+    for news in with_rare_collection(watcher.forever()):
         terminal.warn(*news.warnings)
         if metrics:
             metrics.add(news.calls)

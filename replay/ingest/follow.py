@@ -48,8 +48,8 @@ class Follower:
         self._queue: list[tuple[float, int, FollowedFile]] = []
         """A heap of the files with something to read, by the time that each has reached."""
         self._tickets = count()
-        self._awake: OrderedDict[FollowedFile, None] = OrderedDict()
-        """Those that were read to their end and may soon grow, the longest quiet first."""
+        self._awake: OrderedDict[FollowedFile, float] = OrderedDict()
+        """Those that may soon grow, with when each was read to its end. The longest quiet comes first."""
         self._by_first_call = FIFOCache[int, FollowedFile](_FIRST_CALLS_KEPT)
         self._held: list[tuple[float, Logged]] = []
         self._names = SessionNames()
@@ -105,6 +105,7 @@ class Follower:
             file = gone.pop(stamp.inode) if is_renamed else FollowedFile(path, Stamp(0, 0, 0), self._polls)
             self._files[path], file.path = file, path
         growth, file.stamp = stamp.size - file.stamp.size, stamp
+        file.has_grown |= growth > 0 and file.found_at < self._polls
         self.seen_bytes += growth
         self.unread_bytes += growth
         return file
@@ -136,10 +137,10 @@ class Follower:
         file.read_bytes = read_bytes
         if log.stopped_at is not None:
             self._enqueue(file)
-        elif self._portion < math.inf and _is_idle(file):
+        elif self._portion < math.inf and not file.has_grown and time.time() - file.stamp.modified > _IDLE_S:
             self._rest(file)
         else:
-            self._awake[file] = None
+            self._awake[file] = time.monotonic()
         return max(calls_read, 1)
 
     def _start_of(self, file: FollowedFile) -> float:
@@ -207,7 +208,8 @@ class Follower:
         self._handed_on.update(joined.problems, (call.uid for call in joined.calls))
 
     def _free_memory(self, calls_read: int) -> None:
-        while self._awake and (len(self._awake) > _FILES_AWAKE or _is_idle(next(iter(self._awake)))):
+        long_ago = time.monotonic() - _IDLE_S
+        while len(self._awake) > _FILES_AWAKE or next(iter(self._awake.values()), math.inf) < long_ago:
             self._rest(self._awake.popitem(last=False)[0])
         self._calls_sharing += calls_read
         if calls_read and (self._calls_sharing > _CALLS_SHARING or sum(map(len, self._pieces)) > _BYTES_SHARED):
@@ -220,7 +222,3 @@ class Follower:
     def _rest(self, file: FollowedFile) -> None:
         # The calls of traces cannot be counted off file by file, so those files are never read twice.
         file.rest(keep_place=file.log is not None and file.log.intake is self._traces.intake)
-
-
-def _is_idle(file: FollowedFile) -> bool:
-    return time.time() - file.stamp.modified > _IDLE_S

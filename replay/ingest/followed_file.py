@@ -18,6 +18,8 @@ class FollowedFile(Struct, eq=False):
     stamp: Stamp
     found_at: int
     """The number of the poll that first saw it."""
+    has_grown: bool = False
+    """Since then. If so it is in use, whatever its disk's clock says."""
     read_bytes: int = 0
     reached: float | None = None
     """When the call began at which reading stands. None before the first look inside."""

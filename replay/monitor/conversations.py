@@ -14,21 +14,21 @@ from msgspec import Struct
 from replay.analysis.stages import JudgedCall
 from replay.diagnosis.results import CallReport
 from replay.diagnosis.stream import Diagnoser, Result
-from replay.model.body import Body
 from replay.model.call import Logged
 from replay.monitor.alerts import EARLIER_TURNS
+from replay.monitor.outlook import Outlook
 
 Trail = tuple[CallReport, ...]
 """A call, behind the last few of its lane."""
 Key = TypeVar("Key")
 
-LIMIT_BYTES = 3 * 2**30
-_SHARE_AT_HAND = 1 / 2
-_SHARE_OF_A_HUGE_SESSION = 1 / 16
+LIMIT_BYTES = 2400 * 2**20
+_SHARE_AT_HAND = 3 / 4
+_SHARE_OF_A_HUGE_SESSION = 1 / 8
 _SHARE_FOR_TIPS = 1 / 3  # Of what a large session took. It may be back at once, and must then have room to grow.
 _QUIET_S = 3600
 # Measured, without the text. `python -m tests.bench follow` shows what the limit then comes to.
-_CALL_BYTES, _TIP_BYTES = 7000, 4500
+_CALL_BYTES, _TIP_BYTES = 6000, 4500
 _LARGE_TEXT_BYTES = 2**18
 _LANES_SHELVED = 100
 _PIECES_KNOWN = 50_000
@@ -73,6 +73,8 @@ class Conversations:
         self._was_forgotten = False
         """The session of the call being diagnosed."""
         self._pieces_counted: set[int] = set()
+        self._outlook = Outlook()
+        self._now = 0.0
 
     @property
     def held_bytes(self) -> int:
@@ -89,15 +91,11 @@ class Conversations:
         return session.faulted.get(call.id) if session and session.faulted else None
 
     def make_room(self) -> None:
-        now = next(reversed(self._at_hand.values())).started if self._at_hand else 0
-        while self._at_hand:
-            name, session = next(iter(self._at_hand.items()))
-            if self._bytes_at_hand <= self.limit_bytes * _SHARE_AT_HAND and not 0 < session.started < now - _QUIET_S:
-                break
-            if session.size > self.limit_bytes * _SHARE_OF_A_HUGE_SESSION:
-                self._start_afresh()
-            else:
-                self._shelve(name)
+        while self._at_hand and 0 < next(iter(self._at_hand.values())).started < self._now - _QUIET_S:
+            self._put_away(next(iter(self._at_hand)))
+        spare = self._spare_sessions()
+        while self._bytes_at_hand > self.limit_bytes * _SHARE_AT_HAND:
+            self._put_away(next(spare))
         while self.held_bytes > self.limit_bytes:
             name, session = self._shelved.popitem(last=False)
             self._bytes_shelved -= session.size
@@ -140,10 +138,11 @@ class Conversations:
         report, call = result.report, result.logged
         session = self._at_hand[report.session]
         before = session.size
-        session.source, session.started = call.source, call.started or 0
+        session.source = call.source
+        session.started = self._now = call.started or 0
+        self._outlook.add(report)
         session.calls_at_hand += 1
-        # A reply is held twice: as it was logged, and parsed.
-        session.text_bytes += self._new_bytes(call.request) + (2 * self._new_bytes(call.reply) if call.reply else 0)
+        session.text_bytes += self._new_bytes(call)
         if report.causes or report.error:
             session.faulted = session.faulted or {}
             session.faulted[report.id] = result
@@ -172,21 +171,39 @@ class Conversations:
         prompt = judged.keyless_prompt
         return not prompt.is_opening and bool(self._absent_histories.pop(prompt.history_hash(prompt.newest_turn), 0))
 
-    def _new_bytes(self, body: Body) -> int:
-        """Calls share the very same pieces, so each counts once."""
-        counted, size = self._pieces_counted, 0
+    def _new_bytes(self, call: Logged) -> int:
+        """Requests share the very same pieces, so each counts once. A reply is held as it was logged, and parsed."""
+        counted, size = self._pieces_counted, 2 * len(call.reply.frame) if call.reply else 0
         if len(counted) > _PIECES_KNOWN:
             counted.clear()
-        for piece in [body.frame, *[piece for items in body.holes.values() for piece in items.tail]]:
-            if (key := id(piece) ^ hash(piece)) not in counted:
-                counted.add(key)
-                size += len(piece)
+        for pieces in ([call.request.frame], *[items.tail for items in call.request.holes.values()]):
+            for piece in pieces:
+                if (key := id(piece) ^ hash(piece)) not in counted:
+                    counted.add(key)
+                    size += len(piece)
         return size
 
-    def _start_afresh(self) -> None:
-        """The diagnosis keeps a few calls of sessions that it has forgotten, and each of them holds its ancestors."""
-        for name in list(self._at_hand):
+    def _spare_sessions(self) -> Iterator[str]:
+        """Those that have likely ended, and then the longest quiet."""
+        latest = self._outlook.latest_sessions()
+        for name, turn in self._outlook.likely_ends():
+            if name not in latest and (session := self._at_hand.get(name)) and session.turns == turn:
+                yield name
+        while True:
+            name, session = next(iter(self._at_hand.items()))
+            if name in latest and session.size <= _LARGE_TEXT_BYTES:
+                latest.remove(name)
+                self._at_hand.move_to_end(name)
+            else:
+                yield name
+
+    def _put_away(self, name: str) -> None:
+        if self._at_hand[name].size <= self.limit_bytes * _SHARE_OF_A_HUGE_SESSION:
             self._shelve(name)
+            return
+        # The diagnosis keeps a few calls of sessions that it has forgotten, and each of them holds its ancestors.
+        for each in list(self._at_hand):
+            self._shelve(each)
         self._diagnoser = Diagnoser()
 
     def _shelve(self, name: str) -> None:
