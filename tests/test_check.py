@@ -197,6 +197,6 @@ def test_annotations_are_one_line_each_whatever_the_names():
 
 def test_a_capture_of_a_later_release_in_the_folder_fails_the_check(tmp_path):
     Claude().turns(2).save()
-    (tmp_path / "later.jsonl").write_text('{"type":"capture","format":2,"session":"s"}\n')
+    (tmp_path / "later.jsonl").write_text('{"type":"capture","format":3}\n')
     assert "Upgrade" in run("check", tmp_path, status=2).stderr
     assert "Upgrade" in run("why", tmp_path).stderr

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 import replay
 from replay.causes.system_changed import SystemEdited
-from replay.diagnosis.findings import findings_of, totals_of
+from replay.diagnosis.findings import findings_of
 from replay.diagnosis.results import CallReport, Cause, Diagnosis, Loss, Totals
+from replay.diagnosis.totals import totals_of
 from replay.report.headline import totals_lines
 from replay.report.lines import as_text
 from replay.report.why_text import why_lines

@@ -154,8 +154,8 @@ def test_the_folder_is_named_once(caplog):
     assert python("import replay; replay.capture(); replay.capture()").stderr == caplog.messages[0] + "\n"
 
 
-def test_unnamed_calls_move_to_a_new_session_as_the_file_fills(monkeypatch):
-    monkeypatch.setattr(recorder, "MAX_FILE_BYTES", 20_000)
+def test_unnamed_calls_move_to_a_new_session_once_theirs_is_large(monkeypatch):
+    monkeypatch.setattr(recorder, "_UNNAMED_SESSION_BYTES", 20_000)
     with replay.capture():
         for number in range(9):
             ask(f"{number} " * 4000)

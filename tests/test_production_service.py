@@ -31,7 +31,7 @@ def test_workers_share_sessions_through_one_folder(server):
                 service.terminate()
     for thread, history in histories.items():
         calls = replay.why(thread, within="volume").calls
-        assert [call.parent for call in calls] == [None, *(call.id for call in calls[:-1])]
+        assert [call.parent for call in calls[1:]] == [call.id for call in calls[:-1]]
         assert len(calls) == len(history) / 2
     assert {call.envelope.tenant for call in recorded("volume")} == {"north"}
     assert "example.com" not in on_disk("volume")

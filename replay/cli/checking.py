@@ -10,9 +10,9 @@ from replay.causes.catalog import known_code
 from replay.cli import terminal
 from replay.cli.hints import diff_command
 from replay.config import load_config
-from replay.diagnosis.findings import totals_of
 from replay.diagnosis.results import CallReport
 from replay.diagnosis.stream import Result
+from replay.diagnosis.totals import totals_of
 from replay.errors import ReplayError
 from replay.folders import capture_folder
 from replay.garbage import with_rare_collection

@@ -10,9 +10,7 @@ from msgspec import Struct
 from replay.analysis.cause import Role
 from replay.causes.catalog import kind_of
 from replay.diagnosis.results import CallReport, Cause, Finding
-from replay.diagnosis.totals import known_sum, totals_of
-
-__all__ = ["Tally", "findings_from", "findings_of", "tallies_of", "totals_of"]
+from replay.diagnosis.totals import known_sum
 
 Hit = tuple[CallReport, Cause]
 Item = TypeVar("Item")

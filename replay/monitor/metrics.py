@@ -11,8 +11,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from replay.diagnosis.findings import totals_of
 from replay.diagnosis.results import CallReport
+from replay.diagnosis.totals import totals_of
 from replay.errors import ReplayError
 from replay.monitor.live import Monitor
 from replay.monitor.shortfalls import Shortfalls
