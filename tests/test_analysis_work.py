@@ -15,14 +15,14 @@ import replay
 from replay.analysis.cache.entries import entry_within
 from replay.analysis.diffing.cuts import cut_between
 from replay.analysis.diffing.sequences import matching_runs
-from replay.analysis.diffing.texts import text_differences
+from replay.analysis.diffing.texts import are_unrelated, text_differences
 from replay.analysis.diffing.volatile import steady
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.stream import Diagnoser
 from replay.ingest import targets
 from replay.model.prompt import PromptBuilder
 from tests.support.conversations import Claude, prose
-from tests.support.day import WITH_CLOCK, day, plain_line
+from tests.support.day import WITH_CLOCK, day, plain_line, text
 
 CALLS = 900
 
@@ -166,3 +166,15 @@ def test_two_long_texts_are_cuts_of_one_only_if_they_part_at_a_mark():
     assert (
         cut_between(f"{start}{middle} [90 characters truncated]", f"{start}{other} [70 characters truncated]") is None
     )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_only_other_wording_makes_two_texts_unrelated(seed):
+    chance = random.Random(seed)
+    lines = text(chance, 8000).split("\n")
+    clocked = ["\n".join(f"10:35:{second} {line}" for line in lines) for second in (10, 17)]
+    assert not are_unrelated(*clocked)
+    assert not are_unrelated("\n".join(lines), "\n".join(chance.sample(lines, len(lines))))
+    assert not are_unrelated(*(" ".join(chance.randbytes(8).hex() for _ in range(500)) for _ in "ab"))
+    assert not are_unrelated(text(chance, 1999), text(chance, 1999))
+    assert are_unrelated(text(chance, 3000)[:2000], text(chance, 2000))

@@ -43,6 +43,8 @@ _MAX_PLACES = 200
 _WORTH_KEEPING = 2000  # Characters, of a text whose lines are kept.
 _MAX_VOLATILE_STRETCH = 50_000
 _LONG_TEXT, _SHORTENED = 200, 0.7  # A long text that is left with less than this share was cut down, not reworded.
+_SAMPLES = 8
+_PHRASE = r"\b[^\W\d]{1,20}(?: [^\W\d]{1,20}){3}\b"  # Four words, which no volatile value has.
 _INVISIBLE = "[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe0f\ufeff]"
 
 
@@ -156,6 +158,15 @@ def overlap(before: str, after: str) -> int:
         return ends
     shared = _lines(before) & _lines(after)
     return max(ends, sum(map(len, shared)) + len(shared))
+
+
+def are_unrelated(before: str, after: str) -> bool:
+    """Whether two long texts have most of their wording apart, by a sample of phrases. Far quicker than a diff."""
+    if len(before) < _WORTH_KEEPING:
+        return False
+    search, step = compiled(_PHRASE).search, len(before) // _SAMPLES
+    phrases = [found[0] for start in range(0, step * _SAMPLES, step) if (found := search(before, start, start + step))]
+    return len(phrases) > _SAMPLES // 2 and sum(phrase in after for phrase in phrases) * 4 <= len(phrases)
 
 
 def _lines(text: str) -> frozenset[str]:

@@ -6,6 +6,8 @@ from functools import lru_cache
 from xxhash import xxh3_64_intdigest
 
 from replay.analysis.cache.rules import lifetime
+from replay.analysis.diffing.alignment import Change
+from replay.analysis.diffing.texts import are_unrelated
 from replay.analysis.latest import Latest
 from replay.analysis.pair import Match, Pair
 from replay.analysis.stages import JudgedCall, ParsedCall
@@ -76,7 +78,7 @@ class SharedHeads:
         if (tools := hash((*old.keys[: old.tools_end], *new.keys[: new.tools_end]))) in self._other_tools:
             return False
         for change in pair.head_changes:
-            if not pair.is_accident(change):
+            if _is_other_text(pair, change) or not pair.is_accident(change):
                 if min(change.old, change.new) < old.tools_end:
                     self._other_tools.keep(tools, None)
                 return False
@@ -97,6 +99,13 @@ def head_hashes(parsed: ParsedCall) -> tuple[int, int]:
 @lru_cache(maxsize=1024)
 def _agent_hash(*traits: str | int) -> int:
     return xxh3_64_intdigest(placeholders.keyless(utf8("\0".join(map(str, traits)))))
+
+
+def _is_other_text(pair: Pair, change: Change) -> bool:
+    if change.op != "edited":
+        return False
+    before, after = pair.old.blocks[change.old].value, pair.new.blocks[change.new].value
+    return type(before) is str and type(after) is str and are_unrelated(before, after)
 
 
 def _may_have_one_name(pair: Pair) -> bool:
