@@ -1,6 +1,7 @@
 """A damaged capture draws a warning, and never brings a false cause."""
 
 import errno
+import json
 import random
 from codecs import BOM_UTF8
 from contextlib import suppress
@@ -122,6 +123,12 @@ def test_a_call_whose_settings_are_lost_twice_over_is_skipped():
     damage(file, 2, 4)
     intake = targets.read(file)
     assert (intake.calls, intake.problems[-1].cause) == ([], "its settings were lost with an earlier line")
+
+
+def test_a_capture_that_another_program_rewrote_is_refused_for_that():
+    file = stored(service())
+    file.write_text("".join(json.dumps(json.loads(line)) + "\n" for line in file.read_bytes().splitlines()))
+    assert ":2: another program has rewritten it" in run("why", file, status=2).stderr
 
 
 def test_lines_that_were_deleted_are_missed():

@@ -138,7 +138,10 @@ class CaptureReader(LineReader):
         try:
             record = format_1.record_in(line)
         except ValueError:
-            check_format(self.file.source, as_dict(parse_or_none(line)).get("format"), FORMAT)
+            fields = as_dict(parse_or_none(line))
+            check_format(self.file.source, fields.get("format"), FORMAT)
+            if "sum" in fields:
+                raise ValueError(f"another program has rewritten it, so {_MISMATCH}") from None
             raise
         self._take_format_1(record, number)
 
