@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from replay.analysis.pair import Pair
 from replay.analysis.stages import JudgedCall
@@ -148,7 +149,9 @@ class Loader:
         admit = None if self.filters == NO_FILTERS else self.filters.admit
         opened = select(target, diagnosed, session=session, turn=turn, admit=admit, too_new=intake.too_new)
         if not opened.calls:
-            raise none_passes(call.agent or call.lane for call in diagnosed.reports.values())
+            calls = diagnosed.reports.values()
+            lanes, starts = (call.agent or call.lane for call in calls), (call.started_unix_s for call in calls)
+            raise none_passes(self.filters, lanes, starts)
         return replace(opened, unreadable=intake.unreadable)
 
     def _by_index(self, with_payloads: bool) -> tuple[DiagnosedLog, Intake] | None:
@@ -167,7 +170,7 @@ class Loader:
         elif not self._is_narrowed:
             return None
         elif not (ranks := survey.index.between(self.filters.since, self.filters.until)):
-            raise none_passes(())
+            raise none_passes(self.filters, (), survey.index.span)
         diagnosed, of_part = survey.with_payloads(ranks)
         account = survey.account([of_part])
         diagnosed.warnings = account.warnings()
@@ -225,9 +228,16 @@ def rerun_notes(reruns: int) -> list[str]:
     return [note] if reruns else []
 
 
-def none_passes(lanes: Iterable[str]) -> ReplayError:
-    agents = f"; the agents are {listed(names, 8)}" if (names := sorted(set(lanes))) else ""
-    return ReplayError(f"no call passes --since, --until and --agent. Times are UTC{agents}.")
+def none_passes(filters: Filters, lanes: Iterable[str], starts: Iterable[float | None]) -> ReplayError:
+    told = [
+        "no call passes " + " and ".join(f"--{name}" for name, value in asdict(filters).items() if value is not None)
+    ]
+    if filters.has_times:
+        times = [datetime.fromtimestamp(start, UTC) for start in starts if start is not None]
+        told.append(f"the calls ran from {min(times):%F %T} to {max(times):%F %T} UTC" if times else "none has a time")
+    if filters.agent is not None and (names := sorted(set(lanes))):
+        told.append(f"the agents are {listed(names, 8)}")
+    return ReplayError("; ".join(told))
 
 
 def as_two_turns(before: Opened, after: Opened) -> tuple[CallReport, Comparison]:

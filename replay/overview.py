@@ -56,7 +56,7 @@ def answer(loader: Loader) -> Answer:
     if not (count := sum(each.digest.subtotals[0].calls for each in seen)):
         if any(each.reruns for each in seen) or loader.filters == NO_FILTERS:
             return Answer.of(loader.open())
-        raise none_passes(lane for each in seen for lane in each.lanes)
+        raise none_passes(loader.filters, (lane for each in seen for lane in each.lanes), survey.index.span)
     packed, firsts, index = [each.calls for each in seen], [part.own[0] for part in planned], survey.index
     session_alone = cache(lambda name: survey.again(parts.Part([index.ranks[name]], []))[0])
 

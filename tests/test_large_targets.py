@@ -148,11 +148,15 @@ def test_since_diagnoses_little_more_than_its_time(diagnosed_parts):
 
 
 @pytest.mark.parametrize(
-    ("filters", "told"), [(Filters(agent="nobody"), "billing, returns"), (Filters(since=2e9), "UTC")]
+    ("filters", "told"),
+    [
+        (Filters(agent="nobody"), "--agent; the agents are billing, returns"),
+        (Filters(since=2e9), "--since; the calls ran from 2026-11-02 00:00:00"),
+    ],
 )
 def test_filters_that_leave_nothing_are_an_error(filters, told):
     day.write_plain(LOG, calls())
-    with pytest.raises(ReplayError, match=f"no call passes .*{told}"):
+    with pytest.raises(ReplayError, match=f"no call passes {told}"):
         in_parts(LOG, filters)
 
 
@@ -256,6 +260,14 @@ def test_a_log_that_was_written_anew_is_scanned_anew(count):
     in_parts(LOG)
     LOG.unlink()
     day.write_plain(LOG, calls(count, seed=1))
+    assert gist(in_parts(LOG)) == gist(whole(LOG))
+
+
+def test_a_log_that_was_edited_in_place_and_then_grew_is_scanned_from_the_edit():
+    day.write_plain(LOG, (made := list(calls()))[:-1])
+    in_parts(LOG)
+    LOG.write_bytes(LOG.read_bytes().replace(made[100].session.encode(), made[100].session.upper().encode(), 1))
+    day.write_plain(LOG, made[-1:])
     assert gist(in_parts(LOG)) == gist(whole(LOG))
 
 

@@ -105,3 +105,16 @@ def test_no_worker_outlives_the_command(number):
     process.send_signal(number)
     _, told = process.communicate(timeout=60)  # A worker would keep the pipes open.
     assert b"Traceback" not in told and process.returncode in (130, -signal.SIGKILL)
+
+
+@on_linux
+def test_ctrl_c_ends_it_however_often_it_is_pressed():
+    process = subprocess.Popen([*REPLAY, "why"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True)
+    while len(os.sched_getaffinity(0)) > 1 and not Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text():
+        assert process.poll() is None
+        time.sleep(0.01)
+    for _ in range(2):
+        time.sleep(0.2)
+        os.killpg(process.pid, signal.SIGINT)
+    _, told = process.communicate(timeout=60)
+    assert b"Traceback" not in told and process.returncode in (130, -signal.SIGINT)

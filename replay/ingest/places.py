@@ -11,7 +11,7 @@ from typing import IO
 
 from msgspec import Struct
 from msgspec.structs import replace
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64, xxh3_64_intdigest
 
 from replay.errors import ReplayError
 from replay.ingest.intake import FileIntake, Intake
@@ -47,7 +47,9 @@ class Stretch(Struct, frozen=True, array_like=True, gc=False):
 
     end: int
     seal: int
-    """A hash of the bytes before `end`, which shows whether the file is still the same."""
+    """A hash of a few bytes before `end`, which shows quickly whether the file was replaced."""
+    checksum: int
+    """Of all its lines, which shows an edit too."""
     lines: int
     sessions: list[str]
     figures: bytes
@@ -79,6 +81,7 @@ def scan(log: Log, start: int, stop: int) -> Stretch:
     with _opened(log, intake) as (records, _), open(log.path, "rb", buffering=_SCAN_BUFFER_BYTES) as file:
         file.seek(max(start - 1, 0))
         offset, number = start and start - 1 + len(file.readline()), 0
+        checksum = xxh3_64()
         while offset < stop and (line := file.readline(MAX_LINE_BYTES + 1)):
             number, size = number + 1, len(line)
             if size > MAX_LINE_BYTES:
@@ -94,11 +97,13 @@ def scan(log: Log, start: int, stop: int) -> Stretch:
                         figures[1] = started
                 figures[2] += size + _LINE_WEIGHT
                 places += _PLACE.pack(offset, size, number, xxh3_64_intdigest(line) >> 32)
+            checksum.update(line)
             offset += size
         seal = seal_of(file, offset)
     return Stretch(
         offset,
         seal,
+        checksum.intdigest(),
         number,
         list(found),
         array("d", [figure for figures, _ in found.values() for figure in figures]).tobytes(),

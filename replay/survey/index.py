@@ -47,6 +47,11 @@ class Index:
         self.end = max(chain(self.latest, [0.0]))
         """When the last call started."""
 
+    @property
+    def span(self) -> list[float]:
+        """When the first call and the last started, if any has a time."""
+        return [self.began[0], self.end] if self.end else []
+
     def between(self, since: float | None, until: float | None) -> Sequence[int]:
         """The sessions that may have a call in this time."""
         begun = range(len(self.names) if until is None else bisect_right(self.began, until))

@@ -4,16 +4,17 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import astuple
+from xxhash import xxh3_64_intdigest
 
 from replay.errors import ReplayError
 from replay.ingest.files import LogFile
 from replay.ingest.intake import Intake
-from replay.ingest.places import Log, NotApartError, Stretch, scan, seal_of
+from replay.ingest.places import Log, NotApartError, Stretch, scan
 from replay.ingest.targets import log_files
 from replay.progress import tracked
 from replay.survey.cache import Cached
@@ -93,13 +94,16 @@ def _key(file: Listed) -> tuple[str, str]:
 
 
 def _still_true(file: Listed, size: int, modified_ns: int, kept: list[tuple[object, ...]]) -> list[Stretch]:
-    """Of a file that has only grown, all but the last stretch, whose last line may have been unfinished."""
+    """Of a file that has changed, those before the first edit, and before its last line, which may have grown."""
     stretches = [Stretch(*each) for each in kept]  # type: ignore[arg-type]
     if (size, modified_ns) == (file.size, file.modified_ns):
         return stretches
     with suppress(OSError), open(file.log.path, "rb") as log:
-        if size < file.size and all(seal_of(log, each.end) == each.seal for each in stretches):
-            return stretches[:-1]
+
+        def is_unchanged(each: Stretch) -> bool:
+            return each.end < size and xxh3_64_intdigest(log.read(each.end - log.tell())) == each.checksum
+
+        return list(takewhile(is_unchanged, stretches))
     return []
 
 

@@ -12,6 +12,8 @@ from contextlib import ExitStack, suppress
 from contextvars import Context
 from functools import partial
 from pathlib import Path
+from traceback import walk_stack
+from types import FrameType
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from replay.errors import ReplayError
@@ -25,6 +27,8 @@ Answer = TypeVar("Answer")
 _MOST_PROCESSES = 16  # Each takes memory, and one process has to add up what all of them find.
 _QUEUED_PER_WORKER = 3  # Enough that none waits for a slow job to be collected.
 _CONNECT_S = 10
+
+_interrupted = threading.Event()
 
 
 class Workers:
@@ -41,7 +45,9 @@ class Workers:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is KeyboardInterrupt and self._is_own_program:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second one would hang a pool that is shutting down.
         self._executor = None
         self._closing.close()
 
@@ -57,7 +63,8 @@ class Workers:
             from multiprocessing import get_context
 
             self._count = min(cores, _MOST_PROCESSES)
-            pool = ProcessPoolExecutor(self._count, get_context("fork" if can_fork else "spawn"), _prepare_process)
+            context = get_context("fork" if can_fork else "spawn")
+            pool = ProcessPoolExecutor(self._count, context, _prepare_process, (self._is_own_program,))
             self._executor = pool
             self._closing.callback(pool.shutdown, cancel_futures=True)
             for _ in range(self._count):
@@ -104,14 +111,24 @@ class Workers:
 
 
 def _do(work: Callable[[Job], Answer], job: Job) -> Answer:
+    if _interrupted.is_set():
+        raise KeyboardInterrupt
     answer = Context().run(work, job)  # Its own steps are not shown as progress.
     if not gc.isenabled():
         gc.collect(0)
     return answer
 
 
-def _prepare_process() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The main process stops us, without a traceback from each.
+def _give_up_jobs(_: int, frame: FrameType | None) -> None:
+    """Only a job is broken off. Between jobs, an exception would print a traceback, or cut an answer short."""
+    _interrupted.set()
+    if any(each.f_code is _do.__code__ for each, _ in walk_stack(frame)):
+        raise KeyboardInterrupt
+
+
+def _prepare_process(obeys_ctrl_c: bool) -> None:
+    """Another program may mean to go on after Ctrl+C."""
+    signal.signal(signal.SIGINT, _give_up_jobs if obeys_ctrl_c else signal.SIG_IGN)
     gc.disable()
     gc.freeze()
     threading.Thread(target=_end_with_parent, daemon=True).start()
