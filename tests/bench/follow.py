@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import signal
 import subprocess
 import time
 from contextlib import contextmanager
@@ -48,7 +47,7 @@ def watching(target):
         try:
             yield (watch := Watch(process))
         finally:
-            process.send_signal(signal.SIGINT)
+            process.terminate()
         process.wait()
         printed.seek(0)
         watch.alerts = list(map(json.loads, printed))
