@@ -95,12 +95,6 @@ class Opened(Struct, frozen=True, kw_only=True):
         return next((call for call in self.calls if call.missed), self.calls[-1])
 
 
-def open_target(text: Place = None, within: Place = None, filters: Filters = NO_FILTERS) -> Opened:
-    """With the payloads of all its calls."""
-    with Workers() as workers:
-        return Loader(text, within, filters, workers).open(with_payloads=True)
-
-
 class Loader:
     """Reads a small target whole, and a large one through its index."""
 

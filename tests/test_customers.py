@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import replay
 from replay.causes.catalog import KINDS as CODES
-from replay.loading import open_target
 from replay.rerun.fixes.remedies import fixed
 from tests.support.commands import run
 from tests.support.conversations import Claude, Gpt, Provider, prose
 from tests.support.customers import ANSWERS, QUESTIONS, customers
+from tests.support.opening import open_target
 
 KINDS = st.sampled_from([Claude, Gpt])
 LOST = st.sampled_from([0, 0.4])  # The share of calls that the log lacks.

@@ -6,13 +6,13 @@ import pytest
 from pytest import approx
 
 import replay
-from replay.loading import open_target
 from replay.masking.keys import Key
 from replay.masking.masker import Masker
 from replay.rerun.resend.budget import Budget
 from replay.rerun.resend.planning import addressed, plan_resend
 from tests.support.commands import run_json
 from tests.support.conversations import Claude, Gpt, Provider, prose
+from tests.support.opening import open_target
 from tests.support.single_calls import (
     BEDROCK,
     OPENROUTER,

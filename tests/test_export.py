@@ -7,11 +7,11 @@ from markdown_it import MarkdownIt
 
 from replay.errors import ReplayError
 from replay.export.files import export, render
-from replay.loading import open_target
 from replay.model import placeholders
 from tests.support import planted
 from tests.support.commands import run
 from tests.support.conversations import Claude, Gpt, Provider, prose
+from tests.support.opening import open_target
 from tests.support.planted import leaks, sentence
 
 EVERY_OUTPUT = [

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 import replay
 from replay.errors import ReplayError
 from replay.export.files import export, render
-from replay.loading import open_target
 from replay.report.diff_layout import Look, diff_rows
 from replay.report.listings import call_facts, turn_table
 from replay.report.pictures import prefix_lines
 from replay.report.why_text import why_lines
 from tests.support.commands import run, run_json
 from tests.support.conversations import Claude, Gpt, Provider
+from tests.support.opening import open_target
 
 FIXTURE = Path(__file__).parent / "fixtures" / "bundle-format-1.jsonl"
 CHANGES = {

@@ -22,7 +22,6 @@ from replay.diagnosis.reporting import worded
 from replay.export.censor import Censor
 from replay.export.files import render
 from replay.export.masked_causes import MaskingQuoting
-from replay.loading import open_target
 from replay.model.call import Writer
 from replay.model.dialect import Dialect
 from replay.model.jsontext import dumps
@@ -32,6 +31,7 @@ from replay.providers.registry import DIALECTS
 from tests.support import planted
 from tests.support.commands import run
 from tests.support.conversations import Claude, Gpt, Provider, prose
+from tests.support.opening import open_target
 from tests.support.planted import leaks
 from tests.test_export import EVERY_OUTPUT, rendered
 

@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 from replay.errors import ReplayError
 from replay.ingest.importer import Importer
 from replay.ingest.times import parse_time
-from replay.loading import open_target
 from replay.masking.keys import Key
 from replay.masking.masker import Masker
 from replay.model.jsontext import dumps, loads
@@ -24,6 +23,7 @@ from replay.providers.registry import dialect_at
 from tests.support.commands import PROJECT
 from tests.support.conversations import Gpt
 from tests.support.foreign_logs import FORMATS, edited_chat, lines, text_of
+from tests.support.opening import open_target
 from tests.support.stored import with_checksum
 
 ODD = st.sampled_from(

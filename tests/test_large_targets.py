@@ -14,12 +14,13 @@ import replay
 from replay.cli.main import replay as command_line
 from replay.errors import ReplayError
 from replay.folders import cache_folder
-from replay.loading import NO_FILTERS, Filters, Loader, open_target
+from replay.loading import NO_FILTERS, Filters, Loader
 from replay.overview import answer
 from replay.survey import parts, scanning, surveying
 from replay.survey.workers import Workers
 from tests.support import day
 from tests.support.conversations import Claude, Provider
+from tests.support.opening import open_target
 
 LOG = Path("day.jsonl")
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 import replay
-from replay.loading import open_target
 from replay.model.body import Body
 from replay.providers.registry import ANTHROPIC
 from replay.record.naming import Names
@@ -17,6 +16,7 @@ from tests.support import llama
 from tests.support.agent import APIS
 from tests.support.conversations import Claude
 from tests.support.node import node
+from tests.support.opening import open_target
 from tests.support.proxying import REQUEST, python, recorded, run_program, script
 from tests.support.server import Answer, message
 

@@ -10,10 +10,10 @@ import httpx2
 import pytest
 
 import replay
-from replay.loading import open_target
 from tests.support.commands import REPLAY, run, run_json
 from tests.support.conversations import MARKER, Claude, Gpt, prose
 from tests.support.every_dialect import URLS, Talk
+from tests.support.opening import open_target
 from tests.support.server import Answer, LoopbackServer, message
 
 KEY = "dummy-key-for-the-loopback-server"

@@ -6,10 +6,10 @@ import httpx2
 import pytest
 
 from replay.errors import ReplayError
-from replay.loading import open_target
 from replay.rerun.resend.budget import Pace
 from replay.rerun.resend.destination import checked_destination, headers_for, read_key, url_for
 from tests.support.conversations import Claude
+from tests.support.opening import open_target
 
 NAMES = {
     "localhost": ["::1", "127.0.0.1"],

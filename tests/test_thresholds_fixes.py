@@ -3,11 +3,11 @@
 import pytest
 
 from replay.causes.catalog import KINDS
-from replay.loading import open_target
 from replay.rerun.fixes.remedies import fixed
 from replay.rerun.whatif import what_if
 from tests.support.conversations import Claude
 from tests.support.links import BRANCHES, CONTINUES, Desk, link, text
+from tests.support.opening import open_target
 
 
 def added_tokens(chat, code):

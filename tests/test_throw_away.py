@@ -4,10 +4,10 @@ import pytest
 
 import replay
 from replay.causes.catalog import KINDS
-from replay.loading import open_target
 from replay.rerun.fixes.remedies import fixed
 from tests.support.conversations import MARKER, Claude, Gpt, prose
 from tests.support.one_shots import Log, findings, forecast, said, text
+from tests.support.opening import open_target
 
 RULES = prose(8000, "rules")
 NOTES = {"the same": lambda n: "Is the task done?", "varying": lambda n: f"Status {n}: {prose(80, n)}"}

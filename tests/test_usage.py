@@ -6,9 +6,9 @@ import httpx
 import pytest
 
 import replay
-from replay.loading import open_target
 from replay.providers.common.streams import assemble, restream
 from replay.providers.registry import ANTHROPIC
+from tests.support.opening import open_target
 from tests.support.single_calls import (
     OPENROUTER,
     SEARCH,

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from replay.causes.catalog import KINDS, kind_of
 from replay.diagnosis.diagnosed import DiagnosedLog
-from replay.loading import open_target
 from replay.model.body import Body
 from replay.rerun.fixes.remedies import fixed
 from replay.rerun.whatif import what_if
 from tests.support.conversations import MARKER, Claude, Gpt, Provider, prose, schema
 from tests.support.every_dialect import URLS, Talk
+from tests.support.opening import open_target
 
 
 def mend(path, codes=KINDS):

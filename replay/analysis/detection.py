@@ -53,8 +53,7 @@ class Step(Struct, frozen=True, kw_only=True, dict=True):
     @property
     def read_tokens(self) -> int:
         """What the child read as it arrived. In usage that adds up passes, the second reads what the first wrote."""
-        usage = self.child.usage
-        read = (usage and usage.read) or 0
+        usage, read = self.child.usage, self.child.read_tokens
         if usage and self.child.reply.summed and self.expected.exact:
             expected = self.expected.tokens
             return read - expected if expected < read < 2 * expected <= read + (usage.write or 0) else read

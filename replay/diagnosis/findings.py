@@ -3,17 +3,17 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
-from typing import Literal, TypeVar
+from typing import Literal
 
 from msgspec import Struct
 
 from replay.analysis.cause import Role
 from replay.causes.catalog import kind_of
 from replay.diagnosis.results import CallReport, Cause, Finding
+from replay.diagnosis.ties import tied
 from replay.diagnosis.totals import known_sum
 
 Hit = tuple[CallReport, Cause]
-Item = TypeVar("Item")
 
 _ROLES = ("counted", "hidden", "advice")
 
@@ -53,7 +53,7 @@ def tallies_of(calls: Sequence[CallReport], by_id: Mapping[str, CallReport]) -> 
             if call.id not in hits or cause.role == "counted":
                 hits[call.id] = (call, cause)
     for hits in topics.values():
-        for related, ties in _tied([(hit, _ties(*hit, by_id)) for hit in hits.values()]):
+        for related, ties in tied([(hit, _ties(*hit, by_id)) for hit in hits.values()]):
             yield _tally(related, ties, by_id)
 
 
@@ -61,7 +61,7 @@ def findings_from(tallies: Iterable[Tally]) -> list[Finding]:
     topics: defaultdict[tuple[str, str, str], list[tuple[Tally, list[Hashable]]]] = defaultdict(list)
     for tally in tallies:
         topics[tally.example[1].topic].append((tally, tally.ties))
-    return sorted((_finding(related) for own in topics.values() for related, _ in _tied(own)), key=_rank)
+    return sorted((_finding(related) for own in topics.values() for related, _ in tied(own)), key=_rank)
 
 
 def _ties(call: CallReport, cause: Cause, by_id: Mapping[str, CallReport]) -> list[Hashable]:
@@ -80,26 +80,6 @@ def _ties(call: CallReport, cause: Cause, by_id: Mapping[str, CallReport]) -> li
 
 def _owner(call: CallReport) -> Hashable:
     return call.agent or ("session", call.session)
-
-
-def _tied(items: list[tuple[Item, list[Hashable]]]) -> Iterable[tuple[list[Item], list[Hashable]]]:
-    """The items in groups that share no tie with each other, each group with all of its ties."""
-    leaders: dict[Hashable, Hashable] = {}
-
-    def leader(member: Hashable) -> Hashable:
-        while (above := leaders.setdefault(member, member)) != member:
-            leaders[member] = member = leaders.setdefault(above, above)
-        return member
-
-    for first, *others in dict.fromkeys(tuple(ties) for _, ties in items):
-        for tie in others:
-            leaders[leader(tie)] = leader(first)
-    groups: defaultdict[Hashable, tuple[list[Item], list[Hashable]]] = defaultdict(lambda: ([], []))
-    for item, ties in items:
-        groups[leader(ties[0])][0].append(item)
-    for tie in leaders:
-        groups[leader(tie)][1].append(tie)
-    return groups.values()
 
 
 def _tally(hits: list[Hit], ties: list[Hashable], by_id: Mapping[str, CallReport]) -> Tally:

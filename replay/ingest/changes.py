@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from replay.folders import SAMPLES, capture_folder
-from replay.ingest.names import is_log, reading_order
+from replay.ingest.names import is_log, may_hold_logs, reading_order
 
 if TYPE_CHECKING:
     from replay.ingest.inotify import Inotify
@@ -132,9 +131,7 @@ class Changes:
     def _is_wanted(self, entry: os.DirEntry[str], folder: str) -> bool:
         if not entry.is_dir():
             return is_log(entry.name)
-        if entry.name == SAMPLES and folder == self._root:
-            return (place := Path(folder).resolve()).name != "captures" and place != capture_folder().resolve()
-        return not (entry.is_symlink() or entry.name.startswith(".") or entry.name == "__MACOSX")
+        return not entry.is_symlink() and may_hold_logs(entry.name, Path(folder) if folder == self._root else None)
 
     def _remove(self, path: str) -> None:
         self._latest.pop(path, None)

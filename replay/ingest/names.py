@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from replay.folders import SAMPLES, capture_folder
+
 _PACKING = r"(?i)(?:\.(?:gz|zstd?|bz2|xz))+$"
 _ARCHIVE = r"(?i)\.(?:zip|tar|tgz|tbz2?|txz|tzst)$"
 # Rotation adds a number or a date, as in `app.jsonl.1`.
@@ -13,6 +15,13 @@ _LOG = (
     r"\.(?:jsonl?|jsonl\.record|ndjson|har|ya?ml|log|[ct]sv|parquet|gz)(?P<rotation>[-_.\d][-_.\dT]*)?"
 )
 _LONGEST_COUNT = 5  # Digits. A longer number is a date or a time.
+
+
+def may_hold_logs(name: str, root: Path | None) -> bool:
+    """Of a folder in a target. `root` is the target, if the folder lies directly in it."""
+    if name == SAMPLES and root:
+        return (place := root.resolve()).name != "captures" and place != capture_folder().resolve()
+    return not name.startswith(".") and name != "__MACOSX"
 
 
 def is_log(name: str) -> bool:

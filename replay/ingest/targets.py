@@ -9,11 +9,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from replay.errors import ReplayError
-from replay.folders import SAMPLES, capture_folder
+from replay.folders import capture_folder
 from replay.ingest import batches
 from replay.ingest.files import LogFile, pass_over
 from replay.ingest.intake import Intake
-from replay.ingest.names import is_log, reading_order
+from replay.ingest.names import is_log, may_hold_logs, reading_order
 from replay.ingest.transcripts.homes import ways_to_open
 from replay.store.disk import background
 
@@ -71,10 +71,8 @@ def log_files(path: Path, account: Intake | None = None) -> Iterator[Path]:
     if not path.is_dir():
         yield path
         return
-    keeps_samples = path.resolve().name == "captures" or path.resolve() == capture_folder().resolve()
     for root, folders, names in os.walk(path):
-        hidden = ("__MACOSX", SAMPLES) if keeps_samples and root == str(path) else ("__MACOSX",)
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in hidden)
+        folders[:] = sorted(name for name in folders if may_hold_logs(name, path if root == str(path) else None))
         for name in sorted(names, key=reading_order) if len(names) > 1 else names:
             if is_log(name):
                 yield Path(root, name)

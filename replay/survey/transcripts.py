@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Hashable
 from contextlib import suppress
 from functools import cache
 from itertools import accumulate, chain, islice
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.stream import Diagnoser
+from replay.diagnosis.ties import tied
 from replay.ingest.files import LogFile
 from replay.ingest.formats import line_reader_of
 from replay.ingest.intake import Intake
@@ -79,15 +81,11 @@ def _with_sub_agents(files: list[str]) -> list[_Part]:
 
 def _sharing_calls(summaries: list[Summary]) -> list[list[int]]:
     """The parts' numbers, in groups that have no call and no session in common."""
-    groups, holders = [[number] for number in range(len(summaries))], dict[str, int]()
-    for number, summary in enumerate(summaries):
-        keys = {call.uid for call in summary.reports} | {call.session for call in summary.reports}
-        for other in {holders[key] for key in keys if key in holders}:
-            both = sorted({*groups[number], *groups[other]})
-            for member in both:
-                groups[member] = both
-        holders |= dict.fromkeys(keys, number)
-    return [group for number, group in enumerate(groups) if group[0] == number]
+    ties: list[list[Hashable]] = [
+        [number, *{key for call in summary.reports for key in (call.uid, call.session)}]
+        for number, summary in enumerate(summaries)
+    ]
+    return [numbers for numbers, _ in tied(list(enumerate(ties)))]
 
 
 def _answers(parts: list[_Part], workers: Workers) -> list[_Answer] | None:

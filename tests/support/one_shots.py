@@ -1,9 +1,9 @@
 """Calls whose whole request a test spells out, with usage from the simulation in conversations.py."""
 
 import replay
-from replay.loading import open_target
 from replay.rerun.whatif import what_if
 from tests.support.conversations import MARKER, Claude, Provider
+from tests.support.opening import open_target
 
 HOUR = MARKER | {"ttl": "1h"}
 

@@ -8,8 +8,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from replay.loading import open_target
 from tests.support.commands import PROJECT, REPLAY, run
+from tests.support.opening import open_target
 
 REQUEST = {"model": "claude-sonnet-4-6", "max_tokens": 9, "messages": [{"role": "user", "content": "Hi"}]}
 

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 import replay
-from replay.loading import open_target
 from tests.support.conversations import START
+from tests.support.opening import open_target
 
 ANTHROPIC = "https://api.anthropic.com/v1/messages"
 OPENAI = "https://api.openai.com/v1/chat/completions"

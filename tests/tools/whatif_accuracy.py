@@ -9,8 +9,8 @@ from pathlib import Path
 
 from replay.errors import ReplayError
 from replay.ingest.targets import log_files
-from replay.loading import open_target
 from replay.rerun.whatif import TOLERANCE, what_if
+from tests.support.opening import open_target
 
 
 def measure(folder, show_misses=False):
