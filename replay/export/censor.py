@@ -16,7 +16,7 @@ from replay.masking.pattern import Pattern
 from replay.masking.vocabulary import FIELDS
 from replay.model import placeholders
 from replay.model.body import Body, Items
-from replay.model.call import Call, Envelope, Logged, Origin
+from replay.model.call import Call, Envelope, Logged, Origin, Stack
 from replay.model.headers import REQUEST_ID_HEADERS
 from replay.model.jsontext import as_text
 from replay.model.lookup import LOOKUP_URL
@@ -124,7 +124,12 @@ class Censor:
                 headers=self._headers(outcome.headers),
                 reported=outcome.reported and outcome.reported.masked(self.piece),
             ),
-            origin=Origin(self.placeholder("host", origin.host), origin.process, self.name(origin.release)),
+            origin=Origin(
+                self.placeholder("host", origin.host),
+                origin.process,
+                self.name(origin.release),
+                Stack(packages=tuple(map(self.name, origin.stack.packages))),  # A fix is worded for the framework.
+            ),
         )
 
     def call(self, call: Call) -> Call:

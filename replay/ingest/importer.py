@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from itertools import filterfalse
 from pathlib import Path
 
+from msgspec.structs import replace
 from xxhash import xxh3_64
 
 from replay.errors import ReplayError
@@ -74,7 +75,7 @@ class Importer:
 
     def _write(self, folder: CaptureFolder, uid: str, call: Logged, body: bytes, reply: bytes | None) -> None:
         mask = self._masker.text
-        origin = Origin(mask(call.origin.host), call.origin.process, mask(call.origin.release))
+        origin = replace(call.origin, host=mask(call.origin.host), release=mask(call.origin.release))
         opened = OpenCall(call.session, uid, call.started, call.envelope, body, call.visible, origin)
         try:
             folder.begin(opened)

@@ -45,12 +45,36 @@ class Envelope(Struct, frozen=True, omit_defaults=True, gc=False):
     tenant: str = ""
 
 
+class Frame(Struct, frozen=True, gc=False):
+    """A place in the user's own code."""
+
+    file: str
+    line: int
+    function: str
+
+
+class Stack(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The code that was running when a request was sent, the innermost first."""
+
+    frames: tuple[Frame, ...] = ()
+    packages: tuple[str, ...] = ()
+    """The installed ones, by the names under which they are imported."""
+
+    def masked(self, mask: Callable[[str], str]) -> "Stack":
+        frames = tuple(Frame(mask(each.file), each.line, mask(each.function)) for each in self.frames)
+        return Stack(frames, tuple(map(mask, self.packages)))
+
+
+NO_STACK = Stack()
+
+
 class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
     """The program that made a call."""
 
     host: str = ""
     process: int | None = None
     release: str = ""
+    stack: Stack = NO_STACK
 
 
 class Lookup(Struct, omit_defaults=True, gc=False):

@@ -30,6 +30,7 @@ from replay.providers.registry import asks_a_model, dialect_at, only_reply_tells
 from replay.record import before_call
 from replay.record.naming import UNNAMED_PREFIX, Names, current_names
 from replay.record.run.plan import current_plan
+from replay.record.stacks import current_stack
 from replay.store.folder import CaptureFolder, OpenCall
 
 log = logging.getLogger("replay")
@@ -93,11 +94,14 @@ class Recorder:
 
     @never_raises
     def begin(self, url: str, headers: Headers, body: bytes, names: Names | None = None) -> "Recording | None":
-        """Write a request that is about to be sent. None if it is no call to a model, or is not sampled."""
+        """Write a request that is about to be sent. None if it is no call to a model, or is not sampled.
+
+        `names` are for a request that was made elsewhere. Without them, it is of the code that is running now.
+        """
         if dialect_at(url) is None or url.startswith(self._proxies):
             return None
         end_abandoned()
-        names = current_names() if names is None else names
+        names, is_made_here = names or current_names(), names is None
         if not self._is_sampled(names):
             return None
         headers = list(headers)
@@ -107,6 +111,7 @@ class Recorder:
         envelope = Envelope(url=url, headers=kept_headers(headers), agent=names.agent, tenant=names.tenant)
         session = names.session or self._process_session()
         call = OpenCall(session=session, uid=os.urandom(8).hex(), started=time.time(), envelope=envelope, body=body)
+        call.stack = current_stack() if is_made_here else None
         if only_reply_tells(url) and _without_query(url) not in self._proven:
             return Recording(self, call, before_call.take_wait_ms(), None, unproven=True)
         try:

@@ -10,9 +10,10 @@ from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from replay.masking.masker import Masker
-from replay.model.call import Envelope, Origin, Outcome, Visible
+from replay.model.call import Envelope, Origin, Outcome, Stack, Visible
 from replay.store.capture_files import CaptureFiles
 from replay.store.disk import Disk, File, Line, background
 from replay.store.records import Gap, Sender
@@ -58,6 +59,7 @@ class OpenCall(Struct):
     visible: Visible = Visible.ALL
     origin: Origin | None = None
     """If it is not the folder's."""
+    stack: Stack | None = None
     home: OpenFile | None = None
     """The file that has its request."""
     request_line: Line | None = None
@@ -114,7 +116,8 @@ class CaptureFolder:
             began = time.time() if call.started is None else call.started
             writer = LineWriter(self.masker, home.writer if home else None)
             home = self._current = OpenFile(writer, self._files.new_file(began), began)
-        call.home, sender = home, Sender(call.envelope, call.origin or self._origin)
+        origin = call.origin or (replace(self._origin, stack=call.stack) if call.stack else self._origin)
+        call.home, sender = home, Sender(call.envelope, origin)
         data = home.writer.request(call.session, call.uid, call.started, sender, call.body, call.visible)
         call.request_line = self._disk.append(home.file, data)
         return home

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from replay.masking.masker import Masker
@@ -155,7 +156,7 @@ def _masked_sender(masker: Masker, piece: bytes) -> bytes:
     known = known_secrets(envelope.headers)
     url, headers = masker.text(masker.url(envelope.url), known), masker.headers(envelope.headers, known)
     masked = Envelope(url=url, headers=headers, agent=masker.text(envelope.agent), tenant=masker.text(envelope.tenant))
-    return dumps(Sender(masked, sender.origin))
+    return dumps(Sender(masked, replace(sender.origin, stack=sender.origin.stack.masked(masker.text))))
 
 
 def _marker_cuts(piece: bytes) -> list[tuple[int, int]]:
