@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from replay.analysis.stages import JudgedCall
 from replay.causes.catalog import known_code
+from replay.causes.no_breakpoint import NO_BREAKPOINT
 from replay.config import load_config
-from replay.diagnosis.breaks import ANY_SIZE, prefix_breaks
+from replay.diagnosis.breaks import ANY_SIZE, missing_marker, prefix_breaks
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.findings import findings_of
 from replay.diagnosis.handoffs import handoff_of
@@ -63,11 +64,16 @@ class StablePrefix:
             judged.id: replace(diagnosed.reports[judged.id], causes=_faults(judged)) for judged in diagnosed.sent()
         }
         findings = [each for each in findings_of(list(reports.values()), reports) if each.code not in self._accepted]
-        if not findings:
-            return None
-        examples = [(call := reports[finding.example], finding.cause_in(call)) for finding in findings]
-        broken = len({name for finding in findings for name in finding.calls})
-        return as_text(self._report(diagnosed, examples, f"{broken:,} of {counted(len(calls), 'call')}"))
+        unmarked = [] if NO_BREAKPOINT.code in self._accepted else _unmarked(diagnosed)
+        of_all, lines = f"of {counted(len(calls), 'call')}", list[Line]()
+        if findings:
+            examples = [(call := reports[finding.example], finding.cause_in(call)) for finding in findings]
+            broken = len({name for finding in findings for name in finding.calls})
+            lines += self._report(diagnosed, examples, f"{broken:,} {of_all}")
+        if unmarked:
+            lines += [[]] if lines else []
+            lines += _unmarked_lines(*unmarked[0], f"{len(unmarked):,} {of_all}")
+        return as_text(lines) if lines else None
 
     def _report(self, diagnosed: DiagnosedLog, examples: list[tuple[CallReport, Cause]], share: str) -> list[Line]:
         call, cause = examples[0]
@@ -90,6 +96,28 @@ class StablePrefix:
 def _faults(judged: JudgedCall) -> list[Cause]:
     breaks = prefix_breaks(judged)
     return [] if handoff_of(judged, breaks) else [worded(each, None) for each in breaks]
+
+
+def _unmarked(diagnosed: DiagnosedLog) -> list[tuple[CallReport, Cause]]:
+    """A hand-off is left out, since it could have read nothing even with a marker."""
+    return [
+        (diagnosed.reports[judged.id], worded(cause, None))
+        for judged in diagnosed.sent()
+        if (cause := missing_marker(judged)) and not handoff_of(judged, prefix_breaks(judged))
+    ]
+
+
+def _unmarked_lines(call: CallReport, cause: Cause, share: str) -> list[Line]:
+    lines = (
+        f"{share} sent a conversation again with no cache marker, and {call.model} caches nothing without one",
+        "",
+        f"{cause.code}: {cause.summary}",
+        f"  --> {call.id}, which continues {call.parent}",
+        f"  fix: {cause.fix}",
+        "",
+        f'If it is meant, or a gateway adds the markers: stable_prefix.accept("{cause.code}")',
+    )
+    return [[Span(visible(line))] for line in lines]
 
 
 def _cause_lines(call: CallReport, cause: Cause) -> list[Line]:

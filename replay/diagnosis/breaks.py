@@ -9,6 +9,7 @@ from replay.analysis.diffing.settings import setting_changes
 from replay.analysis.stages import JudgedCall
 from replay.causes.catalog import DETECTORS
 from replay.causes.model_changed import MODEL_CHANGED
+from replay.causes.no_breakpoint import NO_BREAKPOINT
 from replay.causes.setting_changed import SETTING_CHANGED
 from replay.model.location import dotted
 from replay.model.rules import Rule
@@ -22,6 +23,14 @@ ANY_SIZE = Rule({"minimum_tokens": 0})
 def prefix_breaks(judged: JudgedCall) -> list[DetectedCause]:
     """For a call that was judged under ANY_SIZE, and without its usage."""
     return [cause for cause in judged.judgement.causes if cause.kind.is_edit] + _accidents(judged)
+
+
+def missing_marker(judged: JudgedCall) -> DetectedCause | None:
+    """No break, since nothing changed. Only a next turn counts: one-off calls may be right not to pay for a write."""
+    parent = judged.parent
+    if parent is None or not judged.continues or judged.history_hash == parent.history_hash:
+        return None
+    return next((cause for cause in judged.judgement.causes if cause.kind is NO_BREAKPOINT), None)
 
 
 def first_changed_part(judged: JudgedCall) -> tuple[ChangedPart, object, object] | None:
