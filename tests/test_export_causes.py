@@ -43,6 +43,9 @@ PLANTED = [(f"{'n ' * pad}{secret}", secret) for secret in (KEY, EMAIL) for pad 
 OUR_OWN_WORDS = {
     "BlocksCameOrWent.op": ["added", "removed", "moved"],
     "DroppedByServer.advice": ["keep it"],
+    "Framework.how": ["set it to %s"],
+    "Framework.usual": ["on"],
+    "Framework.hour": ["an hour"],
     "NoCause.next_step": ["wait"],
     "ReadsStayLevel.fix": ["wait"],
     "NoAffinity.names": [("x-affinity",)],

@@ -9,6 +9,7 @@ from replay.analysis.diffing.alignment import likeness
 from replay.analysis.openings import OPENING, Opening
 from replay.analysis.stages import LinkedCall
 from replay.causes._blocks import marked_path
+from replay.causes._frameworks import Framework, framework_of
 from replay.causes._throw_away import ThrowAwayMarked
 from replay.causes.lookback import entry_end_in_child
 from replay.causes.varying_start import tokens_gained_by_moving
@@ -46,10 +47,14 @@ class MovedBack(Facts, frozen=True):
 class HistoryUnmarked(Facts, frozen=True):
     kind = BREAKPOINT_MISPLACED
     has_spare_marker: bool
+    framework: Framework | None
 
     def words(self, quote: Quoting) -> Words:
         how = "put a marker on" if self.has_spare_marker else "all markers are in use, so move the last one to"
-        return Words("the history is sent again after the last marker", f"{how} the newest message of every request")
+        fix = f"{how} the newest message of every request"
+        if self.framework:  # Added to the present markers, its own could be too many, or be overridden.
+            fix = f"to mark the newest message too, replace the present cache settings: {self.framework.to_mark()}"
+        return Words("the history is sent again after the last marker", fix)
 
 
 class SharedStartUnmarked(Facts, frozen=True):
@@ -113,7 +118,11 @@ def unmarked_prefix(step: Step) -> Iterator[DetectedCause]:
         end, inside = unmarked.end, unmarked.ends_inside_block
         path = step.pair.new.path(end) if inside else marked_path(step.child, end)
         has_spare = len(step.pair.new.markers) != step.child.rules.max_breakpoints
-        facts: Facts = HistoryUnmarked(has_spare) if step.continues else SharedStartUnmarked(path, inside)
+        facts: Facts = (
+            HistoryUnmarked(has_spare, framework_of(step.child))
+            if step.continues
+            else SharedStartUnmarked(path, inside)
+        )
         group = "history" if step.continues else "shared start"
         if not step.continues and not inside and (question := _question_marked(step, end)):
             facts, path, group = question, marked_path(step.child, step.child.cached_end), "throw-away"

@@ -15,6 +15,7 @@ from replay.analysis.cache.rules import (
 from replay.analysis.cause import Category, CauseKind, DetectedCause, Evidence, Facts, Page, Quoting, Words
 from replay.analysis.detection import LAPSED, MISSED, NO_SUSPECT, Lapse, Step
 from replay.analysis.stages import LinkedCall
+from replay.causes._frameworks import HOUR, Framework, framework_of
 from replay.causes._lapses import told_cause
 from replay.causes._turns import earlier_turns
 from replay.model.blocks import TTL_SECONDS
@@ -68,13 +69,20 @@ class SatIdle(_Pause, frozen=True, kw_only=True):
     longer: Longer
     """How the API lets a request ask for a lifetime that covers the pause."""
     longer_ttl: str = ""
+    framework: Framework | None = None
 
     def words(self, quote: Quoting) -> Words:
         summary = self._summary()
         if self.idle_s - self.limiter_wait_s > self.lifetime_s:
-            return Words(summary, _FIXES[self.longer].format(ttl=self.longer_ttl))
+            return Words(summary, self._to_lengthen())
         summary += f"; it expired during a wait of {duration(self.limiter_wait_s)} for the rate limiter"
         return Words(summary, "raise the limiter's rate, or let conversations under way go ahead of new ones")
+
+    def _to_lengthen(self) -> str:
+        if not self.framework or (self.longer, self.longer_ttl) != ("marker", HOUR):
+            return _FIXES[self.longer].format(ttl=self.longer_ttl)
+        how = f"in place of the present cache settings, {self.framework.to_mark_for_an_hour()}"
+        return f"{how}; `replay whatif --ttl {HOUR}` shows whether that pays"
 
 
 class TookABreak(_Pause, frozen=True, kw_only=True):
@@ -124,6 +132,7 @@ def sat_idle(step: Step) -> Iterator[DetectedCause]:
             limiter_wait_s=(step.child.call.outcome.waited_ms or 0) / 1000,
             longer=_way_to_longer(owner, ttl),
             longer_ttl=ttl,
+            framework=framework_of(owner),
         )
         yield DetectedCause(facts, evidence="confirmed" if longest is not None and idle > longest else "suspected")
 
@@ -141,7 +150,7 @@ def lapsed_when_idle(lapse: Lapse) -> Iterator[DetectedCause]:
         facts = SatIdle(
             idle, usual, longest == usual, limiter_wait_s=0, longer=_way_to_longer(parent, ttl), longer_ttl=ttl
         )
-        yield DetectedCause(facts, evidence=evidence)
+        yield DetectedCause(replace(facts, framework=framework_of(parent)), evidence=evidence)
         return
     ttl = ttl if agent.to_lengthen and not parent.rules.implicit_breakpoints else ""
     pause = TookABreak(idle, usual, longest == usual, agent=agent, longer_ttl=ttl)
