@@ -1,12 +1,18 @@
 """What `replay run` says when its program has ended."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from replay.causes.catalog import kind_of
 from replay.diagnosis.results import CallReport, Diagnosis
 from replay.report import figures
 from replay.report.headline import losing_calls, no_figures, saving
 from replay.wording import brief, counted
+
+if TYPE_CHECKING:
+    from replay.monitor.alerts import Alert
+
+_ALERTS_SHOWN = 5
 
 NOTHING_RECORDED = """\
 replay: no calls to a model were recorded. It may be that the program
@@ -51,6 +57,25 @@ def comparison_line(before: Diagnosis, after: Diagnosis, used: Sequence[CallRepo
         left_out = counted(len(codes), "recorded miss", "recorded misses")
         line += f" Not tested: {left_out} that only a live run can show ({', '.join(dict.fromkeys(codes))})."
     return line
+
+
+def gap_in_rerun(calls: Sequence[CallReport], used: Sequence[CallReport], recorded: int) -> str:
+    """Why a rerun with no alert still proves nothing, as when the program swallowed an error. Else empty."""
+    failed, failed_before = (sum(call.verdict == "error" for call in each) for each in (calls, used))
+    if failed == len(calls):
+        return "no call succeeded"
+    if failed > failed_before:
+        return f"{counted(failed - failed_before, 'call')} failed or had no recorded reply"
+    if len(used) < recorded:
+        return f"the program used only {len(used):,} of {counted(recorded, 'recorded reply', 'recorded replies')}"
+    return ""
+
+
+def alert_summary(alerts: Sequence["Alert"]) -> list[str]:
+    """It quotes no prompt, since it ends up in CI logs."""
+    lines = [f"  {each.level}[{each.kind}]: {each.summary} ({each.finding.code})" for each in alerts[:_ALERTS_SHOWN]]
+    more = [f"  and {len(alerts) - len(lines):,} more"] if len(alerts) > len(lines) else []
+    return [f"replay: {counted(len(alerts), 'alert')}:", *lines, *more] if alerts else ["replay: no alerts."]
 
 
 def cause_beyond_reruns(call: CallReport) -> str:
