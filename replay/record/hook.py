@@ -14,6 +14,7 @@ from replay.folders import capture_folder
 from replay.record.adapters import aiohttp, botocore, http_client, httpx
 from replay.record.adapters.common import recorders
 from replay.record.adapters.patching import Adapter, Patcher
+from replay.record.frameworks.adapters import NAMING_ADAPTERS
 from replay.record.privacy import Privacy
 from replay.record.recorder import Recorder, end_abandoned, log
 from replay.record.run.plan import current_plan
@@ -29,6 +30,7 @@ _ADAPTERS: dict[str, Adapter] = {  # By the module that each one patches.
     "http.client": http_client.adapt,
     "httpx": httpx.adapt,
     "httpx2": httpx.adapt,
+    **NAMING_ADAPTERS,
 }
 _patcher = Patcher(_ADAPTERS, lambda error: log.warning("replay: cannot hook a library (%r)", error))
 _lock = threading.Lock()

@@ -1,10 +1,11 @@
 """Which session and agent a call belongs to."""
 
-import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any, NamedTuple, TypeVar, cast
+
+from replay.record.frameworks.runs import session_and_agent
 
 UNNAMED_PREFIX = "process-"
 
@@ -32,7 +33,8 @@ _open_blocks: ContextVar[tuple["session", ...]] = ContextVar("replay_names", def
 class session:
     """Name the calls made inside this block or decorated function, and in the tasks that it starts.
 
-    What is left out comes from an outer block, or from LangGraph. Calls of different tenants are never compared.
+    What is left out comes from an outer block, or from the agent framework or OpenTelemetry.
+    Calls of different tenants are never compared.
     """
 
     def __init__(self, name: object = None, *, agent: str | None = None, tenant: object = None) -> None:
@@ -68,19 +70,8 @@ class session:
 
 
 def current_names() -> Names:
-    names = _from_langgraph()
+    name, agent = session_and_agent()
+    names = Names(name, agent) if name or agent else _UNNAMED
     for block in _open_blocks.get():
         names = block.names.filled_from(names)
     return names
-
-
-def _from_langgraph() -> Names:
-    runnables = sys.modules.get("langchain_core.runnables.config")
-    variable = getattr(runnables, "var_child_runnable_config", None)
-    if not (config := variable and variable.get()):
-        return _UNNAMED
-    fields = {**(config.get("configurable") or {}), **(config.get("metadata") or {})}
-    thread = fields.get("thread_id")
-    # "tools:ID|2|agent:ID": the ids, and the count of a subgraph's runs, differ from step to step.
-    nodes = (part.partition(":")[0] for part in str(fields.get("langgraph_checkpoint_ns") or "").split("|"))
-    return Names("" if thread is None else str(thread), "/".join(node for node in nodes if node and not node.isdigit()))

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from replay.ingest.traces.name_keys import FIELDS, RANKS
 from replay.model.jsontext import Json, JsonObject, as_dict, as_text, parse_or_none
 
 
@@ -54,28 +55,6 @@ class Names(Struct, frozen=True, gc=False):
 
 NO_NAMES = Names()
 
-_METADATA_PREFIXES = (
-    "",  # Inside the attribute `metadata`.
-    *("langfuse.observation.metadata.", "langfuse.trace.metadata.", "langsmith.metadata."),
-    *("traceloop.association.properties.", "ai.telemetry.metadata."),
-)
-
-
-def _in_metadata(*keys: str) -> tuple[str, ...]:
-    return tuple(prefix + key for key in keys for prefix in _METADATA_PREFIXES)
-
-
-# Each attribute's field in `Names`, the most telling first.
-_FIELDS = {
-    **dict.fromkeys(("session.id", "langfuse.session.id", "mlflow.trace.session"), "session"),
-    "gen_ai.conversation.id": "conversation",
-    **dict.fromkeys(_in_metadata("thread_id", "session_id", "sessionId", "conversation_id"), "session"),
-    **dict.fromkeys(("gen_ai.agent.name", "agent.name", *_in_metadata("lc_agent_name")), "agent"),
-    "ai.telemetry.functionId": "agent",
-    **dict.fromkeys(("langfuse.release", "service.version", "mlflow.source.git.commit"), "release"),
-    **dict.fromkeys(_in_metadata("revision_id"), "release"),
-}
-_RANKS = {key: rank for rank, key in enumerate(_FIELDS)}
 KIND_KEYS = (
     *("openinference.span.kind", "langfuse.observation.type", "mlflow.spanType"),
     *("langsmith.span.kind", "traceloop.span.kind"),
@@ -92,11 +71,9 @@ def names_of(span: Span) -> Names:
 
 
 def names_in(attributes: JsonObject) -> Names:
-    keys = sorted(_FIELDS.keys() & attributes.keys(), key=_RANKS.__getitem__, reverse=True)
+    keys = sorted(FIELDS.keys() & attributes.keys(), key=RANKS.__getitem__, reverse=True)
     # Logfire scrubs what has "session" in its name.
-    found = {
-        _FIELDS[key]: name for key in keys if (name := label(attributes[key])) and not name.startswith("[Scrubbed")
-    }
+    found = {FIELDS[key]: name for key in keys if (name := label(attributes[key])) and not name.startswith("[Scrubbed")}
     return Names(**found) if found else NO_NAMES
 
 
