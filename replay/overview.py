@@ -10,9 +10,12 @@ from msgspec.structs import replace
 from replay.analysis.stages import JudgedCall
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.digest import Digest, diagnosis_from
+from replay.diagnosis.releases import JudgedOf
 from replay.diagnosis.results import CallReport, Diagnosis
 from replay.folders import is_rerun
 from replay.loading import NO_FILTERS, Filters, Loader, Opened, Place, none_passes, rerun_notes
+from replay.sources.locating import located
+from replay.sources.repository import Repository
 from replay.survey import parts
 from replay.survey.packed import Packed, PackedCalls, PackedReports, pack
 from replay.survey.workers import Workers
@@ -22,12 +25,16 @@ class Answer(Struct, frozen=True):
     diagnosis: Diagnosis
     reports: Mapping[str, CallReport]
     """By id: at least the calls of its findings."""
+    judged: JudgedOf
     session: str | None = None
     """The one that the target names."""
 
     @classmethod
     def of(cls, opened: Opened) -> "Answer":
-        return cls(opened.diagnosis(), opened.diagnosed.reports, opened.session)
+        return cls(opened.diagnosis(), opened.diagnosed.reports, opened.diagnosed.judged, opened.session)
+
+    def with_sources(self, repository: Repository | None) -> "Answer":
+        return replace(self, diagnosis=located(self.diagnosis, self.reports, self.judged, repository))
 
 
 class _Diagnosed(Struct, frozen=True):
@@ -37,13 +44,15 @@ class _Diagnosed(Struct, frozen=True):
     lanes: set[str]
 
 
-def why(target: Place = None, *, within: Place = None) -> Diagnosis:
+def why(target: Place = None, *, within: Place = None, repo: Place = None) -> Diagnosis:
     """Diagnose a file, a folder or a session, as `replay why --json` does. Raises ReplayError.
 
-    `within` is where to look a session's name up, and the capture folder by default.
+    `within` is where to look a session's name up, and the capture folder by default. `repo` has the program's source,
+    and is by default the repository around the working folder.
     """
+    repository = Repository.at(repo)
     with Workers() as workers:
-        diagnosis = answer(Loader(target, within, NO_FILTERS, workers)).diagnosis
+        diagnosis = answer(Loader(target, within, NO_FILTERS, workers)).with_sources(repository).diagnosis
     return replace(diagnosis, calls=list(diagnosis.calls))
 
 
@@ -70,6 +79,7 @@ def answer(loader: Loader) -> Answer:
     return Answer(
         diagnosis_from([each.digest for each in seen], PackedCalls(packed, count), judged, notes, warnings),
         PackedReports(packed, lambda session: bisect_right(firsts, index.ranks[session]) - 1),
+        judged,
     )
 
 

@@ -14,7 +14,7 @@ from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.findings import findings_of
 from replay.diagnosis.handoffs import handoff_of
 from replay.diagnosis.reporting import worded
-from replay.diagnosis.results import CallReport, Cause
+from replay.diagnosis.results import CallReport, Cause, Finding
 from replay.diagnosis.stream import Diagnoser
 from replay.ingest import targets
 from replay.masking.keys import Key
@@ -27,7 +27,9 @@ from replay.record.recorder import Recorder, end_abandoned
 from replay.report.diff_layout import Look, diff_rows
 from replay.report.diff_text import diff_lines
 from replay.report.lines import Line, Span, as_text, visible
-from replay.report.why_text import excerpt_lines, place
+from replay.report.why_text import excerpt_lines, place, source_lines
+from replay.sources.locating import with_sources
+from replay.sources.repository import Repository
 from replay.wording import counted
 
 _DIFF_LINES_SHOWN = 60
@@ -38,6 +40,7 @@ class StablePrefix:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         """Where the test's calls are recorded."""
+        self._repository = Repository.at(None)
         self._accepted = set(map(known_code, load_config().accept))
 
     def accept(self, *codes: str) -> None:
@@ -67,25 +70,29 @@ class StablePrefix:
         unmarked = [] if NO_BREAKPOINT.code in self._accepted else _unmarked(diagnosed)
         of_all, lines = f"of {counted(len(calls), 'call')}", list[Line]()
         if findings:
-            examples = [(call := reports[finding.example], finding.cause_in(call)) for finding in findings]
+            findings = with_sources(findings, reports, diagnosed.judged, self._repository)
             broken = len({name for finding in findings for name in finding.calls})
-            lines += self._report(diagnosed, examples, f"{broken:,} {of_all}")
+            lines += self._report(diagnosed, findings, reports, f"{broken:,} {of_all}")
         if unmarked:
             lines += [[]] if lines else []
-            lines += _unmarked_lines(*unmarked[0], f"{len(unmarked):,} {of_all}")
+            call = unmarked[0]
+            first = with_sources(findings_of([call], reports), {call.id: call}, diagnosed.judged, self._repository)[0]
+            lines += _unmarked_lines(first, call, f"{len(unmarked):,} {of_all}")
         return as_text(lines) if lines else None
 
-    def _report(self, diagnosed: DiagnosedLog, examples: list[tuple[CallReport, Cause]], share: str) -> list[Line]:
-        call, cause = examples[0]
+    def _report(
+        self, diagnosed: DiagnosedLog, findings: list[Finding], reports: dict[str, CallReport], share: str
+    ) -> list[Line]:
+        cause = findings[0].cause_in(call := reports[findings[0].example])
         lines = [[Span(visible(f"the prompt's prefix broke in {share}: {cause.summary}"))]]
-        for example in examples:
-            lines += [[], *_cause_lines(*example)]
+        for finding in findings:
+            lines += [[], *_finding_lines(finding, reports[finding.example])]
         diff = [line for _, line in diff_lines(diff_rows(diagnosed.compare(call.id), Look(3, False)), _WIDTH)]
         lines += [[], [Span(visible(f"{call.id} against {call.parent}:"))], *diff[:_DIFF_LINES_SHOWN], []]
         left_out = len(diff) - _DIFF_LINES_SHOWN
         command = shlex.join(["replay", "diff", "--in", str(self.folder), "--", call.id, call.parent or call.id])
         label = f"{counted(left_out, 'more line')}" if left_out > 0 else "To look closer"
-        codes = ", ".join(dict.fromkeys(f'"{cause.code}"' for _, cause in examples))
+        codes = ", ".join(dict.fromkeys(f'"{finding.code}"' for finding in findings))
         return [
             *lines,
             [Span(visible(f"{label}: {command}"))],
@@ -98,33 +105,36 @@ def _faults(judged: JudgedCall) -> list[Cause]:
     return [] if handoff_of(judged, breaks) else [worded(each, None) for each in breaks]
 
 
-def _unmarked(diagnosed: DiagnosedLog) -> list[tuple[CallReport, Cause]]:
+def _unmarked(diagnosed: DiagnosedLog) -> list[CallReport]:
     """A hand-off is left out, since it could have read nothing even with a marker."""
     return [
-        (diagnosed.reports[judged.id], worded(cause, None))
+        replace(diagnosed.reports[judged.id], causes=[worded(cause, None)])
         for judged in diagnosed.sent()
         if (cause := missing_marker(judged)) and not handoff_of(judged, prefix_breaks(judged))
     ]
 
 
-def _unmarked_lines(call: CallReport, cause: Cause, share: str) -> list[Line]:
+def _unmarked_lines(finding: Finding, call: CallReport, share: str) -> list[Line]:
     lines = (
         f"{share} sent a conversation again with no cache marker, and {call.model} caches nothing without one",
         "",
-        f"{cause.code}: {cause.summary}",
+        f"{finding.code}: {finding.summary}",
         f"  --> {call.id}, which continues {call.parent}",
-        f"  fix: {cause.fix}",
+        *as_text(source_lines(finding, None)).splitlines(),
+        f"  fix: {finding.fix}",
         "",
-        f'If it is meant, or a gateway adds the markers: stable_prefix.accept("{cause.code}")',
+        f'If it is meant, or a gateway adds the markers: stable_prefix.accept("{finding.code}")',
     )
     return [[Span(visible(line))] for line in lines]
 
 
-def _cause_lines(call: CallReport, cause: Cause) -> list[Line]:
+def _finding_lines(finding: Finding, call: CallReport) -> list[Line]:
+    cause = finding.cause_in(call)
     return [
         [Span(visible(f"{cause.code}: {cause.summary}"))],
         [Span(visible(f"  --> {call.id}  {place(call, cause)}"))],
         *(excerpt_lines(cause.excerpt, _WIDTH) if cause.excerpt else []),
+        *source_lines(finding, None),
         [Span(visible(f"  fix: {cause.fix}"))],
     ]
 

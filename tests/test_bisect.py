@@ -27,7 +27,7 @@ for turn in range({turns}):
     history.append({{"role": "assistant", "content": json.load(reply)["content"]}})
 {end}
 """
-CLOCK, CRASH = 'f"It is {datetime.datetime.now()}. " + ', "raise SystemExit(1)"
+CLOCK, CRASH = 'f"It is {datetime.datetime.now():%H:%M:%S}. " + ', "raise SystemExit(1)"
 
 
 def write_agent(turns=3, clock="", marker=None, end=""):

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import click
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
+from replay.analysis.stages import JudgedCall
 from replay.causes.catalog import known_code
 from replay.cli import terminal
 from replay.cli.hints import diff_command
@@ -40,7 +41,7 @@ def policy_of(accept: Sequence[str], warn_below: float | None, critical_below: f
     )
 
 
-def check(opened: Opened, policy: Policy, form: str) -> int:
+def check(opened: Opened, policy: Policy, form: str, repo: str | None) -> int:
     """Gives the exit status."""
     if opened.too_new:  # CI must not stay green while the calls of upgraded workers go unread.
         raise opened.too_new
@@ -51,6 +52,7 @@ def check(opened: Opened, policy: Policy, form: str) -> int:
         raise ReplayError(f"no call succeeded, so there is nothing to check. The last: {last.error}")
     if not alerts and opened.unreadable:
         raise ReplayError(f"not every log could be read, so the check cannot pass: {opened.unreadable[0]}")
+    alerts = _with_sources(alerts, diagnosed.reports, lambda call: diagnosed.results.get(call.id), repo)
     if form == "json":
         terminal.show_document(alerts=alerts, totals=totals, warnings=diagnosed.warnings)
     else:
@@ -60,7 +62,13 @@ def check(opened: Opened, policy: Policy, form: str) -> int:
 
 
 def follow(
-    text: str | None, within: str | None, filters: Filters, policy: Policy, form: str, metrics_port: int | None
+    text: str | None,
+    within: str | None,
+    filters: Filters,
+    policy: Policy,
+    form: str,
+    metrics_port: int | None,
+    repo: str | None,
 ) -> None:
     # The capture folder need not exist: the service may not have made its first call yet.
     target = resolve(text, within) if text or within else Target(capture_folder())
@@ -80,7 +88,29 @@ def follow(
         if metrics:
             metrics.add(news.calls)
         if news.alerts:
-            _print(news.alerts, monitor.reports_behind(news.alerts), watcher.conversations.result, target, form)
+            reports, result_of = monitor.reports_behind(news.alerts), watcher.conversations.result
+            _print(_with_sources(news.alerts, reports, result_of, repo), reports, result_of, target, form)
+
+
+def _with_sources(
+    alerts: Sequence[Alert],
+    reports: Mapping[str, CallReport],
+    result_of: Callable[[CallReport], Result | None],
+    repo: str | None,
+) -> list[Alert]:
+    if not alerts:
+        return []
+    from replay.report.scrubbing import scrubbed_source
+    from replay.sources.locating import with_sources
+    from replay.sources.repository import Repository
+
+    def judged(call: str) -> JudgedCall:
+        if (result := result_of(reports[call])) is None or result.judged is None:
+            raise ReplayError(f"the payload of {call} is not here")
+        return result.judged
+
+    findings = with_sources([alert.finding for alert in alerts], reports, judged, Repository.at(repo))
+    return [replace(alert, finding=scrubbed_source(each)) for alert, each in zip(alerts, findings, strict=True)]
 
 
 def _print(

@@ -48,6 +48,12 @@ cluster = click.option(
     callback=_remember,
     help="Work on the Dask cluster of this scheduler.",
 )
+repo = click.option(
+    "--repo",
+    metavar="DIR",
+    type=click.Path(exists=True, file_okay=False),
+    help="The program's source.  [default: the repository around here]",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 

@@ -51,6 +51,7 @@ def release_summaries(tallies: Sequence[ReleaseTally], judged: JudgedOf) -> list
             cost_per_call_usd=None if totals.cost_usd is None else totals.cost_usd / totals.calls,
             reuse_rate=totals.reuse_rate,
             first_changed_block=path_text(_first_change(earlier, ends, judged)) or None,
+            started_unix_s=own[0].started or None,
         )
         summaries.append(summary)
         earlier = ends

@@ -8,6 +8,7 @@ from msgspec import Struct
 from replay.analysis.cause import Category, Evidence, Role
 from replay.analysis.diffing.texts import Excerpt
 from replay.analysis.stages import Verdict
+from replay.model.call import Frame
 from replay.wording import counted
 
 SCHEMA = 1
@@ -132,6 +133,27 @@ class CallReport(Struct, frozen=True, gc=False):  # With `kw_only`, it would tak
         return max(saving, key=lambda cause: (cause.avoidable_usd or 0, cause.avoidable_tokens)) if saving else None
 
 
+class Commit(Struct, frozen=True, omit_defaults=True, gc=False):
+    """An export keeps only its id."""
+
+    id: str
+    date: str | None
+    subject: str | None
+    between_releases: tuple[str, str] | None = None
+    """The last healthy one and the first broken one, if it lies between them."""
+
+
+class WrittenAt(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The line of source that a changed text comes from."""
+
+    file: str
+    line: int
+    text: str | None
+    commit: Commit | None
+    package: str | None = None
+    """Its name and version, if the file is of an installed package and not of the repository."""
+
+
 class Finding(Struct, frozen=True, kw_only=True, gc=False):
     code: str
     category: Category
@@ -157,6 +179,8 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     handoff: Handoff | None = None
     estimated: bool = False
     """Whether the tokens of any of its calls are estimates."""
+    written_at: WrittenAt | None = None
+    called_from: Frame | None = None
 
     def is_about(self, cause: Cause) -> bool:
         return cause.topic == ("" if self.handoff else self.code, self.place, self.category)
@@ -223,6 +247,7 @@ class ReleaseSummary(Struct, frozen=True, kw_only=True, gc=False):
     reuse_rate: float | None
     first_changed_block: str | None
     """Against the release before."""
+    started_unix_s: float | None = None
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True):

@@ -16,6 +16,7 @@ from replay.report.diff_layout import Look, Row, hunk_rows
 from replay.report.headline import headline as headline_lines
 from replay.report.lines import Span, as_text
 from replay.report.listings import gap_cell, lost_cell
+from replay.report.source_text import source_facts
 from replay.wording import counted
 
 USAGE_HEADER = ("turn", "verdict", "input", "read", "written", "gap", "cost", "lost", "cause")
@@ -105,7 +106,9 @@ def _finding_section(selection: Selection, finding: Finding, *, is_described: bo
     """If its call `is_described` in an earlier section, that call's facts and turns are not repeated."""
     unmasked, line = selection.diagnosed.reports[finding.example], selection.masked[finding.example]
     call = line.report
-    cause = selection.masked_finding(finding).cause_in(call)
+    masked = selection.masked_finding(finding)
+    cause = masked.cause_in(call)
+    sources = [Fact(word.capitalize(), place + more) for word, place, more in source_facts(masked)]
     hunks = _hunks(line, cause)
     rows = list(islice((row for hunk in hunks for row in hunk_rows(hunk, Look())), _MAX_ROWS + 1))
     if len(rows) > _MAX_ROWS:
@@ -117,7 +120,7 @@ def _finding_section(selection: Selection, finding: Finding, *, is_described: bo
         summary=cause.summary,
         hunks=hunks,
         rows=rows,
-        cost_and_fix=[Fact("Cost", cost), Fact("Fix", cause.fix)],
+        cost_and_fix=[*sources, Fact("Cost", cost), Fact("Fix", cause.fix)],
         facts=[
             Fact("Verdict", f"{call.verdict}, {cause.evidence}"),
             Fact("Where", f"{call.id} {why_text.place(call, cause)}"),

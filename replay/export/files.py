@@ -18,6 +18,8 @@ from replay.export.markdown import markdown
 from replay.export.selection import Selection
 from replay.ingest.readers.bundle import BUNDLE_FORMAT
 from replay.masking.personal import user_patterns
+from replay.sources.locating import located
+from replay.sources.repository import Repository
 
 Format = Literal["markdown", "html", "bundle"]
 
@@ -33,13 +35,14 @@ def export(
     content: Content = "excerpts",
     masks: Sequence[str] = (),
     notes: Sequence[str] = (),
+    repository: Repository | None = None,
 ) -> str:
     """Write a report on `calls`, in the format that the suffix names, and say what it holds. Raises ReplayError."""
     kind = checked_format(path, force=force)
     sources = filter(os.path.exists, {call.source for call in diagnosed.reports.values()})
     if os.path.exists(path) and any(map(path.samefile, sources)):
         raise ReplayError(f"{path} is the log that is being exported; choose another name")
-    data, told = render(diagnosed, calls, kind, content=content, masks=masks, notes=notes)
+    data, told = render(diagnosed, calls, kind, content=content, masks=masks, notes=notes, repository=repository)
     _write_whole(path, data, force)
     return f"Wrote {path} ({len(data) / 1000:,.1f} KB). {told}"
 
@@ -62,6 +65,7 @@ def render(
     content: Content = "excerpts",
     masks: Sequence[str] = (),
     notes: Sequence[str] = (),
+    repository: Repository | None = None,
 ) -> tuple[bytes, str]:
     """A report, and a few words for its sender on what it masked and holds. `notes` join the diagnosis's own."""
     if not calls:
@@ -69,7 +73,8 @@ def render(
     if content == "full" and kind != "bundle":
         raise ReplayError("--full is for bundles: add -o FILE.jsonl")
     patterns = user_patterns([*load_config().mask, *masks])
-    selection = Selection(diagnosed, diagnosed.diagnosis(calls, notes), content, patterns, for_page=kind != "bundle")
+    diagnosis = located(diagnosed.diagnosis(calls, notes), diagnosed.reports, diagnosed.judged, repository)
+    selection = Selection(diagnosed, diagnosis, content, patterns, for_page=kind != "bundle")
     if kind == "bundle":
         data, quoted = _bundle(selection, content)
     else:

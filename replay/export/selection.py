@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
+from pathlib import PureWindowsPath
 
 from msgspec.structs import replace
 
 from replay.diagnosis.diagnosed import DiagnosedLog
-from replay.diagnosis.results import Diagnosis, Finding
+from replay.diagnosis.results import Commit, Diagnosis, Finding, WrittenAt
 from replay.diagnosis.stream import Result
 from replay.errors import ReplayError
 from replay.export.bundle.lines import CallLine, Content, DiagnosisLine, PayloadLine, PayloadPacker
 from replay.export.censor import Censor
 from replay.export.masked_calls import CallMasker
 from replay.masking.pattern import Pattern
+from replay.model.call import Frame
 from replay.model.jsontext import dumps
 
 BYTES_PER_FINDING = 45_000
@@ -105,6 +107,22 @@ class Selection:
             place=cause.place,
             agent=report.agent,
             handoff=cause.handoff,
+            written_at=finding.written_at and self._masked_source(finding.written_at),
+            called_from=finding.called_from and self._masked_frame(finding.called_from),
+        )
+
+    def _masked_source(self, written: WrittenAt) -> WrittenAt:
+        """The source is the sender's own, so none of its text goes along."""
+        name, commit = self.censor.name, written.commit
+        between = commit and commit.between_releases
+        commit = commit and Commit(commit.id, None, None, (name(between[0]), name(between[1])) if between else None)
+        return WrittenAt(name(written.file), written.line, None, commit, written.package and name(written.package))
+
+    def _masked_frame(self, frame: Frame) -> Frame:
+        """A trace gives whole paths, which name the user."""
+        path = PureWindowsPath(frame.file)
+        return Frame(
+            self.censor.name(path.name if path.anchor else frame.file), frame.line, self.censor.name(frame.function)
         )
 
     def _further_calls(self) -> Iterator[str]:

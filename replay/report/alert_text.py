@@ -7,11 +7,13 @@ from replay.monitor.alerts import Alert
 from replay.report import figures
 from replay.report.headline import no_figures, unlinked
 from replay.report.lines import Line, Span, as_text, paragraph, visible
+from replay.report.source_text import own_place
 from replay.report.why_text import DiffCommand, finding_lines
 from replay.wording import counted
 
 _FINDINGS_SHOWN = 10
 _ESCAPED = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_ESCAPED_IN_FIELD = _ESCAPED | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 def verdict_line(alerts: Sequence[Alert], totals: Totals) -> Line:
@@ -44,7 +46,9 @@ def annotation(alert: Alert, reports: Mapping[str, CallReport], diff_command: Di
         [[Span(visible(_sentence(alert)))], *_finding_behind(alert, reports, diff_command, None)]
     ).rstrip()
     command = "error" if alert.level == "critical" else "warning"
-    return f"::{command} title=replay {alert.kind} ({alert.finding.code})::{message.translate(_ESCAPED)}\n"
+    place = own_place(alert.finding)
+    at = f"file={visible(place[0]).translate(_ESCAPED_IN_FIELD)},line={place[1]}," if place else ""
+    return f"::{command} {at}title=replay {alert.kind} ({alert.finding.code})::{message.translate(_ESCAPED)}\n"
 
 
 def _by_finding(alerts: Sequence[Alert]) -> list[list[Alert]]:

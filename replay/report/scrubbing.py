@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from replay.analysis.diffing.texts import Excerpt
 from replay.config import load_config
-from replay.diagnosis.results import CallReport
+from replay.diagnosis.results import CallReport, Finding
 from replay.diagnosis.stream import Result
 from replay.masking.keys import Key
 from replay.masking.masker import Masker
@@ -42,6 +42,13 @@ def scrubbed(call: CallReport, result: Result | None) -> CallReport:
         finder.body(piece, known)
     causes = [replace(cause, excerpt=cause.excerpt and _starred(cause.excerpt, finder.values)) for cause in call.causes]
     return replace(call, error=call.error and finder.text(call.error, known), causes=causes)
+
+
+def scrubbed_source(finding: Finding) -> Finding:
+    written = finding.written_at
+    if written is None or written.text is None:
+        return finding
+    return replace(finding, written_at=replace(written, text=_Finder().text(written.text)))
 
 
 def _pieces(body: Body) -> set[bytes]:

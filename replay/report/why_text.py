@@ -11,6 +11,7 @@ from replay.diagnosis.results import CallReport, Cause, Diagnosis, Finding, Rele
 from replay.report import figures
 from replay.report.headline import CATEGORY_WORDS, headline
 from replay.report.lines import Line, Span, Style, cells, looks_alike, paragraph, spelled_out, split_at, table, visible
+from replay.report.source_text import source_facts
 from replay.wording import brief, counted, listed
 
 DiffCommand = Callable[[CallReport], str]
@@ -76,11 +77,22 @@ def finding_lines(
 ) -> list[Line]:
     call = reports[finding.example]
     cause, cost = finding.cause_in(call), finding_cost(finding, reports, with_category)
-    lines = [*cause_lines(call, cause, width), *paragraph([label("cost")], cost, width)]
+    lines = [*cause_lines(call, cause, width), *source_lines(finding, width), *paragraph([label("cost")], cost, width)]
     for note in (*evidence_notes(call, cause), *_pattern_notes(finding, reports[finding.calls[0]])):
         lines += paragraph([label("note")], note, width)
     saving = saving_words(finding.avoidable_usd) if finding.lost_tokens else ""
     return lines + paragraph([label("fix", "good")], finding.fix + saving, width)
+
+
+def source_lines(finding: Finding, width: int | None) -> list[Line]:
+    lines: list[Line] = []
+    for word, where, more in source_facts(finding):
+        line = [label(word), Span(visible(where), "path"), Span(visible(more))]
+        if width and sum(cells(span.text) for span in line) > width:
+            lines += [line[:2], *paragraph([Span(" " * cells(line[0].text))], more.lstrip(",; "), width)]
+        else:
+            lines.append(line)
+    return lines
 
 
 def saving_words(usd: float | None) -> str:

@@ -17,6 +17,7 @@ from replay.report.why_text import (
     label,
     reading,
     saving_words,
+    source_lines,
 )
 from replay.tui.line_view import LineView
 from replay.wording import duration
@@ -62,6 +63,8 @@ def answer_lines(answer: Answer, width: int, compact: bool) -> list[Line]:
         lines = [clipped(line, width) for line in cause_lines(call, cause, width)]
         if compact and cause.excerpt and lines[-1][-1] == FIRST_DIFFERENCE:
             lines.pop()
+        if answer.finding:
+            lines += [clipped(line, width) for line in source_lines(answer.finding, None)[: 1 if compact else None]]
         lines += paragraph([label("cost")], _cost(answer, cause), width)
         for note in [] if compact else evidence_notes(call, cause):
             lines += paragraph([label("note")], note, width)

@@ -15,7 +15,8 @@ from replay.diagnosis.results import CallReport, Finding
 from replay.errors import ReplayError
 from replay.report.headline import totals_lines
 from replay.report.lines import Line, Span, visible
-from replay.tui import clipboard
+from replay.report.source_text import own_place
+from replay.tui import clipboard, editor
 from replay.tui.detail import Detail
 from replay.tui.dialogs import Prompt
 from replay.tui.exporting import ask_and_export
@@ -50,6 +51,7 @@ class Browser(Screen[None]):
         Binding("left_square_bracket", "turn(-1)", "Previous turn", show=False),
         Binding("c", "cause", "Cause", tooltip="Step to this turn's next cause"),
         Binding("p", "payload", "Payload", tooltip="Open the full request and reply"),
+        Binding("o", "open_source", "Open", tooltip="Open the editor at the source, or at the caller"),
         Binding("slash", "search", "Find", tooltip="Filter the list, or search the diff"),
         Binding("v", "versus", "Compare with the parent, the previous turn or the baseline", show=False),
         Binding("b", "baseline", "Make this turn the baseline, or clear it", show=False),
@@ -124,13 +126,18 @@ class Browser(Screen[None]):
         except ReplayError as error:
             self.app.call_from_thread(self.app.exit, error)
         else:
-            self.app.call_from_thread(self._take, snapshot)
+            self._take_and_locate(snapshot)
+
+    def _take_and_locate(self, snapshot: Snapshot) -> None:
+        self.app.call_from_thread(self._take, snapshot)
+        if located := self.source.locate(snapshot):
+            self.app.call_from_thread(lambda: self._take(located) if self.snapshot is snapshot else None)
 
     @work(thread=True, group="follow")
     def _poll(self) -> None:
         try:
             if snapshot := self.source.poll():
-                self.app.call_from_thread(self._take, snapshot)
+                self._take_and_locate(snapshot)
         except ReplayError as error:
             self.notify(visible(str(error)), severity="error", markup=False)
             if self._following:
@@ -153,6 +160,8 @@ class Browser(Screen[None]):
         elif self._finding is None:
             at_end = self._following and shown is earlier.sessions[shown.session][-1]
             self._show_session(shown.session, snapshot.sessions[shown.session][-1] if at_end else shown)
+        else:
+            self._show_call()
 
     def _show_headline(self) -> None:
         first, *rest = totals_lines(self.snapshot.totals) if self.snapshot.totals else [[Span("No calls yet.", "dim")]]
@@ -224,7 +233,8 @@ class Browser(Screen[None]):
     def _show_call(self) -> None:
         if call := self.turns.current:
             self.detail.explain(self.snapshot, call, self._finding.cause_in(call) if self._finding else call.main_cause)
-        if (offered := (self.check_action("cause", ()), self.check_action("next", ()), not call)) != self._offered:
+        offered = (*(self.check_action(each, ()) for each in ("cause", "next", "open_source")), not call)
+        if offered != self._offered:
             self._offered = offered
             self.refresh_bindings()
 
@@ -232,6 +242,8 @@ class Browser(Screen[None]):
         call = self.turns.current
         if action == "cause":
             return call is not None and len(call.causes) > 1
+        if action == "open_source":
+            return bool(self.detail.finding and own_place(self.detail.finding))
         if action == "next":
             return bool(self.diff.highlight) or any(each.missed for each in self.turns.items)
         return call is not None or action not in ("payload", "export", "baseline", "copy_path", "copy_diff")
@@ -240,6 +252,7 @@ class Browser(Screen[None]):
 
     def action_cause(self) -> None:
         self.detail.next_cause()
+        self.refresh_bindings()
 
     def action_versus(self) -> None:
         self.detail.next_versus()
@@ -315,6 +328,14 @@ class Browser(Screen[None]):
             else:
                 cause = self.detail.cause
                 self.app.push_screen(PayloadScreen(call.id, recorded, cause.path if cause else ""))
+
+    def action_open_source(self) -> None:
+        finding, repository = self.detail.finding, self.source.repository
+        if place := finding and own_place(finding):
+            if file := repository and repository.path(place[0]):
+                editor.open_at(self.app, file, place[1])
+            else:
+                self.notify(visible(f"{place[0]} is not here. Name its repository with --repo."), markup=False)
 
     def action_copy_path(self) -> None:
         call, cause = self.turns.current, None if self.focused is self.diff else self.detail.cause

@@ -9,7 +9,7 @@ from textual.content import Content
 from textual.worker import get_current_worker
 
 from replay.diagnosis.comparison import Picture
-from replay.diagnosis.results import CallReport, Cause
+from replay.diagnosis.results import CallReport, Cause, Finding
 from replay.errors import ReplayError
 from replay.report.diff_layout import Look, Row, diff_rows
 from replay.report.diff_text import SAME_KEY
@@ -47,6 +47,13 @@ class Detail(Vertical):
     def explain(self, snapshot: Snapshot, call: CallReport, cause: Cause | None) -> None:
         self._snapshot, self.call, self.cause = snapshot, call, cause
         self._update()
+
+    @property
+    def finding(self) -> Finding | None:
+        """The one that the shown cause is part of."""
+        call, cause = self.call, self.cause
+        alike = (each for each in self._snapshot.findings if cause and each.is_about(cause))
+        return next((each for each in alike if call and call.id in each.calls), None)
 
     def next_cause(self) -> None:
         if self.call and self.cause:
@@ -108,9 +115,7 @@ class Detail(Vertical):
         )
 
     def _show(self, call: CallReport, compared: _Compared) -> None:
-        cause = self.cause
-        alike = (each for each in self._snapshot.findings if cause and each.is_about(cause))
-        finding = next((each for each in alike if call.id in each.calls), None)
+        cause, finding = self.cause, self.finding
         self.answer.border_title = Content(answer_title(call, cause))
         totals = self._snapshot.totals
         answer = Answer(

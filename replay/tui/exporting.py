@@ -18,7 +18,7 @@ def ask_and_export(app: App[Any], source: Source, calls: list[CallReport]) -> No
 
         try:
             with source.lock:
-                account = export(source.diagnosed, calls, Path(path).expanduser())
+                account = export(source.diagnosed, calls, Path(path).expanduser(), repository=source.repository)
         except (ReplayError, OSError, RuntimeError) as error:
             app.notify(visible(str(error)), severity="error", markup=False)
         else:

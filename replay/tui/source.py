@@ -5,9 +5,11 @@ import threading
 from itertools import islice
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from replay.analysis.stages import JudgedCall
 from replay.diagnosis.diagnosed import DiagnosedLog
-from replay.diagnosis.results import CallReport, Finding, SessionSummary, Totals
+from replay.diagnosis.results import CallReport, Finding, ReleaseSummary, SessionSummary, Totals
 from replay.errors import ReplayError
 from replay.garbage import no_collection
 from replay.ingest.follow import Follower
@@ -15,6 +17,8 @@ from replay.ingest.targets import log_files, read
 from replay.loading import NO_FILTERS, Loader, select
 from replay.model.call import Logged
 from replay.report.why_text import is_worth_telling
+from replay.sources.locating import MOST_FINDINGS, with_sources
+from replay.sources.repository import Repository
 from replay.survey.workers import Workers
 
 _PREVIEW_CALLS = 100
@@ -28,6 +32,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     sessions: dict[str, list[CallReport]] = {}
     summaries: list[SessionSummary] = []
     findings: list[Finding] = []
+    releases: list[ReleaseSummary] = []
     totals: Totals | None = None
     warnings: list[str] = []
     named: CallReport | None = None
@@ -37,7 +42,11 @@ class Snapshot(Struct, frozen=True, kw_only=True):
 
 
 class Source:
-    def __init__(self, text: str | None, within: str | None, workers: Workers | None = None) -> None:
+    def __init__(
+        self, text: str | None, within: str | None, workers: Workers | None = None, repo: str | None = None
+    ) -> None:
+        self.repository = Repository.at(repo)
+        self._located: dict[tuple[str, ...], Finding] = {}
         self._loader = Loader(text, within, NO_FILTERS, workers or Workers())
         self.target = self._loader.target
         self.lock = threading.Lock()
@@ -73,6 +82,22 @@ class Source:
         self._session = opened.session
         return self._switch_to(opened.diagnosed, named=None if opened.turn is None else opened.calls[0])
 
+    def locate(self, snapshot: Snapshot) -> Snapshot | None:
+        """With its findings' sources, or None if there are no new ones. The first screen does not wait for this."""
+
+        def judged(call: str) -> JudgedCall:
+            with self.lock:
+                return self.diagnosed.judged(call)
+
+        new = [finding for finding in snapshot.findings[:MOST_FINDINGS] if _identity(finding) not in self._located]
+        found = with_sources(new, snapshot.reports, judged, self.repository, snapshot.releases)
+        self._located |= {_identity(finding): finding for finding in found}
+        return None if found == new else replace(snapshot, findings=list(map(self._as_located, snapshot.findings)))
+
+    def _as_located(self, finding: Finding) -> Finding:
+        known = self._located.get(_identity(finding), finding)
+        return replace(finding, written_at=known.written_at, called_from=known.called_from)
+
     def poll(self) -> Snapshot | None:
         """None if nothing has changed. If calls that are shown must change too, all is diagnosed afresh."""
         if self.diagnosed.bundled:
@@ -101,9 +126,15 @@ class Source:
                 reports=dict(diagnosed.reports),
                 sessions=sessions,
                 summaries=diagnosed.summaries(call for calls in sessions.values() for call in calls),
-                findings=list(filter(is_worth_telling, diagnosis.findings)),
+                findings=[self._as_located(each) for each in diagnosis.findings if is_worth_telling(each)],
+                releases=diagnosis.releases,
                 totals=diagnosis.totals,
                 warnings=diagnosed.warnings,
                 named=named,
                 partial=partial,
             )
+
+
+def _identity(finding: Finding) -> tuple[str, ...]:
+    """What stays the same while a followed log adds calls to it."""
+    return finding.code, finding.place, finding.calls[0]

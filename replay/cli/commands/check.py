@@ -33,6 +33,7 @@ def _rate(context: click.Context, option: click.Parameter, text: str | None) -> 
 @click.option(
     "--metrics-port", metavar="PORT", type=click.IntRange(0, 65535), help="With --follow, serve metrics on loopback."
 )
+@options.repo
 @options.cluster
 @options.shared
 def command(
@@ -46,6 +47,7 @@ def command(
     as_json: bool,
     follow: bool,
     metrics_port: int | None,
+    repo: str | None,
 ) -> int:
     """Raise alerts on a broken cache, for CI and monitoring.
 
@@ -60,5 +62,5 @@ def command(
         raise click.UsageError("--follow works on this machine, and takes no --cluster")
     policy, form = checking.policy_of(accept, warn_below, critical_below), "json" if as_json else form
     if follow:
-        checking.follow(target, within, filters, policy, form, metrics_port)  # Only Ctrl+C ends it.
-    return checking.check(options.open_and_warn(target, within, filters, with_payloads=False), policy, form)
+        checking.follow(target, within, filters, policy, form, metrics_port, repo)  # Only Ctrl+C ends it.
+    return checking.check(options.open_and_warn(target, within, filters, with_payloads=False), policy, form, repo)

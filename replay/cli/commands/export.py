@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @click.option("--full", is_flag=True, help="Put all the text into a bundle, masked, so that it can be replayed.")
 @click.option("--mask", "masks", metavar="REGEX", multiple=True, help="Also mask what this matches. Can be repeated.")
 @click.option("--force", is_flag=True, help="Overwrite FILE if it exists.")
+@options.repo
 @options.shared
 def command(
     target: str | None,
@@ -29,12 +30,14 @@ def command(
     full: bool,
     masks: tuple[str, ...],
     force: bool,
+    repo: str | None,
 ) -> None:
     """Write a masked bug report on one call, or on a session's findings.
 
     The suffix of FILE picks the format: Markdown for an issue, one HTML page, or a bundle that opens as a TARGET.
     """
     from replay.export.files import checked_format, export, render
+    from replay.sources.repository import Repository
 
     if full and no_content:
         raise click.UsageError("--full adds all the text and --no-content leaves it all out: choose one")
@@ -43,9 +46,21 @@ def command(
         checked_format(Path(output), force=force)  # Before a long load.
     opened = options.open_and_warn(target, within, filters)
     diagnosed, calls, notes = opened.diagnosed, opened.calls, opened.notes()
+    repository = Repository.at(repo)
     if output == "-":
-        data, told = render(diagnosed, calls, "markdown", content=content, masks=masks, notes=notes)
+        data, told = render(
+            diagnosed, calls, "markdown", content=content, masks=masks, notes=notes, repository=repository
+        )
         terminal.write(data)
     else:
-        told = export(diagnosed, calls, Path(output), force=force, content=content, masks=masks, notes=notes)
+        told = export(
+            diagnosed,
+            calls,
+            Path(output),
+            force=force,
+            content=content,
+            masks=masks,
+            notes=notes,
+            repository=repository,
+        )
     terminal.tell(told)

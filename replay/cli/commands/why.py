@@ -22,18 +22,22 @@ _CALLS_PER_WRITE = 500
 @options.within
 @options.filters
 @click.option("--all", "show_all", is_flag=True, help=f"Show every finding, not the {_FINDINGS_SHOWN} that cost most.")
+@options.repo
 @options.cluster
 @options.as_json
 @options.shared
-def command(target: str | None, within: str | None, filters: "Filters", show_all: bool, as_json: bool) -> None:
+def command(
+    target: str | None, within: str | None, filters: "Filters", show_all: bool, repo: str | None, as_json: bool
+) -> None:
     """Name what broke the cache, the costliest cause first.
 
     Exits 0 whatever it finds; `replay check` is for CI.
     """
     from replay.overview import answer
+    from replay.sources.repository import Repository
 
     with options.loading(target, within, filters) as (loader, kept):
-        kept.append(found := answer(loader))
+        kept.append(found := answer(loader).with_sources(Repository.at(repo)))
     terminal.warn(*found.diagnosis.warnings)
     _print(found, loader.target, as_json=as_json, most=None if show_all else _FINDINGS_SHOWN, page=True)
 

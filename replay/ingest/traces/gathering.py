@@ -19,7 +19,7 @@ from replay.ingest.traces.spans import Names, Span, names_of
 from replay.ingest.traces.tree import Tree, oldest
 from replay.ingest.traces.twins import calls_among
 from replay.ingest.traces.writers import library_of
-from replay.model.call import Envelope, Outcome, Reported, Visible, Writer
+from replay.model.call import NO_STACK, Envelope, Outcome, Reported, Stack, Visible, Writer
 from replay.model.jsontext import JsonObject, dumps, loads
 from replay.model.usage import Usage
 from replay.providers.anthropic import is_claude
@@ -179,7 +179,9 @@ class Gathering:
             started=outer.started,
             line=shown.line,
             uid=uid,
-            origin=replace(outer.origin, release=names.release),
+            origin=replace(
+                outer.origin, release=names.release, stack=Stack((names.caller,)) if names.caller else NO_STACK
+            ),
             visible=request.visible | learned if request else Visible.TIMES,
         )
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from replay.ingest.traces.name_keys import FIELDS, RANKS
+from replay.model.call import Frame
 from replay.model.jsontext import Json, JsonObject, as_dict, as_text, parse_or_none
 
 
@@ -43,6 +44,7 @@ class Names(Struct, frozen=True, gc=False):
     release: str = ""
     conversation: str = ""
     """It names the session if nothing else does. Some libraries make one up for each run of an agent."""
+    caller: Frame | None = None
 
     def __or__(self, outer: "Names") -> "Names":
         return Names(
@@ -50,6 +52,7 @@ class Names(Struct, frozen=True, gc=False):
             self.agent or outer.agent,
             self.release or outer.release,
             self.conversation or outer.conversation,
+            self.caller or outer.caller,
         )
 
 
@@ -67,14 +70,24 @@ def names_of(span: Span) -> Names:
         names |= names_in(span.object("metadata"))
     if not names.agent and span.label(*KIND_KEYS).lower() == "agent":
         names |= Names(agent=span.label("traceloop.entity.name") or span.name)
+    if file := span.attributes.get("code.file.path") or span.attributes.get("code.filepath"):
+        names |= Names(caller=_own_frame(span, label(file)))
     return names
+
+
+def _own_frame(span: Span, file: str) -> Frame | None:
+    """Some libraries give the place in their own code."""
+    line = span.label("code.line.number", "code.lineno")
+    if not (file and line.isdecimal() and len(line) < 10) or "-packages" in file or "node_modules" in file:
+        return None
+    return Frame(file, int(line), span.label("code.function.name", "code.function"))
 
 
 def names_in(attributes: JsonObject) -> Names:
     keys = sorted(FIELDS.keys() & attributes.keys(), key=RANKS.__getitem__, reverse=True)
     # Logfire scrubs what has "session" in its name.
     found = {FIELDS[key]: name for key in keys if (name := label(attributes[key])) and not name.startswith("[Scrubbed")}
-    return Names(**found) if found else NO_NAMES
+    return Names(**found, caller=None) if found else NO_NAMES
 
 
 def decoded(value: Json) -> Json:

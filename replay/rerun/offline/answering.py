@@ -1,5 +1,6 @@
 """Answers model calls from a recording, and records them as new sessions. It has no way to reach a provider."""
 
+import asyncio
 import os
 import time
 
@@ -23,6 +24,8 @@ from replay.rerun.offline.replies import NoReplyError, Replies
 # What the provider said of the old request's cache, which is not true of the new one.
 _STALE_FIELDS = USAGE_FIELDS.union(*(dialect.cache_report_fields for dialect in DIALECTS))
 
+_LANES_HELD = 3  # Each costs up to a second.
+
 
 class Answerer:
     def __init__(self, replies: Replies, upstreams: dict[int, Upstream], recorder: RunRecorder) -> None:
@@ -30,6 +33,7 @@ class Answerer:
         self._upstreams = upstreams
         self._recorder = recorder
         self._suffix = f"rerun-{time.strftime('%H%M%S')}-{os.urandom(2).hex()}"
+        self._held: set[str] = set()
         self.stop_reason = ""
         """Why no more calls are answered."""
         self.placeholders_given: dict[str, Placeholder] = {}
@@ -56,6 +60,7 @@ class Answerer:
         except RefusedError as refusal:
             _record_reply(recording, refusal.status, {}, refusal.body())
             raise
+        await self._let_clocks_tick(judged.lane)
         status = judged.call.outcome.status or 200
         _record_reply(recording, status, judged.call.outcome.headers, dumps(_without_usage(reply)))
         if status < 300 and streams and isinstance(dialect, WritableDialect):
@@ -64,6 +69,12 @@ class Answerer:
             await exchange.write(b"".join(chunks), last=True)
         else:
             await exchange.answer(status, dumps(reply))
+
+    async def _let_clocks_tick(self, lane: str) -> None:
+        """Offline calls are milliseconds apart, so a clock in the prompt would seem to be mended."""
+        if lane not in self._held and len(self._held) < _LANES_HELD:
+            self._held.add(lane)
+            await asyncio.sleep(1.01 - time.time() % 1)
 
     def _next_reply(self, names: Names, dialect: Dialect, request: Body) -> tuple[JudgedCall, JsonObject]:
         if self.stop_reason:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from replay.record.adapters.patching import Patcher
+from replay.record.frameworks.adapters import NAMING_ADAPTERS
 from replay.record.naming import current_names
 from replay.record.run.children import prepare_children
 from replay.record.run.plan import Plan
@@ -50,6 +51,7 @@ def start(plan: Plan) -> None:
     Patcher(
         {"httpx": _httpx, "httpx2": _httpx, "aiohttp": _aiohttp, "urllib3": _urllib3, "http.client": _stdlib}, _give_up
     ).install()
+    Patcher(NAMING_ADAPTERS, lambda error: None).install()  # As when the calls were recorded.
     plan.restore_variables()
     keep_keys_out(plan)
     prepare_children(partial(offline_environment, plan))
