@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace import TracerProvider
 import replay
 from replay.record.frameworks import clues, opentelemetry
 from replay.record.naming import Names, current_names
+from tests.support.commands import PROJECT, run
 from tests.support.frameworks import (
     SCRIPTED,
     GoogleADK,
@@ -29,6 +30,7 @@ from tests.support.frameworks import (
     strands_store,
 )
 from tests.support.hooked import ask, recorded
+from tests.support.proxying import loopback_variables
 
 NEW = [PydanticAI, OpenAIAgents, Strands, GoogleADK]
 ALL = [LangChain, *NEW]
@@ -330,3 +332,15 @@ def test_with_the_frameworks_own_spans():
     command += ["-k", "((at_once or without_an_id) and stream) or own_telemetry or default_name or groups"]
     done = subprocess.run(command, env=os.environ | {TRACED: "1"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:]
+
+
+def test_a_rerun_names_its_calls_as_the_recording_did(server):
+    server.respond = respond
+    Path("shop.py").write_text(
+        "import agents\nfrom tests.support.frameworks import OpenAIAgents\nagents.set_trace_processors([])\n"
+        f"for customer in {CUSTOMERS}:\n    OpenAIAgents({server.url!r}, customer, customer).sync()\n"
+    )
+    variables = loopback_variables(server.url) | {"PYTHONPATH": str(PROJECT)}
+    run("run", "--", sys.executable, "shop.py", env=variables)
+    run("run", "--replies", "captures", "--", sys.executable, "shop.py", env=variables)
+    assert [call.session.partition("-rerun-")[0] for call in recorded()] == [*CUSTOMERS, *CUSTOMERS]

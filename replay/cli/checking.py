@@ -100,7 +100,6 @@ def _with_sources(
 ) -> list[Alert]:
     if not alerts:
         return []
-    from replay.report.scrubbing import scrubbed_source
     from replay.sources.locating import with_sources
     from replay.sources.repository import Repository
 
@@ -110,7 +109,7 @@ def _with_sources(
         return result.judged
 
     findings = with_sources([alert.finding for alert in alerts], reports, judged, Repository.at(repo))
-    return [replace(alert, finding=scrubbed_source(each)) for alert, each in zip(alerts, findings, strict=True)]
+    return [replace(alert, finding=each) for alert, each in zip(alerts, findings, strict=True)]
 
 
 def _print(

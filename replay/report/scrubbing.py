@@ -3,29 +3,13 @@
 from msgspec.structs import replace
 
 from replay.analysis.diffing.texts import Excerpt
-from replay.config import load_config
-from replay.diagnosis.results import CallReport, Finding
+from replay.diagnosis.results import CallReport
 from replay.diagnosis.stream import Result
-from replay.masking.keys import Key
-from replay.masking.masker import Masker
-from replay.masking.personal import PERSONAL, user_patterns
-from replay.masking.secrets import CREDENTIALS
+from replay.masking.starring import Starrer
 from replay.model.body import Body
 from replay.providers.common.headers import known_secrets
 
 _TELLING_CHARACTERS = 6
-
-
-class _Finder(Masker):
-    """Notes what it would mask."""
-
-    def __init__(self) -> None:
-        super().__init__(Key.throwaway(), (*CREDENTIALS, *PERSONAL, *user_patterns(load_config().mask)))
-        self.values: set[str] = set()
-
-    def placeholder(self, kind: str, value: str) -> str:
-        self.values.add(value)
-        return "***"
 
 
 def scrubbed(call: CallReport, result: Result | None) -> CallReport:
@@ -36,19 +20,12 @@ def scrubbed(call: CallReport, result: Result | None) -> CallReport:
     judged = result.judged if result else None
     if judged is None or (judged.link and not judged.parent):
         return replace(call, error=call.error and "it failed", causes=[replace(c, excerpt=None) for c in call.causes])
-    finder, known = _Finder(), known_secrets(judged.call.envelope.headers)
+    finder, known = Starrer(), known_secrets(judged.call.envelope.headers)
     own, parents = _pieces(judged.call.request), _pieces(judged.parent.call.request) if judged.parent else set()
     for piece in own ^ parents:
         finder.body(piece, known)
     causes = [replace(cause, excerpt=cause.excerpt and _starred(cause.excerpt, finder.values)) for cause in call.causes]
     return replace(call, error=call.error and finder.text(call.error, known), causes=causes)
-
-
-def scrubbed_source(finding: Finding) -> Finding:
-    written = finding.written_at
-    if written is None or written.text is None:
-        return finding
-    return replace(finding, written_at=replace(written, text=_Finder().text(written.text)))
 
 
 def _pieces(body: Body) -> set[bytes]:

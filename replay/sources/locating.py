@@ -17,8 +17,10 @@ from replay.sources.history import commit_of
 from replay.sources.packages import installed, release_of
 from replay.sources.repository import Repository
 from replay.sources.searching import Candidate, Search, sole_best
+from replay.wording import brief
 
 MOST_FINDINGS = 12  # Each adds to the search, and in a large log has its session read again.
+_LINE_SHOWN = 160
 
 
 class _Lead(Struct, frozen=True):
@@ -86,7 +88,16 @@ def _best(lead: _Lead, searches: Sequence[Search]) -> Candidate | None:
 
 
 def _written_at(found: Candidate, releases: tuple[ReleaseSummary, ReleaseSummary] | None) -> WrittenAt:
-    line, text = found.line, found.text
+    line, text = found.fragment.line, _shown(found)
     if found.in_package:
         return WrittenAt(found.file, line, text, None, release_of(found.folder, found.file))
     return WrittenAt(found.file, line, text, commit_of(found.folder, found.file, line, releases))
+
+
+def _shown(found: Candidate) -> str:
+    """Source may hold a key, and a finding may end up in a CI log. It is masked before it is cut."""
+    from replay.masking.starring import Starrer
+
+    line = Starrer().text(found.text.strip())
+    start = max(line.find(found.fragment.text.strip()) - _LINE_SHOWN // 3, 0) if len(line) > _LINE_SHOWN else 0
+    return brief("…" * bool(start) + line[start:], _LINE_SHOWN)

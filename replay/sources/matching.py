@@ -16,7 +16,7 @@ SURE = 20  # About five words, which two texts seldom share by chance.
 ENOUGH = 6  # "[elided]" or "Today is", if that is a whole sentence or the start of one.
 LEAST = 4  # "Time: {now}", if the file is known to be part of the program.
 _BEYOND_DOUBT = 40  # With so many, the next line may differ because the file was edited since.
-_OTHER_STRING = 12  # What follows a hole in another string may be code, such as `return`, unless it is this long.
+_OTHER_STRING = 12  # After a hole and a quote, the next line may be code, such as `return`, unless it is this long.
 _VALUE_WORDS = 3  # "Monday 5 January 2027 at 10:35". More words than that are another text.
 
 _COMMENT = r"\s*((?:#(?!\{)|//|/?\*|--|;|<!--)[^\w{$]*\w?)"
@@ -104,11 +104,11 @@ class _Chain:
             if fragment.is_hole:
                 has_hole = True
                 continue
-            size = len(fragment.letters)
+            size, is_same_line = len(fragment.letters), fragment.line == fragments[last.index].line
             if not has_hole:
                 start = last.end if step > 0 else last.start - size
                 start = start if start >= 0 and letters.startswith(fragment.letters, start) else -1
-            elif has_edge and size < _OTHER_STRING:
+            elif has_edge and size < (LEAST if is_same_line else _OTHER_STRING):
                 return
             else:
                 start = (
@@ -117,7 +117,6 @@ class _Chain:
                     else letters.rfind(fragment.letters, 0, last.start)
                 )
             if start < 0:
-                is_same_line = fragment.line == fragments[last.index].line
                 is_missing = not has_edge and (is_same_line or size >= SURE) and fragment.letters not in letters
                 self._is_contradicted |= is_missing
                 return

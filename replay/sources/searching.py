@@ -11,10 +11,8 @@ from replay.sources.fragments import Fragment, fragments_of
 from replay.sources.matching import LEAST, SURE, matches_in, strength
 from replay.sources.packages import is_in_docstring
 from replay.sources.repository import Repository
-from replay.wording import brief
 
 _LONGEST_LINE = 20_000  # A longer one was written by a program.
-_SHOWN = 160
 _NEAR_LINES = 40  # Of a file, around each line that has a phrase.
 _MOST_FILES = 300  # A text that so many files hold singles none out.
 _WITH_KEYS = (".yaml", ".yml", ".ini", ".cfg", ".env", ".properties")
@@ -23,8 +21,9 @@ _WITH_KEYS = (".yaml", ".yml", ".ini", ".cfg", ".env", ".properties")
 class Candidate(Struct, frozen=True):
     folder: Repository
     file: str
-    line: int
     text: str
+    """The whole line."""
+    fragment: Fragment
     in_package: bool
     rank: tuple[int, ...]
 
@@ -50,7 +49,7 @@ class Search:
 
     def candidates(self, clue: Clue, running: Collection[str]) -> Iterator[Candidate]:
         """The `running` files were on the call's stack."""
-        hits = self._hits.get(clue, {})
+        hits: dict[str, list[int]] = self._hits.get(clue, {})
         files = [file for file in hits if file in running or role_of(file) in ("code", "prose")]
         for file in files if len(files) <= _MOST_FILES else ():
             source = self._folder.text(file)
@@ -64,17 +63,11 @@ class Search:
                 (fit, tightness, letters), line = strength(match), match.fragment.line
                 if not (self._in_package and is_in_docstring(source, line)):
                     rank = (fit, role == "code", tightness, letters, not self._in_package, file in running, has_more)
-                    text = _around(lines[line - 1].strip(), match.fragment.text.strip())
-                    yield Candidate(self._folder, file, line, text, self._in_package, rank)
+                    yield Candidate(self._folder, file, lines[line - 1], match.fragment, self._in_package, rank)
 
 
 def _fragments(file: str, text: str) -> list[Fragment]:
     return fragments_of(text, has_keys=file.endswith(_WITH_KEYS))
-
-
-def _around(line: str, part: str) -> str:
-    start = max(line.find(part) - _SHOWN // 3, 0) if len(line) > _SHOWN else 0
-    return brief("…" * bool(start) + line[start:], _SHOWN)
 
 
 def sole_best(candidates: Collection[Candidate]) -> Candidate | None:

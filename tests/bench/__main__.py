@@ -9,6 +9,7 @@ from tests.bench import core, interfaces, logs
 from tests.bench.follow import follow
 from tests.bench.service import day
 from tests.bench.slow_disk import slow_disk
+from tests.bench.sources import sources
 from tests.bench.tools import WORK, peer_environment, row
 from tests.bench.traces import traces
 from tests.bench.transcripts import transcripts
@@ -28,6 +29,7 @@ SECTIONS = (
     slow_disk,
     core.store,
     core.why,
+    sources,
     day,
     follow,
     transcripts,

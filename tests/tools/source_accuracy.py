@@ -44,10 +44,12 @@ def main(seed):
         clue = clue_of(parts, chance)
         candidates = list(Search(Repository(root), [clue], PACKAGES).candidates(clue, ()))
         best, other = sole_best(candidates), sole_best([each for each in candidates if each.file != name])
-        is_right = best and best.file == name and node.lineno <= best.line <= node.end_lineno
+        is_right = best and best.file == name and node.lineno <= best.fragment.line <= node.end_lineno
         counts[verdict := "right" if is_right else "wrong" if best else "tied" if candidates else "none"] += 1
         if verdict == "wrong":
-            print(verdict, name, node.lineno, repr(clue.text[26:150]), best and (best.file, best.line, best.text))
+            print(
+                verdict, name, node.lineno, repr(clue.text[26:150]), best and (best.file, best.fragment.line, best.text)
+            )
         if other:
             is_copy = all(letters_of(part) in letters_of(other.folder.text(other.file)) for part in filter(None, parts))
             counts["without its file: a copy" if is_copy else "without its file: a look-alike"] += 1

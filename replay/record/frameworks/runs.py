@@ -40,7 +40,7 @@ def new_run(read: Callable[[], Clues]) -> Run | None:
     try:
         return Run(read, _current_clues(), langgraph.current_config(), pydantic_ai.current_context())
     except Exception as error:
-        _warn(type(error))
+        _warn(type(error).__name__)
         return _run.get()
 
 
@@ -52,7 +52,7 @@ def _current_clues() -> Clues:
         if opentelemetry.MODULE in sys.modules:
             session, clues = opentelemetry.current_clues()
     except Exception as error:
-        _warn(type(error))
+        _warn(type(error).__name__)
     try:
         if run:
             own, outer = run.read(), run.outer
@@ -60,7 +60,7 @@ def _current_clues() -> Clues:
             chosen = own.session or outer.session or clues.session
             clues = Clues(chosen, outer.made_up or own.made_up, own.agent or clues.agent or outer.agent)
     except Exception as error:
-        _warn(type(error))
+        _warn(type(error).__name__)
     try:
         if config := langgraph.current_config():
             thread, _, node = langgraph.clues_in(config)
@@ -68,21 +68,21 @@ def _current_clues() -> Clues:
             if node and not (run and run.config is config and clues.agent):
                 clues = Clues(clues.session, clues.made_up, node)
     except Exception as error:
-        _warn(type(error))
+        _warn(type(error).__name__)
     try:
         if (context := pydantic_ai.current_context()) is not None and not (run and run.context is context):
             own = pydantic_ai.clues_in(context)
             is_graph_in_tool = context.tool_name and langgraph.current_config() and clues.agent
             clues = (own._replace(agent="") if is_graph_in_tool else own).within(clues)
     except Exception as error:
-        _warn(type(error))
+        _warn(type(error).__name__)
     return Clues(session, clues.made_up, clues.agent) if session else clues
 
 
 @cache
-def _warn(kind: type) -> None:
+def _warn(kind: str) -> None:
     logging.getLogger("replay").warning(
-        "replay: cannot read a framework's session or agent (%s). Name them with replay.session(...).", kind.__name__
+        "replay: cannot read a framework's session or agent (%s). Name them with replay.session(...).", kind
     )
 
 
