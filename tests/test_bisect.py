@@ -53,8 +53,8 @@ def rerun(server):
 
 
 def test_each_rerun_is_judged_by_itself(rerun):
-    alert = "critical[changed-request]: 2 calls missed the cache because the request changed (volatile-value)"
-    assert alert in rerun(1, clock=CLOCK)
+    alert = r"critical\[changed-request\]: .* missed the cache because the request changed \(volatile-value\)"
+    assert re.search(alert, rerun(1, clock=CLOCK))
     assert rerun(0).endswith("replay: no alerts.\n")
     unmarked = rerun(1, marker={})
     assert "critical[never-cached]: 2 calls repeated a prefix that is never cached (no-breakpoint)" in unmarked

@@ -152,6 +152,7 @@ def test_a_langchain_agent_fails_without_its_caching_middleware(server, middlewa
         assert guard.failure() is None
         return
     lines = guard.failure().splitlines()
+    assert lines.pop(4).endswith(" in test_a_langchain_agent_fails_without_its_caching_middleware")
     assert lines.pop(4).startswith("  fix: ")
     assert lines == [
         "1 of 2 calls sent a conversation again with no cache marker, and claude-sonnet-4-6 caches nothing without one",

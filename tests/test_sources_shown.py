@@ -271,7 +271,7 @@ async def test_the_tui_shows_the_source_and_opens_the_editor_there(captured, tmp
     async with browse("captures") as tui:
         monkeypatch.setattr(tui.app, "suspend", nullcontext)
         assert CALLER in await tui.until("source: app/prompts.py:2")
-        await tui.press("o")
+        await tui.press("E")
         monkeypatch.setenv("EDITOR", "no-such-editor")
-        assert "Cannot open the editor" in await tui.press("o")
+        assert "Cannot open the editor" in await tui.press("E")
     assert Path("opened").read_text() == f"+2 {tmp_path.resolve()}/app/prompts.py\n"

@@ -51,7 +51,7 @@ class Browser(Screen[None]):
         Binding("left_square_bracket", "turn(-1)", "Previous turn", show=False),
         Binding("c", "cause", "Cause", tooltip="Step to this turn's next cause"),
         Binding("p", "payload", "Payload", tooltip="Open the full request and reply"),
-        Binding("o", "open_source", "Open", tooltip="Open the editor at the source, or at the caller"),
+        Binding("E", "open_source", "Edit", tooltip="Open the editor at the source, or at the caller"),
         Binding("slash", "search", "Find", tooltip="Filter the list, or search the diff"),
         Binding("v", "versus", "Compare with the parent, the previous turn or the baseline", show=False),
         Binding("b", "baseline", "Make this turn the baseline, or clear it", show=False),
