@@ -40,6 +40,7 @@ def found(chat, files):
         ("a.sh", 'PROMPT="The time is $(date +%T)."', 1),
         ("system.j2", "{% if rude %}Never say please to anybody at all.{% endif %}\nThe time is {{ now }}.", 2),
         ("prompts/system.md", "{{> rules}}\n\nThe time is {{now}}.\n", 3),
+        ("system.txt", "The time is __NOW__.", 1),
         ("prompts.yaml", "name: support\nsystem: The time is {now}.\n", 2),
         ("prompts.json", '{\n "system": "{rules}\\nThe time is {now}."\n}', 2),
     ],
@@ -57,6 +58,7 @@ def test_a_template_is_found_in_any_language(name, source, line):
         ("# Context\n- Local time: {}", 'f"""\n# Context\n- Local time: {now}"""'),
         ("现在的时间是{}。", 'f"现在的时间是{now}。"'),
         ("{} is the time in the warehouse.", 'f"{now} is the time in the warehouse."'),
+        ('<context>\n"ann": 1,\n"at": "{}"\n</context>', 'f"<context>\\n{json.dumps(state)}\\n</context>"'),
         ("Current time:\n{}", 'f"Current time:\\n{now}"'),
         ("User Ann Lee asks at {} from Oslo.", 'f"User {name} asks at {now} from {city}."'),
     ],
@@ -78,7 +80,12 @@ def test_a_template_is_found_whatever_surrounds_its_value(sent, source):
         {"request.json": '{"model": "m", "messages": [], "system": "The time is {now}."}'},
         {"report.md": f"miss[volatile-value]\n{CLOCK}"},
         {"node_modules/lib/a.js": CLOCK},
+        {"app/tests.py": CLOCK},
+        {"notes.md": "We talked about what the agent should know.\n\n```\nThe time is {now}.\n```\n"},
         {"b.py": f"# {CLOCK}"},
+        {"b.py": f'x = load("#1")  # {CLOCK}'},
+        {"b.py": 'logger.info(\n    "The time is %s.",\n    now,\n)'},
+        {"b.py": 'x = f"You write invoices.\\nThe time is {now}."'},
         {"b.py": 'log.info(f"The time is {now}.")'},
         {"b.py": 'print(f"The time is {now}.")'},
         {"b.py": 'x = f"Sorry. The time is {now}."'},
@@ -128,10 +135,18 @@ def test_a_text_that_comes_or_goes_is_found_over_two_lines(endings):
     assert found(with_endings(*endings), {"a.py": source}) == "a.py:2"
 
 
-def test_a_growing_list_is_traced_to_its_template():
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        ('x = f"What you remember:\\n{notes}"', 1),
+        ('x = "What you remember:\\n" + "\\n".join(f"- {each}" for each in notes)', 1),
+        ("What you remember:\n{% for each in notes %}\n- {{ each }}\n{% endfor %}", 3),
+    ],
+)
+def test_a_growing_list_is_traced_to_its_template(source, line):
     known = "What you remember:\n- Ann lives in Oslo.\n- She has two cats.\n"
     chat = with_endings(known, known + "- Her parcel is late.\n")
-    assert found(chat, {"a.py": 'x = f"What you remember:\\n{notes}"'}) == "a.py:1"
+    assert found(chat, {"prompt": source}) == f"prompt:{line}"
 
 
 def test_a_tool_description_is_found():

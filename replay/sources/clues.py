@@ -23,6 +23,7 @@ _REACH = 2000  # Characters on each side of the change.
 _NEAR = 100  # Phrases come from this close to it.
 _PAIR = r"""(?<![^\W\d_])(?=([^\W\d_]{1,20}[^\w\n"'`\\{}%$]{1,3}[^\W\d_]{1,20}))"""
 _WORD = r"[^\W\d_]{4,}:?"
+_HEADING = r"\s*(#.*|.*:|<\w+>)\s*"
 _SHORTEST_PAIR = 7  # "of the" is in every file.
 
 
@@ -57,7 +58,8 @@ class Clue:
         if not _nearest(before, -1) or compiled(BULLET).match(before or after):  # The value may follow a heading.
             headings = (line for line in reversed(above) if line.strip() and not compiled(BULLET).match(line))
             phrases.update(_nearest(next(headings, "")[-_NEAR:], -1))
-        return phrases
+        heading = next(filter(compiled(_HEADING).fullmatch, reversed(above)), "")  # Or a value of many lines.
+        return phrases.union(_nearest(heading[-_NEAR:], -1)[:1])
 
 
 def _nearest(text: str, direction: int) -> list[str]:

@@ -15,8 +15,9 @@ _LOG = (
     r"|\.(jsonl|ndjson|har|log(\.\d+)?|out|csv|tsv|ipynb_checkpoints/.*|map|min\.js|patch|diff|orig|bak|snap|svg)$|~$"
 )
 _ASIDE = (
-    r"(?i:(^|/)(tests?|specs?|__tests__|testdata|fixtures?|docs?|documentation|dist|build)/)"
-    r"|(^|/)(test_[^/]*|conftest\.py|[^/]*([._](test|spec)|Tests?)\.\w+)$"
+    r"(?i:(^|/)(tests?|specs?|__(tests|mocks)__|e2e|cypress|testdata|fixtures?|dist|build)/)"
+    r"|(?i:(^|/)(docs?|documentation|\.changeset|changelog\.d|(design|adrs?|rfcs?)(?=/.*\.md$))/)"
+    r"|(^|/)(test_[^/]*|(conftest|tests)\.py|[^/]*([._](test|spec|cy)|Tests?)\.\w+)$"
     r"|(?i:(^|/)(readme|changelog|changes|history|news|contributing|release[-_]?notes)(\.(md|rst|txt|adoc))?$)"
 )
 _PROSE = r"(?i)\.(md|mdx|rst|txt|adoc|html?)$"

@@ -10,6 +10,7 @@ from msgspec import Struct
 from replay.regex import compiled
 from replay.sources.clues import BULLET, Clue
 from replay.sources.fragments import Fragment
+from replay.sources.unsent import is_sent
 
 # All of these count letters and digits.
 SURE = 20  # About five words, which two texts seldom share by chance.
@@ -19,10 +20,7 @@ _BEYOND_DOUBT = 40  # With so many, the next line may differ because the file wa
 _OTHER_STRING = 12  # After a hole and a quote, the next line may be code, such as `return`, unless it is this long.
 _VALUE_WORDS = 3  # "Monday 5 January 2027 at 10:35". More words than that are another text.
 
-_COMMENT = r"\s*((?:#(?!\{)|//|/?\*|--|;|<!--)[^\w{$]*\w?)"
-_NOT_SENT = (
-    r"""[^"'`]*\b(_?log(ger|ging)?\.\w+|f?print(ln|f)?|puts|console\.\w+|raise|throw|assert\w*)\b[^"'`]*\(?["'`]"""
-)
+_SENTENCE = r"[^=]*\w \w+,? \w[^=]*|[^=]*\w \w+[.!?]\s*"  # As against the line of code that opens a heredoc.
 _BREAK = r"[\n。\[\]<>|…]|[.!?]\W"
 _OTHER_TEXT = r"[^\W\d][.!?:] +\w|\n+"
 
@@ -62,7 +60,8 @@ def matches_in(fragments: Sequence[Fragment], lines: Sequence[str], clue: Clue, 
             continue
         chain = _Chain(fragments, clue, anchor)
         tried.update(chain.laid)
-        if (match := chain.match(is_known)) and _is_sent(lines[(line := match.fragment.line) - 1], clue):
+        if (match := chain.match(is_known)) and is_sent(match.fragment, lines, clue):
+            line = match.fragment.line
             best[line] = max(match, best.get(line, match), key=strength)
     return list(best.values())
 
@@ -78,12 +77,6 @@ def _anchors(fragments: Sequence[Fragment], clue: Clue) -> Iterator[_Laid]:
             text, letters, spot = clue.letters, fragment.letters, clue.spot
             starts = {text.rfind(letters, 0, spot), text.rfind(letters, 0, spot + size), text.find(letters, spot)}
             yield from (_Laid(index, start, start + size) for start in starts - {-1})
-
-
-def _is_sent(line: str, clue: Clue) -> bool:
-    """Not if it is a comment or a log message. A prompt's own headings and lists only look like comments."""
-    comment = compiled(_COMMENT).match(line)
-    return comment[1] in clue.text if comment else not compiled(_NOT_SENT).match(line)
 
 
 class _Chain:
@@ -117,7 +110,8 @@ class _Chain:
                     else letters.rfind(fragment.letters, 0, last.start)
                 )
             if start < 0:
-                is_missing = not has_edge and (is_same_line or size >= SURE) and fragment.letters not in letters
+                is_text = is_same_line or bool(compiled(_SENTENCE).fullmatch(fragment.text))
+                is_missing = is_text and not has_edge and fragment.letters not in letters
                 self._is_contradicted |= is_missing
                 return
             yield (last := _Laid(index, start, start + size))
@@ -182,9 +176,9 @@ class _Chain:
         index, fragments = laid.index + step, self._fragments
         if not (0 <= index < len(fragments) and fragments[index].is_hole):
             return None
-        # After a quote, only the next line can go on with the same string.
+        # After a quote, only the next two lines can go on with the same string.
         is_apart = (
-            fragments[max(index, laid.index)].opens and abs(fragments[index].line - fragments[laid.index].line) > 1
+            fragments[max(index, laid.index)].opens and abs(fragments[index].line - fragments[laid.index].line) > 2
         )
         return None if is_apart else fragments[index]
 

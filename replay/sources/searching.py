@@ -14,6 +14,7 @@ from replay.sources.repository import Repository
 
 _LONGEST_LINE = 20_000  # A longer one was written by a program.
 _NEAR_LINES = 40  # Of a file, around each line that has a phrase.
+_PASSAGE_LINES = 4
 _MOST_FILES = 300  # A text that so many files hold singles none out.
 _WITH_KEYS = (".yaml", ".yml", ".ini", ".cfg", ".env", ".properties")
 
@@ -61,9 +62,17 @@ class Search:
             has_more = any(len(each.letters) >= SURE and each.letters in clue.letters for each in fragments)
             for match in matches_in(fragments, lines, clue, is_known=has_more or file in running):
                 (fit, tightness, letters), line = strength(match), match.fragment.line
+                if role == "prose" and not _is_mostly_sent(fragments, line, clue):
+                    continue
                 if not (self._in_package and is_in_docstring(source, line)):
                     rank = (fit, role == "code", tightness, letters, not self._in_package, file in running, has_more)
                     yield Candidate(self._folder, file, lines[line - 1], match.fragment, self._in_package, rank)
+
+
+def _is_mostly_sent(fragments: Sequence[Fragment], line: int, clue: Clue) -> bool:
+    """Around this line. A prompt file is, and a note that quotes a prompt is not."""
+    near = [each.letters for each in fragments if abs(each.line - line) <= _PASSAGE_LINES]
+    return sum(len(letters) for letters in near if letters in clue.letters) * 2 > sum(map(len, near))
 
 
 def _fragments(file: str, text: str) -> list[Fragment]:
