@@ -148,9 +148,15 @@ def lapsed_when_idle(lapse: Lapse) -> Iterator[DetectedCause]:
     evidence: Evidence = "confirmed" if longest is not None and idle > longest else "suspected"
     if agent is None:
         facts = SatIdle(
-            idle, usual, longest == usual, limiter_wait_s=0, longer=_way_to_longer(parent, ttl), longer_ttl=ttl
+            idle,
+            usual,
+            longest == usual,
+            limiter_wait_s=0,
+            longer=_way_to_longer(parent, ttl),
+            longer_ttl=ttl,
+            framework=framework_of(parent),
         )
-        yield DetectedCause(replace(facts, framework=framework_of(parent)), evidence=evidence)
+        yield DetectedCause(facts, evidence=evidence)
         return
     ttl = ttl if agent.to_lengthen and not parent.rules.implicit_breakpoints else ""
     pause = TookABreak(idle, usual, longest == usual, agent=agent, longer_ttl=ttl)

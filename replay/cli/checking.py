@@ -52,12 +52,16 @@ def check(opened: Opened, policy: Policy, form: str, repo: str | None) -> int:
         raise ReplayError(f"no call succeeded, so there is nothing to check. The last: {last.error}")
     if not alerts and opened.unreadable:
         raise ReplayError(f"not every log could be read, so the check cannot pass: {opened.unreadable[0]}")
-    alerts = _with_sources(alerts, diagnosed.reports, lambda call: diagnosed.results.get(call.id), repo)
+
+    def result_of(call: CallReport) -> Result | None:
+        return diagnosed.results.get(call.id)
+
+    alerts = _with_sources(alerts, diagnosed.reports, result_of, repo)
     if form == "json":
         terminal.show_document(alerts=alerts, totals=totals, warnings=diagnosed.warnings)
     else:
         terminal.show([verdict_line(alerts, totals)], page=False)
-        _print(alerts, diagnosed.reports, lambda call: diagnosed.results.get(call.id), opened.target, form)
+        _print(alerts, diagnosed.reports, result_of, opened.target, form)
     return 1 if alerts else 0
 
 

@@ -5,6 +5,7 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any, NamedTuple, TypeVar, cast
 
+from replay.record.frameworks.clues import text
 from replay.record.frameworks.runs import session_and_agent
 
 UNNAMED_PREFIX = "process-"
@@ -38,7 +39,7 @@ class session:
     """
 
     def __init__(self, name: object = None, *, agent: str | None = None, tenant: object = None) -> None:
-        self.names = Names(*("" if value is None else str(value) for value in (name, agent, tenant)))
+        self.names = Names(*map(text, (name, agent, tenant)))
 
     def __enter__(self) -> None:
         _open_blocks.set((*_open_blocks.get(), self))

@@ -1,7 +1,8 @@
 """Gives findings their `written_at` and `called_from`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 
 from msgspec import Struct
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from replay.analysis.stages import JudgedCall
 from replay.diagnosis.releases import JudgedOf
-from replay.diagnosis.results import CallReport, Diagnosis, Finding, ReleaseSummary, WrittenAt
+from replay.diagnosis.results import CallReport, Commit, Diagnosis, Finding, ReleaseSummary, WrittenAt
 from replay.errors import ReplayError
 from replay.model.call import Frame
 from replay.sources.clues import Clue, clues_of
@@ -55,17 +56,14 @@ def with_sources(
         if not (finding.written_at or finding.called_from or call.coding_agent):
             with suppress(ReplayError):  # It has no payload.
                 leads[index] = _lead(judged(call.id), finding, call, repository)
-    own = [clue for lead in leads.values() if lead.is_of_repository for clue in lead.clues]
-    searches = [Search(repository, own)] if repository else []
-    hooked = [lead for lead in leads.values() if lead.packages and lead.clues]
-    for site, packages in installed({name for lead in hooked for name in lead.packages}, repository) if hooked else ():
-        searches.append(Search(site, [clue for lead in hooked for clue in lead.clues], packages))
+    searches = _searches(leads.values(), repository)
+    blame = cache(commit_of)  # Several alerts may share one line.
     result = list(findings)
     for index, lead in leads.items():
         finding = findings[index]
         broken = reports[finding.calls[0]].release
         around = next((pair for pair in pairwise(releases) if pair[1].release == broken), None)
-        written_at = _written_at(best, around) if (best := _best(lead, searches)) else None
+        written_at = _written_at(best, around, blame) if (best := _best(lead, searches)) else None
         result[index] = replace(finding, written_at=written_at, called_from=lead.caller)
     return result
 
@@ -80,6 +78,18 @@ def _lead(judged: JudgedCall, finding: Finding, call: CallReport, repository: Re
     return _Lead(clues, caller, set(filter(None, names)), stack.packages, is_of_repository)
 
 
+def _searches(leads: Collection[_Lead], repository: Repository | None) -> list[Search]:
+    own = [clue for lead in leads if lead.is_of_repository for clue in lead.clues]
+    searches = [Search(repository, own)] if repository else []
+    if hooked := [lead for lead in leads if lead.packages and lead.clues]:
+        clues, names = (
+            [clue for lead in hooked for clue in lead.clues],
+            {name for lead in hooked for name in lead.packages},
+        )
+        searches += (Search(site, clues, packages) for site, packages in installed(names, repository))
+    return searches
+
+
 def _best(lead: _Lead, searches: Sequence[Search]) -> Candidate | None:
     for clue in lead.clues:
         if candidates := [each for search in searches for each in search.candidates(clue, lead.running)]:
@@ -87,11 +97,13 @@ def _best(lead: _Lead, searches: Sequence[Search]) -> Candidate | None:
     return None
 
 
-def _written_at(found: Candidate, releases: tuple[ReleaseSummary, ReleaseSummary] | None) -> WrittenAt:
+def _written_at(
+    found: Candidate, releases: tuple[ReleaseSummary, ReleaseSummary] | None, blame: Callable[..., Commit | None]
+) -> WrittenAt:
     line, text = found.fragment.line, _shown(found)
     if found.in_package:
         return WrittenAt(found.file, line, text, None, release_of(found.folder, found.file))
-    return WrittenAt(found.file, line, text, commit_of(found.folder, found.file, line, releases))
+    return WrittenAt(found.file, line, text, blame(found.folder, found.file, line, releases))
 
 
 def _shown(found: Candidate) -> str:

@@ -131,18 +131,20 @@ class _Chain:
             return None
         if self._letters >= SURE:
             return Match(fragment, Fit.TEXT, 0, self._letters)
-        is_quoted = fragment.opens or self._hole_beside(covering, -1) is not None
         is_whole = self._fills_sentences() and not fragment.text.strip().isidentifier()
-        if self._letters >= ENOUGH and is_quoted and is_whole:
+        if self._letters >= ENOUGH and self._is_string(covering) and is_whole:
             return Match(fragment, Fit.SHORT_TEXT, 0, self._letters)
         return None
+
+    def _is_string(self, laid: _Laid) -> bool:
+        """Whether it follows a quote or a hole, and so is no code."""
+        return self._fragments[laid.index].opens or self._hole_beside(laid, -1) is not None
 
     def _begins_at_change(self, covering: _Laid) -> bool:
         """Whether the code put this string here, and a message does not just quote it or end in the middle of it."""
         clue = self._clue
         lead = clue.text[: clue.places[covering.start]]
-        is_string = self._fragments[covering.index].opens or self._hole_beside(covering, -1) is not None
-        return is_string and clue.spot - covering.start < LEAST and not lead.endswith(('"', "'", "`"))
+        return self._is_string(covering) and clue.spot - covering.start < LEAST and not lead.endswith(('"', "'", "`"))
 
     def _as_template(self, is_known: bool) -> Match | None:
         clue = self._clue

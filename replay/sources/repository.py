@@ -17,7 +17,7 @@ _GREP = ("grep", "-F", "-I", "-z", "--no-color", "-n", "--no-column", "--no-text
 
 class Repository:
     def __init__(self, root: Path, *, is_named: bool = True) -> None:
-        self.root = root
+        self.root = root.resolve()
         self.is_named = is_named
         """The user chose it, so it is this program's source even if nothing shows that."""
         self._is_git = os.path.exists(root / ".git")
@@ -28,7 +28,7 @@ class Repository:
         if named is not None:
             if not os.path.isdir(named):
                 raise ReplayError(f"the repository {os.fspath(named)} is not a folder")
-            return cls(Path(named).resolve())
+            return cls(Path(named))
         here, home = Path.cwd(), Path(os.path.expanduser("~")).resolve()
         around = [folder for folder in (here, *here.parents) if not home.is_relative_to(folder)]
         roots = [folder for folder in around if os.path.exists(folder / ".git")] or around
@@ -46,7 +46,7 @@ class Repository:
     def path(self, file: str) -> Path | None:
         """None unless it is a file in here. The name may come from a log, which anybody may have written."""
         path = Path(os.path.realpath(self.root / file)) if "\0" not in file else self.root
-        return path if path.is_relative_to(self.root.resolve()) and os.path.isfile(path) else None
+        return path if path.is_relative_to(self.root) and os.path.isfile(path) else None
 
     def text(self, file: str) -> str:
         try:
@@ -62,7 +62,7 @@ class Repository:
         parts = PurePosixPath(recorded).parts
         for start in range(len(parts) if os.path.isabs(recorded) or ":" in recorded else 1):
             if path := self.path("/".join(parts[start:])):
-                return path.relative_to(self.root.resolve()).as_posix()
+                return path.relative_to(self.root).as_posix()
         deeper = [file for file in self._tracked if file.endswith(f"/{recorded}")]
         return deeper[0] if len(deeper) == 1 else None
 

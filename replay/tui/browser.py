@@ -233,7 +233,10 @@ class Browser(Screen[None]):
     def _show_call(self) -> None:
         if call := self.turns.current:
             self.detail.explain(self.snapshot, call, self._finding.cause_in(call) if self._finding else call.main_cause)
-        offered = (*(self.check_action(each, ()) for each in ("cause", "next", "open_source")), not call)
+        self._offer_keys()
+
+    def _offer_keys(self) -> None:
+        offered = (*(self.check_action(each, ()) for each in ("cause", "next", "open_source")), not self.turns.current)
         if offered != self._offered:
             self._offered = offered
             self.refresh_bindings()
@@ -243,7 +246,7 @@ class Browser(Screen[None]):
         if action == "cause":
             return call is not None and len(call.causes) > 1
         if action == "open_source":
-            return bool(self.detail.finding and own_place(self.detail.finding))
+            return bool((finding := self.detail.finding) and own_place(finding))
         if action == "next":
             return bool(self.diff.highlight) or any(each.missed for each in self.turns.items)
         return call is not None or action not in ("payload", "export", "baseline", "copy_path", "copy_diff")
@@ -252,7 +255,7 @@ class Browser(Screen[None]):
 
     def action_cause(self) -> None:
         self.detail.next_cause()
-        self.refresh_bindings()
+        self._offer_keys()
 
     def action_versus(self) -> None:
         self.detail.next_versus()

@@ -1,7 +1,8 @@
 """What one source knows about the call that is being made."""
 
 import re
-from typing import NamedTuple
+import sys
+from typing import Any, NamedTuple
 
 MOST_REMEMBERED = 10_000  # More conversations than one process has going at once, in a few MB.
 
@@ -33,6 +34,12 @@ def clues_from(conversation: str, agent: str) -> Clues:
 
 def agent_name(name: object) -> str:
     return text(name) if name not in _DEFAULT_AGENTS else ""
+
+
+def context_value(module: str, name: str) -> Any:
+    """Of a framework's context variable. None if the framework is not loaded, or has no such variable."""
+    variable = getattr(sys.modules.get(module), name, None)
+    return variable and variable.get()
 
 
 def text(value: object) -> str:

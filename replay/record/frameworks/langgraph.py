@@ -1,16 +1,14 @@
 """LangGraph, and LangChain's `create_agent`."""
 
-import sys
 from typing import Any
 
-from replay.record.frameworks.clues import Clues, text
+from replay.record.frameworks.clues import Clues, context_value, text
 
 MODULE = "langchain_core.runnables.config"
 
 
 def current_config() -> Any:
-    variable = getattr(sys.modules.get(MODULE), "var_child_runnable_config", None)
-    return variable and variable.get()
+    return context_value(MODULE, "var_child_runnable_config")
 
 
 def clues_in(config: Any) -> Clues:

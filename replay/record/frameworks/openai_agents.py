@@ -1,14 +1,13 @@
 """The OpenAI Agents SDK, with its tracing on or off."""
 
 import os
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
 from replay.record.adapters.patching import Patcher
-from replay.record.frameworks.clues import Clues, Recent, text
+from replay.record.frameworks.clues import Clues, Recent, context_value, text
 from replay.record.frameworks.runs import Run, inside, new_run
 
 _GROUP = "_replay_group_id"
@@ -58,7 +57,7 @@ def _start(args: tuple[Any, ...], options: dict[str, Any]) -> Run | None:
     conversation, session, group = text(options.get("conversation_id")), options.get("session"), ""
     earlier = Clues(made_up=f"run-{os.urandom(6).hex()}")
     with suppress(Exception):
-        trace = _value_of("agents.tracing.scope", "_current_trace")
+        trace = context_value("agents.tracing.scope", "_current_trace")
         config = options.get("run_config")
         group = text(_field(config, "group_id") or _field(trace, "group_id") or _field(trace, _GROUP))
         given = args[2] if len(args) > 2 else options.get("input")
@@ -66,7 +65,7 @@ def _start(args: tuple[Any, ...], options: dict[str, Any]) -> Run | None:
         earlier = _continued(given, options.get("previous_response_id")) or earlier
 
     def read() -> Clues:
-        span = _value_of("agents.tracing.provider", "_runner_agent_span")
+        span = context_value("agents.tracing.provider", "_runner_agent_span")
         # The order in which the SDK itself groups runs for the prompt cache.
         chosen = conversation or _id_of(session) or group or earlier.session
         return Clues(chosen, earlier.made_up, text(span and span.span_data.name))
@@ -113,8 +112,3 @@ def _item_ids(items: Iterable[Any]) -> Iterator[str]:
 
 def _field(owner: Any, name: str) -> Any:
     return owner.get(name) if isinstance(owner, dict) else getattr(owner, name, None)
-
-
-def _value_of(module: str, name: str) -> Any:
-    variable = getattr(sys.modules.get(module), name, None)
-    return variable and variable.get()

@@ -1,9 +1,8 @@
 """Pydantic AI. It hands a conversation's id on with the message history, and makes one up if there is none."""
 
-import sys
 from typing import Any
 
-from replay.record.frameworks.clues import Clues, Recent, clues_from, text
+from replay.record.frameworks.clues import Clues, Recent, clues_from, context_value, text
 
 MODULE = "pydantic_ai._run_context"
 
@@ -12,13 +11,13 @@ _sub_agents = Recent()
 
 
 def current_context() -> Any:
-    return _value_of("_CURRENT_RUN_CONTEXT")
+    return context_value(MODULE, "_CURRENT_RUN_CONTEXT")
 
 
 def clues_in(context: Any) -> Clues:
     clues = _own_clues(context)
     # The run whose tool started this one, or whose hook did, as for a summary.
-    callers = (_value_of("_TOOL_FUNCTION_RUN_CONTEXT"), *getattr(context, "_enclosing_runs", ())[::-1])
+    callers = (context_value(MODULE, "_TOOL_FUNCTION_RUN_CONTEXT"), *getattr(context, "_enclosing_runs", ())[::-1])
     for caller in callers:
         if caller is not None and caller.run_id != context.run_id:
             clues = clues.within((_sub_agents.get(caller.run_id) or _own_clues(caller))._replace(agent=""))
@@ -29,8 +28,3 @@ def clues_in(context: Any) -> Clues:
 def _own_clues(context: Any) -> Clues:
     agent = getattr(context, "agent", None)
     return clues_from(text(getattr(context, "conversation_id", None)), text(agent and agent.name))
-
-
-def _value_of(name: str) -> Any:
-    variable = getattr(sys.modules.get(MODULE), name, None)
-    return variable and variable.get()
