@@ -14,6 +14,7 @@ from replay.analysis.stages import JudgedCall, Judgement, Link, Server, failure_
 from replay.model.blocks import DEFAULT_TTL
 from replay.model.call import Call, Reported
 from replay.model.dialect import Reply
+from replay.model.placeholders import NOT_MASKED
 from replay.model.prompt import Marker
 from replay.model.rules import Rules
 from replay.model.settings import CacheOptions
@@ -28,7 +29,6 @@ _SHORT, _LONG = CacheOptions(lifetime_s=USUAL_LIFETIME_S), CacheOptions(lifetime
 _COLD, _UNMEASURED = Judgement(verdict="cold"), Judgement(verdict="cold", evidence="predicted", estimated=True)
 _UNSEEN_MARKER = (Marker(0, DEFAULT_TTL),)
 _NO_SERVER = Server(0, 0)
-_UNMASKED = frozenset[str]()
 
 
 class _Session:
@@ -77,7 +77,7 @@ class UsageJudge:
             self._parser.prompts,
             0,
             0,
-            _UNMASKED,
+            NOT_MASKED,
             Link(parent if is_near else ref(parent), True, False, 0) if parent else None,
             _NO_SERVER,
             lane,

@@ -19,7 +19,6 @@ RulesLookup = Callable[[str, str, float | None], Rules]
 
 _Key = int | tuple[int, JudgedCall]
 _PROMPTS_KEPT = 256
-_UNMASKED = frozenset[str]()
 
 
 class Prompts:
@@ -93,7 +92,7 @@ def _parsed(
         prompts=prompts,
         head_hash=hash((model, *prompt.head())),
         history_hash=keyless.history_hash(len(prompt.keys)),
-        masked_with=masked_with or _UNMASKED,
+        masked_with=masked_with or placeholders.NOT_MASKED,
     )
 
 

@@ -6,6 +6,7 @@ from replay.analysis.cause import CauseKind, DetectedCause, Facts, Page, Quoting
 from replay.analysis.detection import UNEXPLAINED, Puzzle
 from replay.analysis.stages import LinkedCall
 from replay.causes._turns import also_for, is_next_turn, missed, turns_to_learn_from
+from replay.model.blocks import INSTRUCTING_ROLES
 from replay.model.call import Visible
 from replay.model.location import Location
 
@@ -21,8 +22,6 @@ SYSTEM_HOISTED = CauseKind(
         repaired='history.append({"role": "user", "content": f"<reminder>{reminder}</reminder>"})',
     ),
 )
-
-_ROLES = ("system", "developer")
 
 
 class AddsSystemMessage(Facts, frozen=True):
@@ -41,7 +40,7 @@ def adds_system_message(puzzle: Puzzle) -> Iterator[DetectedCause]:
     child, prompt = puzzle.step.child, puzzle.step.pair.new
     if not is_next_turn(puzzle) or (index := _added_system_message(child)) is None:
         return
-    hoisted = sum(block.size for _, block in prompt.blocks_from(0) if block.role in _ROLES)
+    hoisted = sum(block.size for _, block in prompt.blocks_from(0) if block.role in INSTRUCTING_ROLES)
     front = tokens_in(child) * (prompt.offsets[prompt.history_start] + hoisted) / prompt.offsets[-1]
     turns = [turn for turn in turns_to_learn_from(puzzle) if turn.judgement.verdict == "hit" or missed(turn)]
     if child.read_tokens > front * ESTIMATE_MARGIN + SLACK_TOKENS:
@@ -62,7 +61,9 @@ def _where(turn: LinkedCall) -> Location:
 
 
 def _added_system_message(call: LinkedCall) -> int | None:
-    return next((index for index, block in call.prompt.blocks_from(call.common) if block.role in _ROLES), None)
+    return next(
+        (index for index, block in call.prompt.blocks_from(call.common) if block.role in INSTRUCTING_ROLES), None
+    )
 
 
 def _had_history_to_lose(turn: LinkedCall) -> bool:

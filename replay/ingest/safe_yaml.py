@@ -2,7 +2,7 @@
 
 import yaml
 
-from replay.model.jsontext import Json, as_list, dig
+from replay.model.jsontext import Json, dig, first_item
 from replay.model.limits import MAX_DOCUMENT_BYTES, MAX_NESTING, MAX_YAML_VALUES
 
 _TAG = "tag:yaml.org,2002:"
@@ -22,7 +22,7 @@ def _sequence(loader: _Loader, node: Json) -> Json:
 
 
 def _buffer(loader: _Loader, node: Json) -> Json:
-    return next(iter(as_list(dig(loader.construct_mapping(node, deep=True), "state"))), None)
+    return first_item(dig(loader.construct_mapping(node, deep=True), "state"))
 
 
 def _binary(loader: _Loader, node: Json) -> Json:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from replay.model.blocks import Block, ItemReader, ttl_of
 from replay.model.body import Body
 from replay.model.charge import Charge
-from replay.model.jsontext import Json, JsonObject, as_dict, as_text
+from replay.model.jsontext import Json, JsonObject, as_dict, as_text, dig
 from replay.model.rules import Rules
 from replay.model.settings import CacheOptions, Section, Setting
 from replay.model.usage import Usage
@@ -20,6 +20,8 @@ NO_ARGUMENTS: JsonObject = {"type": "object", "properties": {}}
 
 
 class Reply(Struct, gc=False):
+    """What a reply says, in terms that fit any format."""
+
     blocks: list[Block] = []
     usage: Usage | None = None
     """For the prompt as it arrived."""
@@ -32,12 +34,14 @@ class Reply(Struct, gc=False):
     model: str = ""
     error: str = ""
     upstream: str = ""
+    """The provider to which a gateway passed the call."""
     service_tier: str = ""
     """The one that served the call: "standard", "batch", "flex", "priority", "fast" and so on. Empty if unstated."""
     short_retention: bool | None = None
     miss_reason: str = ""
     """The provider's own diagnosis."""
     server_edit: str = ""
+    """The kinds of edit that the server itself made to the context."""
     dropped_thinking: bool = False
     keeps_thinking: bool | None = None
     self_hosted: bool = False
@@ -88,7 +92,7 @@ class Dialect:
     """A pattern for the end of the URL's path."""
     telling_urls: ClassVar[tuple[str, ...]] = ()
     telling_keys: ClassVar[tuple[str, ...]] = ("model",)
-    """Other services use the same paths, so a call must also have one of those in its URL, or of these in its body."""
+    """Other services use the same paths, so a call's URL must hold a telling URL, or its body a telling key."""
     rank: ClassVar[int] = 0
     """Formats are tried from the lowest rank up, so one whose `fits` is loose has a high one."""
 
@@ -102,6 +106,8 @@ class Dialect:
     vocabulary: ClassVar[Vocabulary] = Vocabulary()
     usual_model: ClassVar[str] = ""
     """Whose rules apply where only a URL, which the log lacks, would name the model."""
+    previous_reply_field: ClassVar[str] = ""
+    """The dotted path at which a request names an earlier reply, instead of sending the history up to it."""
     inherits_head: ClassVar[bool] = False
     """Whether a request that names an earlier reply also takes over its tools and system prompt."""
 
@@ -110,7 +116,7 @@ class Dialect:
     cache_report_fields: ClassVar[tuple[str, ...]] = ()
     """Its other fields that say how the request fared in the cache."""
     reports_writes: ClassVar[bool] = False
-    """Its own provider always counts writes, so a reply with no such count comes from a server that imitates it."""
+    """The format's own provider always counts writes, so a reply with no such count is from an imitating server."""
     last_events: ClassVar[tuple[str, ...]] = ()
     """The names of the events that end a stream."""
     ends_with_done: ClassVar[bool] = False
@@ -150,7 +156,8 @@ class Dialect:
         return model_in_url(url)
 
     def held_history(self, request: JsonObject) -> HeldHistory | None:
-        return None
+        field = self.previous_reply_field
+        return HeldHistory(field, previous) if field and (previous := as_text(dig(request, field))) else None
 
     def automatic_marker(self, request: JsonObject) -> int:
         """The lifetime of a marker that the provider puts on the last block, or 0."""

@@ -49,6 +49,11 @@ def as_list(value: Json) -> list[Json]:
     return value if type(value) is list else []
 
 
+def first_item(value: Json) -> Json:
+    """Of a list. None if it is empty, or is no list."""
+    return value[0] if type(value) is list and value else None
+
+
 def as_text(value: Json) -> str:
     return value if type(value) is str else ""
 

@@ -12,7 +12,7 @@ HIDDEN_START = b"[hidden:"
 _PLACEHOLDER_START, _LONGEST_START = re.compile(rb"\[(?:redacted|hidden):"), len("[redacted:")
 ALL_HIDDEN = "hidden"
 _HIDDEN_FIELD = r'"k[0-9a-f]{10}"'
-_NOT_MASKED: frozenset[str] = frozenset()
+NOT_MASKED: frozenset[str] = frozenset()  # One for all calls, since each empty set takes memory.
 LOST_TEXT = "[lost with a damaged line of the capture]"
 # Those that only a logger writes, in place of text that it cut off. Two of them state how much that was.
 _COUNTED_CUT = (
@@ -70,12 +70,11 @@ def _has_placeholder(encoded: bytes) -> bool:
 def masked_with(encoded: bytes) -> frozenset[str]:
     """The names of the keys behind its placeholders, and ALL_HIDDEN if it comes from a capture of hashes."""
     if not _has_placeholder(encoded):
-        return _NOT_MASKED
+        return NOT_MASKED
     text = encoded.decode("latin-1")
     hidden = {found["key"] for found in compiled(HIDDEN).finditer(text)}
-    return frozenset(
-        {*(found["key"] for found in compiled(REDACTED).finditer(text)), *hidden, *(hidden and [ALL_HIDDEN])}
-    )
+    redacted = {found["key"] for found in compiled(REDACTED).finditer(text)}
+    return frozenset(redacted | hidden | {ALL_HIDDEN} if hidden else redacted)
 
 
 def other_keys(first: frozenset[str], second: frozenset[str]) -> bool:

@@ -16,7 +16,6 @@ from replay.model.blocks import (
 from replay.model.body import Body
 from replay.model.dialect import (
     NO_ARGUMENTS,
-    HeldHistory,
     MarkerSyntax,
     Reply,
     Vocabulary,
@@ -24,7 +23,7 @@ from replay.model.dialect import (
     append_text,
     error_text,
 )
-from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, parse_or_none
+from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, first_item, parse_or_none
 from replay.model.location import JsonPath
 from replay.model.rules import Rule, Rules
 from replay.model.settings import CacheOptions, Setting
@@ -94,9 +93,8 @@ _TEXT_DELTAS = {
 
 def read_tool(tool: Json) -> list[Block]:
     fields = as_dict(tool)
-    return (
-        [] if fields.get("defer_loading") else [tool_block((), tool, as_text(fields.get("name") or fields.get("type")))]
-    )
+    name = as_text(fields.get("name") or fields.get("type"))
+    return [] if fields.get("defer_loading") else [tool_block((), tool, name)]
 
 
 def read_system(entry: Json) -> list[Block]:
@@ -186,6 +184,7 @@ class Anthropic(WritableDialect):
         cache_miss_reason applied_edits input_transformations stop_details trigger category""",
     )
     usual_model = "claude"
+    previous_reply_field = "thread.previous_message_id"
     cache_report_fields = ("diagnostics", "input_transformations", "amazon-bedrock-invocationMetrics")
     last_events = ("message_stop",)
     reports_writes = inherits_head = signs_thinking = lists_system = True
@@ -201,10 +200,6 @@ class Anthropic(WritableDialect):
             or "stop_reason" in reply
             or not request.keys().isdisjoint(("system", "anthropic_version", "cache_control", "thread"))
         )
-
-    def held_history(self, request: JsonObject) -> HeldHistory | None:
-        previous = as_text(dig(request, "thread.previous_message_id"))
-        return HeldHistory("thread.previous_message_id", previous) if previous else None
 
     def cache_options(self, request: Body) -> CacheOptions:
         return CacheOptions(keeps_thinking=asks_to_keep_thinking(request))
@@ -296,7 +291,7 @@ class Anthropic(WritableDialect):
 
 def _from_chat(completion: JsonObject) -> JsonObject:
     """The message that LiteLLM made this chat completion from."""
-    said = as_dict(dig(next(iter(as_list(completion.get("choices"))), None), "message"))
+    said = as_dict(dig(first_item(completion.get("choices")), "message"))
     content = [*as_list(said.get("thinking_blocks"))]
     if text := as_text(said.get("content")):
         content.append({"type": "text", "text": text})

@@ -16,13 +16,13 @@ from replay.model.blocks import (
 )
 from replay.model.body import Body
 from replay.model.dialect import NO_ARGUMENTS, Reply, Vocabulary, WritableDialect, append_text, error_text
-from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
+from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, first_item
 from replay.model.settings import CacheOptions, Setting
 from replay.providers.anthropic import CACHE_CONTROL, asks_to_keep_thinking, default_thinking
 from replay.providers.common.charges import stated_charge, tier_of
 from replay.providers.openai import LEAST_REASONED_OUTPUT, SHARED_SETTINGS, openai_usage, splits_writes
 
-_TEXT_TYPES = ("text", "input_text", "output_text")
+TEXT_TYPES = ("text", "input_text", "output_text")
 _REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 _UNRENDERED = frozenset({"index", "type", "provider_specific_fields"})
 _ENVELOPE = frozenset({"role"})
@@ -42,7 +42,7 @@ def read_content(role: str, content: Json) -> list[Block]:
     for index, part in enumerate(content):
         fields, path = as_dict(part), ("content", index)
         type_name = as_text(fields.get("type"))
-        if type_name in _TEXT_TYPES:
+        if type_name in TEXT_TYPES:
             blocks.append(text_block(role, path, fields.get("text"), text_path=("text",), ttl=marker_ttl(part)))
         else:
             media = any(word in type_name for word in ("image", "file", "audio"))
@@ -73,7 +73,7 @@ def read_message(message: Json) -> list[Block]:
     return blocks
 
 
-def is_short(retention: Json) -> bool:
+def is_short_retention(retention: Json) -> bool:
     return retention in ("in_memory", "in-memory")
 
 
@@ -92,7 +92,7 @@ class OpenAiDialect(WritableDialect):
         return CacheOptions(
             lifetime_s=TTL_SECONDS.get(as_text(options.get("ttl"))),
             explicit_only=options.get("mode") == "explicit",
-            short_retention=is_short(fields.get("prompt_cache_retention")),
+            short_retention=is_short_retention(fields.get("prompt_cache_retention")),
             names_stored_prompt=bool(request.get("prompt")),
             has_routing_key=bool(request.get("prompt_cache_key")),
             truncates=fields.get("truncation") == "auto",
@@ -145,7 +145,7 @@ class Chat(OpenAiDialect):
         return "messages" in request and "choices" in reply
 
     def read_reply(self, reply: JsonObject) -> Reply:
-        choice = as_dict(next(iter(as_list(reply.get("choices"))), None))
+        choice = as_dict(first_item(reply.get("choices")))
         counts, model = as_dict(reply.get("usage") or dig(reply, "x_groq.usage")), as_text(reply.get("model"))
         return Reply(
             read_message(as_dict(choice.get("message")) | {"role": "assistant"}),

@@ -6,7 +6,7 @@ from replay.model.blocks import Block, Kind, block, canonical, text_block, tool_
 from replay.model.body import Body
 from replay.model.charge import Charge, Pass
 from replay.model.dialect import Reply, Vocabulary, WritableDialect, append_text, error_text
-from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
+from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, first_item
 from replay.model.location import JsonPath
 from replay.model.rules import Rule
 from replay.model.settings import CacheOptions, Section, Setting
@@ -171,7 +171,7 @@ class Gemini(GoogleDialect):
 
     def read_reply(self, reply: JsonObject) -> Reply:
         reply = as_dict(reply.get("response")) or reply
-        candidate = as_dict(next(iter(as_list(reply.get("candidates"))), None))
+        candidate = as_dict(first_item(reply.get("candidates")))
         counts = as_dict(reply.get("usageMetadata"))
         return Reply(
             _read_parts("assistant", {"parts": as_list(dig(candidate, "content.parts"))}),
@@ -191,7 +191,7 @@ class Gemini(GoogleDialect):
         parts: list[JsonObject] = []
         for chunk in chunks:
             body |= chunk
-            latest = as_dict(next(iter(as_list(chunk.get("candidates"))), None))
+            latest = as_dict(first_item(chunk.get("candidates")))
             candidate |= latest
             for part in map(as_dict, as_list(dig(latest, "content.parts"))):
                 if "text" in part and parts and "text" in parts[-1] and parts[-1].get("thought") == part.get("thought"):
@@ -219,7 +219,7 @@ class Gemini(GoogleDialect):
 
     def with_tool(self, tools: list[Json], named: JsonObject, path: str) -> list[Json]:
         # Some models refuse functions beside built-in tools, so it only joins other functions.
-        for declared in [dig(entry, key) for entry in tools for key in _DECLARATIONS if dig(entry, key)][:1]:
+        if declared := next(filter(None, (dig(entry, key) for entry in tools for key in _DECLARATIONS)), None):
             as_list(declared).insert(0, named)
         return tools
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from replay.model.blocks import Block, Kind, block, canonical, text_block
-from replay.model.dialect import HeldHistory, Reply, Vocabulary, append_text, error_text
+from replay.model.dialect import Reply, Vocabulary, append_text, error_text
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, parse_or_none
 from replay.model.settings import Section, Setting
 from replay.providers.chat import read_content, read_tool
@@ -52,16 +52,13 @@ class Interactions(GoogleDialect):
         Setting("generation_config.tool_choice", "tools", documented=False),
     )
     vocabulary = Vocabulary(choices="thinking_level", ids="previous_interaction_id", others="generation_config steps")
+    previous_reply_field = "previous_interaction_id"
     last_events = ("interaction.completed",)
     default_path = "/v1/interactions"
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
         telling = ("system_instruction", "previous_interaction_id", "generation_config")
         return "input" in request and ("steps" in reply or not request.keys().isdisjoint(telling))
-
-    def held_history(self, request: JsonObject) -> HeldHistory | None:
-        previous = as_text(request.get("previous_interaction_id"))
-        return HeldHistory("previous_interaction_id", previous) if previous else None
 
     def read_reply(self, reply: JsonObject) -> Reply:
         return Reply(

@@ -7,7 +7,7 @@ from replay.model.dialect import HeldHistory, Reply, Vocabulary, error_text
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
 from replay.model.rules import Rules
 from replay.model.settings import Setting
-from replay.providers.chat import OpenAiDialect, is_short, read_content, read_tool
+from replay.providers.chat import OpenAiDialect, is_short_retention, read_content, read_tool
 from replay.providers.common.charges import stated_charge, tier_of
 from replay.providers.openai import BREAKPOINT, LEAST_REASONED_OUTPUT, SHARED_SETTINGS, openai_usage, splits_writes
 
@@ -85,6 +85,7 @@ class Responses(OpenAiDialect):
         content="variables output_schema",
         others="internal_chat_message_metadata_passthrough context conversation created_at prompt_cache_diagnostics",
     )
+    previous_reply_field = "previous_response_id"
     cache_report_fields = ("prompt_cache_diagnostics",)
     last_events = ("response.completed", "response.incomplete", "response.failed")
     default_path = "/v1/responses"
@@ -95,8 +96,8 @@ class Responses(OpenAiDialect):
         return "model" in request and not request.keys().isdisjoint(("input", "previous_response_id"))
 
     def held_history(self, request: JsonObject) -> HeldHistory | None:
-        if previous := as_text(request.get("previous_response_id")):
-            return HeldHistory("previous_response_id", previous)
+        if previous := super().held_history(request):
+            return previous
         conversation = as_text(request.get("conversation")) or as_text(dig(request, "conversation.id"))
         return HeldHistory("conversation", conversation, grows=True) if conversation else None
 
@@ -120,7 +121,7 @@ class Responses(OpenAiDialect):
             read.blocks += read_item(item)
             read.summed |= as_text(dig(item, "type")) in _HOSTED_CALLS
         if retention := as_text(reply.get("prompt_cache_retention")):
-            read.short_retention = is_short(retention)
+            read.short_retention = is_short_retention(retention)
         if verdict := reply.get("prompt_cache_diagnostics"):
             read.miss_reason = as_text(dig(verdict, "reason") or dig(verdict, "type"))
         if context := dig(reply.get("reasoning"), "context"):

@@ -5,11 +5,11 @@ The items are kept as they were logged: OpenTelemetry's parts, LangChain's messa
 
 from replay.model.blocks import Block, Kind, block, canonical, marker_ttl, result_block, text_block, tool_block
 from replay.model.body import Body
-from replay.model.dialect import Dialect, HeldHistory, Reply, Vocabulary
+from replay.model.dialect import Dialect, Reply, Vocabulary
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
 from replay.model.location import JsonPath
 from replay.model.settings import CacheOptions, Setting
-from replay.providers import converse, gemini, responses
+from replay.providers import chat, converse, gemini, responses
 from replay.providers.anthropic import CACHE_CONTROL, Anthropic
 
 TOOLS, SYSTEM, MESSAGES, OUTPUT = "tool_definitions", "system_instructions", "input_messages", "output_messages"
@@ -20,7 +20,6 @@ _ROLES = {
     "function": "tool",
 }
 _LANGCHAIN_TYPES = frozenset({"system", "tool", *_ROLES})
-_TEXT_TYPES = ("text", "input_text", "output_text")
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("tool_call", "tool-call", "tool_use", "function_call"), "call"),
     **dict.fromkeys(("tool_call_response", "tool-result", "tool_result"), "result"),
@@ -87,7 +86,7 @@ def _read_part(role: str, path: JsonPath, part: Json) -> list[Block]:
         if part.keys() & {"cachePoint", "toolUse", "toolResult", "reasoningContent", "image", "document"}:
             return [converse.content_block(role, path, part)]
         return gemini.read_part(role, path, part)
-    if type_name in _TEXT_TYPES:
+    if type_name in chat.TEXT_TYPES:
         key = "text" if "text" in part else "content"
         return [text_block(role, path, part[key], text_path=(key,), ttl=marker_ttl(part))] if part.get(key) else []
     kind = _KINDS.get(type_name, "media" if any(word in type_name for word in _MEDIA_WORDS) else "other")
@@ -124,6 +123,7 @@ class Traced(Dialect):
     )
     other_fields = ("cache_control", "previous_response_id", "prompt_cache_key", "prompt_cache_retention")
     """What else bears on the cache, and is kept from a call's parameters."""
+    previous_reply_field = "previous_response_id"
     marker = CACHE_CONTROL
     request_marker = Anthropic.request_marker
     usage_hint = "This trace has no cache counts. A newer version of its library may record them."
@@ -135,10 +135,6 @@ class Traced(Dialect):
 
     def fits(self, request: JsonObject, reply: JsonObject) -> bool:
         return MESSAGES in request
-
-    def held_history(self, request: JsonObject) -> HeldHistory | None:
-        previous = as_text(request.get("previous_response_id"))
-        return HeldHistory("previous_response_id", previous) if previous else None
 
     def cache_options(self, request: Body) -> CacheOptions:
         fields = request.outline()

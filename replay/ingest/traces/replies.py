@@ -5,7 +5,7 @@ from msgspec import Struct
 from replay.ingest.traces import counts
 from replay.ingest.traces.counts import Counts
 from replay.ingest.traces.spans import decoded
-from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
+from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, first_item
 
 
 class Output(Struct):
@@ -32,9 +32,9 @@ def read_output(value: Json) -> Output:
         model=as_text(value.get("model") or value.get("model_version") or value.get("modelVersion")),
         counts=counts.in_reply(usage) if usage else None,
     )
-    if choice := _first(value.get("choices")):
+    if choice := first_item(value.get("choices")):
         output.messages, output.whole = [_said(dig(choice, "message"))], value
-    elif candidate := _first(value.get("candidates")):
+    elif candidate := first_item(value.get("candidates")):
         output.messages = [_said(dig(candidate, "content"))]
     elif type(items := value.get("output")) is list or dig(items, "message"):
         output.messages, output.whole = as_list(items) or [_said(dig(items, "message"))], value
@@ -46,7 +46,7 @@ def read_output(value: Json) -> Output:
 
 
 def _from_langchain(result: JsonObject) -> Output:
-    generation = _first(_first(result["generations"])) or _first(result["generations"])
+    generation = first_item(first_item(result["generations"])) or first_item(result["generations"])
     message = as_dict(dig(generation, "message.kwargs") or dig(generation, "message"))
     notes = as_dict(result.get("llm_output") or result.get("llmOutput")) | as_dict(message.get("response_metadata"))
     said = {"content": message.get("content", dig(generation, "text")), "tool_calls": message.get("tool_calls")}
@@ -60,7 +60,3 @@ def _said(message: Json) -> Json:
         return {"role": "assistant", "content": message}
     is_item = "role" not in message and as_text(message.get("type")).endswith(("_call", "reasoning"))
     return message if is_item else message | {"role": "assistant"}
-
-
-def _first(items: Json) -> Json:
-    return next(iter(as_list(items)), None)

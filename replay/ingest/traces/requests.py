@@ -9,6 +9,7 @@ from msgspec.json import Decoder
 
 from replay.ingest.intake import FileIntake
 from replay.ingest.traces.spans import decoded
+from replay.model.blocks import INSTRUCTING_ROLES
 from replay.model.body import Body
 from replay.model.call import Visible
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, dumps, loads, parse_or_none, utf8
@@ -103,7 +104,7 @@ class Prompt(Struct, kw_only=True):
         is_whole = "_type" in parameters  # It is LangChain's, so what it lacks was not sent.
         shown = {
             Visible.TOOLS: is_whole or tools,
-            Visible.SYSTEM: is_whole or system or roles[0] in ("system", "developer"),
+            Visible.SYSTEM: is_whole or system or roles[0] in INSTRUCTING_ROLES,
             Visible.SETTINGS: is_whole or not fields.keys().isdisjoint(_KEPT_PARAMETERS),
             Visible.MARKERS: parameters.get("_type") == "anthropic-chat",
         }

@@ -10,6 +10,7 @@ from replay.analysis.stages import JudgedCall
 from replay.errors import ReplayError
 from replay.masking.masker import Masker
 from replay.model import placeholders
+from replay.model.blocks import INSTRUCTING_ROLES
 from replay.model.jsontext import Json, as_count, as_dict, dig, dumps, loads
 from replay.providers.anthropic import is_claude
 from replay.providers.common.claude import without_thinking
@@ -115,7 +116,7 @@ def _salt_system(draft: Draft, salt: str) -> None:
     path = next((path for path in paths if draft.pieces.get(path)), paths[0])
     pieces, at = draft.pieces.setdefault(path, []), int(draft.original.prompt.unhashed is not None)
     first = loads(pieces[at]) if at < len(pieces) else None
-    if (draft.paths("system") or dig(first, "role") in ("system", "developer")) and (salted := _salted(first, salt)):
+    if (draft.paths("system") or dig(first, "role") in INSTRUCTING_ROLES) and (salted := _salted(first, salt)):
         pieces[at] = dumps(salted)
     else:
         pieces[at : at + (not draft.dialect.lists_system)] = [dumps(draft.dialect.system_item(salt.strip()))]
