@@ -43,9 +43,8 @@ PLANTED = [(f"{'n ' * pad}{secret}", secret) for secret in (KEY, EMAIL) for pad 
 OUR_OWN_WORDS = {
     "BlocksCameOrWent.op": ["added", "removed", "moved"],
     "DroppedByServer.advice": ["keep it"],
-    "Framework.how": ["set it to %s"],
-    "Framework.usual": ["on"],
-    "Framework.hour": ["an hour"],
+    "Framework.to_mark": ["set it to on"],
+    "Framework.to_mark_for_an_hour": ["set it to an hour"],
     "NoCause.next_step": ["wait"],
     "ReadsStayLevel.fix": ["wait"],
     "NoAffinity.names": [("x-affinity",)],

@@ -12,34 +12,23 @@ HOUR = "1h"
 class Framework(Struct, frozen=True):
     """All of this is in our own words. `tests/test_framework_fixes.py` runs the code between the backticks."""
 
-    how: str
-    """The instruction that marks the system prompt and the newest message. `%s` stands where a lifetime goes."""
-    usual: str
-    hour: str
-    """What `%s` becomes for the default lifetime, and for an hour."""
+    to_mark: str
+    """The instruction that marks the system prompt and the newest message, with the default lifetime."""
+    to_mark_for_an_hour: str
 
-    def to_mark(self) -> str:
-        return self.how.replace("%s", self.usual)
 
-    def to_mark_for_an_hour(self) -> str:
-        return self.how.replace("%s", self.hour)
+def _framework(how: str, *, usual: str = "", hour: str) -> Framework:
+    """Each `%s` in `how` becomes `usual` for the default lifetime, and `hour` for an hour."""
+    return Framework(how.replace("%s", usual), how.replace("%s", hour))
 
 
 def _langchain_agent(middleware: str, module: str) -> Framework:
-    return Framework(f"give create_agent `middleware=[{middleware}(%s)]` from {module}", "", 'ttl="1h"')
+    return _framework(f"give create_agent `middleware=[{middleware}(%s)]` from {module}", hour='ttl="1h"')
 
 
 def _langchain_model(more: str = "") -> Framework:
     how = 'pass `cache_control={"type": "ephemeral"%s}` to the chat model\'s invoke()'
-    return Framework(how + more, "", ', "ttl": "1h"')
-
-
-def _either(agent: Framework, model: Framework) -> Framework:
-    def both(for_agent: str, for_model: str) -> str:
-        return f"{for_agent}; without create_agent, {for_model}"
-
-    usual, hour = both(agent.to_mark(), model.to_mark()), both(agent.to_mark_for_an_hour(), model.to_mark_for_an_hour())
-    return Framework("%s", usual, hour)
+    return _framework(how + more, hour=', "ttl": "1h"')
 
 
 LANGCHAIN_AGENT = _langchain_agent("AnthropicPromptCachingMiddleware", "langchain_anthropic.middleware")
@@ -47,24 +36,21 @@ LANGCHAIN_AGENT = _langchain_agent("AnthropicPromptCachingMiddleware", "langchai
 LANGCHAIN_MODEL = _langchain_model(", and add the same to the SystemMessage's last block")
 LANGCHAIN_AWS_AGENT = _langchain_agent("BedrockPromptCachingMiddleware", "langchain_aws.middleware.prompt_caching")
 LANGCHAIN_AWS_MODEL = _langchain_model()
-PYDANTIC_AI = Framework('give Pydantic AI\'s Agent `model_settings={"cache": %s}`', "True", '"1h"')
-STRANDS = Framework(
-    'give the Strands model `cache_config=CacheConfig(strategy="auto"%s)` from strands.models', "", ', ttl="1h"'
+PYDANTIC_AI = _framework('give Pydantic AI\'s Agent `model_settings={"cache": %s}`', usual="True", hour='"1h"')
+STRANDS = _framework(
+    'give the Strands model `cache_config=CacheConfig(strategy="auto"%s)` from strands.models', hour=', ttl="1h"'
 )
-ADK = Framework(
+ADK = _framework(
     "give ADK's App `context_cache_config=ContextCacheConfig(%s)` from google.adk.agents.context_cache_config",
-    "",
-    "ttl_seconds=3600",
+    hour="ttl_seconds=3600",
 )
 _POINTS = '[{"location": "message", "role": "system"%s}, {"location": "message", "index": -1%s}]'
 _CONTROL = ', "control": {"type": "ephemeral", "ttl": "1h"}'
-LITELLM = Framework(f"pass `cache_control_injection_points={_POINTS}` to LiteLLM", "", _CONTROL)
-OPENAI_AGENTS = Framework(
-    f'give the agent\'s ModelSettings `extra_args={{"cache_control_injection_points": {_POINTS}}}`', "", _CONTROL
+LITELLM = _framework(f"pass `cache_control_injection_points={_POINTS}` to LiteLLM", hour=_CONTROL)
+OPENAI_AGENTS = _framework(
+    f'give the agent\'s ModelSettings `extra_args={{"cache_control_injection_points": {_POINTS}}}`', hour=_CONTROL
 )
 
-_LANGCHAIN = LANGCHAIN_AGENT, LANGCHAIN_MODEL, _either(LANGCHAIN_AGENT, LANGCHAIN_MODEL)
-_LANGCHAIN_AWS = LANGCHAIN_AWS_AGENT, LANGCHAIN_AWS_MODEL, _either(LANGCHAIN_AWS_AGENT, LANGCHAIN_AWS_MODEL)
 # langchain-aws is left out: once imported, it adds its name to the header of every boto3 client.
 _BY_USER_AGENT = {r"^pydantic-ai/": PYDANTIC_AI, r"\bstrands-agents(/| |$)": STRANDS, r"^Agents/Python": OPENAI_AGENTS}
 _BY_WRITER = {"Pydantic AI": PYDANTIC_AI, "LiteLLM": LITELLM}
@@ -74,7 +60,7 @@ _NATIVE_FORMATS = ("anthropic", "converse")
 
 
 def framework_of(linked: LinkedCall) -> Framework | None:
-    """The one that built this request. To be on the stack is not enough: its tools may call a model by themselves."""
+    """The one that built this request. Being on the stack is not enough: its tools may call a model themselves."""
     call = linked.call
     if "claude" not in linked.model.lower():
         return None
@@ -87,16 +73,19 @@ def framework_of(linked: LinkedCall) -> Framework | None:
         return named
     client, caller, *_ = (*packages, "", "")
     if user_agent.startswith("langchain-anthropic/") or caller == "langchain_anthropic":
-        return _by_use(packages, *_LANGCHAIN)
+        return _by_use(packages, LANGCHAIN_AGENT, LANGCHAIN_MODEL)
     if caller == "langchain_aws":
-        return _by_use(packages, *_LANGCHAIN_AWS)
+        return _by_use(packages, LANGCHAIN_AWS_AGENT, LANGCHAIN_AWS_MODEL)
     if client == "litellm" or user_agent.startswith("litellm/"):
         return _OVER_LITELLM.get(caller, LITELLM)
     return {("anthropic", "google.adk"): ADK, ("botocore", "pydantic_ai"): PYDANTIC_AI}.get((client, caller))
 
 
-def _by_use(packages: tuple[str, ...], agent: Framework, model: Framework, either: Framework) -> Framework:
-    """An async call runs in a task of its own, whose stack does not show who asked for it."""
-    if "langgraph" not in packages:
-        return either
-    return agent if "langchain" in packages else model
+def _by_use(packages: tuple[str, ...], agent: Framework, model: Framework) -> Framework:
+    """Both, unless the stack shows which. An async call's does not, since it runs in a task of its own."""
+    if "langgraph" in packages:
+        return agent if "langchain" in packages else model
+    return Framework(
+        f"{agent.to_mark}; without create_agent, {model.to_mark}",
+        f"{agent.to_mark_for_an_hour}; without create_agent, {model.to_mark_for_an_hour}",
+    )

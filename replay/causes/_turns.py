@@ -38,7 +38,7 @@ def is_next_turn(puzzle: Puzzle) -> bool:
 
 
 def missed(turn: JudgedCall) -> bool:
-    """For no reason that lies in the request or in a pause."""
+    """Whether it missed with no confirmed cause, such as an edit or a long pause."""
     cause = turn.judgement.main_cause
     return turn.judgement.verdict == "miss" and cause is not None and cause.evidence == "suspected"
 
@@ -46,7 +46,7 @@ def missed(turn: JudgedCall) -> bool:
 def also_for(
     turns: Iterable[JudgedCall], cause: DetectedCause, where: Callable[[LinkedCall], Location] = lambda turn: Location()
 ) -> DetectedCause:
-    """The cause, as that of these turns' misses too, unless their requests or a pause gave a reason."""
+    """The cause, with revisions that make it these turns' cause too, where theirs was only a guess at no place."""
     guessed = ((turn, turn.judgement.main_cause) for turn in turns if missed(turn))
     revisions = (
         Revision(turn.id, was, replace(cause, role="counted", location=where(turn)))
@@ -63,8 +63,10 @@ def surer_way(call: LinkedCall) -> str:
 
 def is_own_server(call: LinkedCall) -> bool:
     """Whether it says so, or is on a private network and serves no model that only its maker hosts."""
-    if call.reply.self_hosted or call.rules.minimum_tokens:
-        return call.reply.self_hosted
+    if call.reply.self_hosted:
+        return True
+    if call.rules.minimum_tokens:  # Only a hosted model has one.
+        return False
     name = call.host.rpartition("]")[0].lstrip("[") or call.host.partition(":")[0]
     try:
         return not ip_address(name).is_global

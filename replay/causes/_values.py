@@ -26,7 +26,7 @@ def volatile_kind(step: Step, edit: Edit) -> str:
 
 
 def earlier_changes(step: Step, edit: Edit) -> list[Earlier]:
-    """Of a value that only its changing again shows to be volatile."""
+    """The earlier changes at this spot, for a value such as a number, which is only volatile if it changes again."""
     difference, now = edit.difference, edit.difference.excerpt
     if now is None or _is_sure(difference) or not (difference.volatile_kind or _is_one_short_text(difference, now)):
         return []
@@ -47,7 +47,7 @@ def _ancestors(call: JudgedCall | None) -> Iterator[JudgedCall]:
 
 
 def _is_sure(difference: Difference) -> bool:
-    """A time, a signature or a random id is. A number or a name is not."""
+    """Whether one change is proof. It is for a time, a signature or a random id, but not for a number or a name."""
     kind, excerpt = difference.volatile_kind, difference.excerpt
     is_name = kind == "id" and excerpt and not any(map(str.isdigit, excerpt.removed + excerpt.added))
     return kind not in ("", "counter") and not is_name

@@ -39,7 +39,9 @@ class TooShort(Facts, frozen=True, kw_only=True):
 def too_short(linked: LinkedCall) -> Iterator[DetectedCause]:
     tokens, end, minimum = prompt_tokens(linked), linked.cached_end, linked.rules.minimum_tokens
     marked = tokens if end in (0, len(linked.prompt.keys)) else tokens_in(linked, end)
-    if tokens < minimum if marked == tokens else not is_surely_cacheable(linked, marked):
+    # The whole prompt has a count, but a part of it only an estimate, which needs a margin.
+    is_too_short = tokens < minimum if marked == tokens else not is_surely_cacheable(linked, marked)
+    if is_too_short:
         is_marked = linked.breakpoints and end > 0
         yield DetectedCause(
             TooShort(

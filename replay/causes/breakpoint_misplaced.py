@@ -53,7 +53,7 @@ class HistoryUnmarked(Facts, frozen=True):
         how = "put a marker on" if self.has_spare_marker else "all markers are in use, so move the last one to"
         fix = f"{how} the newest message of every request"
         if self.framework:  # Added to the present markers, its own could be too many, or be overridden.
-            fix = f"to mark the newest message too, replace the present cache settings: {self.framework.to_mark()}"
+            fix = f"to mark the newest message too, replace the present cache settings: {self.framework.to_mark}"
         return Words("the history is sent again after the last marker", fix)
 
 
@@ -148,7 +148,7 @@ def _question_marked(step: Step, shared: int) -> QuestionMarked | None:
 
 @OPENING.detector(order=20)
 def unmarked_start_of_strangers(opening: Opening) -> Iterator[DetectedCause]:
-    """For calls that are not each other's parents, since their system prompts differ. It takes three forms."""
+    """For calls that are not each other's parents, since their system prompts differ. Three must part at one block."""
     call, start, prompt = opening.call, min(opening.differences), opening.call.prompt
     parts_at_one_place = all(spot.block == start.block for spot in opening.differences)
     if not call.breakpoints or not parts_at_one_place or start.block >= len(prompt.keys):

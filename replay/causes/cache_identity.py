@@ -86,11 +86,12 @@ def changed_scope(old: ParsedCall, new: ParsedCall) -> Scope | None:
     same_accounts = old.call.outcome.headers == new.call.outcome.headers or accounts(old.call) == accounts(new.call)
     if same_origin and same_accounts and old.reply.upstream == new.reply.upstream:
         return None
+    if changed_model(old, new):
+        return None
     servers = Scope(UPSTREAM, old.reply.upstream, new.reply.upstream), Scope("host", old.host, new.host)
-    for scope in () if changed_model(old, new) else (*servers, *scopes(old.call, new.call, new.rules)):
+    for scope in (*servers, *scopes(old.call, new.call, new.rules)):
         # A header that only one call has may just not have been logged.
-        if (scope.is_field or (scope.before and scope.after)) and not placeholders.may_be_equal(
-            scope.before, scope.after
-        ):
+        is_comparable = scope.is_field or (scope.before and scope.after)
+        if is_comparable and not placeholders.may_be_equal(scope.before, scope.after):
             return scope
     return None

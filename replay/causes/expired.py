@@ -68,8 +68,8 @@ class SatIdle(_Pause, frozen=True, kw_only=True):
     limiter_wait_s: float
     longer: Longer
     """How the API lets a request ask for a lifetime that covers the pause."""
-    longer_ttl: str = ""
-    framework: Framework | None = None
+    longer_ttl: str
+    framework: Framework | None
 
     def words(self, quote: Quoting) -> Words:
         summary = self._summary()
@@ -81,7 +81,7 @@ class SatIdle(_Pause, frozen=True, kw_only=True):
     def _to_lengthen(self) -> str:
         if not self.framework or (self.longer, self.longer_ttl) != ("marker", HOUR):
             return _FIXES[self.longer].format(ttl=self.longer_ttl)
-        how = f"in place of the present cache settings, {self.framework.to_mark_for_an_hour()}"
+        how = f"in place of the present cache settings, {self.framework.to_mark_for_an_hour}"
         return f"{how}; `replay whatif --ttl {HOUR}` shows whether that pays"
 
 
@@ -124,17 +124,8 @@ def sat_idle(step: Step) -> Iterator[DetectedCause]:
     if usual is None or started is None or started - (owner.call.started or started) <= usual:
         return
     if (idle := started - (step.descendants.last_use(owner, end) or started)) > usual:
-        longest, ttl = longest_lifetime(owner, end), _ttl_that_covers(owner, idle)
-        facts = SatIdle(
-            idle_s=idle,
-            lifetime_s=usual,
-            is_longest=longest == usual,
-            limiter_wait_s=(step.child.call.outcome.waited_ms or 0) / 1000,
-            longer=_way_to_longer(owner, ttl),
-            longer_ttl=ttl,
-            framework=framework_of(owner),
-        )
-        yield DetectedCause(facts, evidence="confirmed" if longest is not None and idle > longest else "suspected")
+        waited_s = (step.child.call.outcome.waited_ms or 0) / 1000
+        yield _sat_idle(owner, idle, usual, longest_lifetime(owner, end), waited_s)
 
 
 @LAPSED.detector(order=10)
@@ -142,27 +133,37 @@ def lapsed_when_idle(lapse: Lapse) -> Iterator[DetectedCause]:
     parent, idle, agent = lapse.parent, lapse.idle_s, lapse.child.call.coding_agent
     if idle is None or (usual := lifetime(parent)) is None or idle <= usual:
         return
-    longest, ttl = longest_lifetime(parent), _ttl_that_covers(parent, idle)
+    longest = longest_lifetime(parent)
     if parent.breakpoints and not parent.options.lifetime_s and lifetimes_offered(parent):
         longest = max(LONG_LIFETIME_S, TTL_SECONDS[lifetimes_offered(parent)[-1]])  # The log does not say which it had.
-    evidence: Evidence = "confirmed" if longest is not None and idle > longest else "suspected"
     if agent is None:
-        facts = SatIdle(
-            idle,
-            usual,
-            longest == usual,
-            limiter_wait_s=0,
-            longer=_way_to_longer(parent, ttl),
-            longer_ttl=ttl,
-            framework=framework_of(parent),
-        )
-        yield DetectedCause(facts, evidence=evidence)
+        yield _sat_idle(parent, idle, usual, longest)
         return
-    ttl = ttl if agent.to_lengthen and not parent.rules.implicit_breakpoints else ""
+    ttl = _ttl_that_covers(parent, idle) if agent.to_lengthen and not parent.rules.implicit_breakpoints else ""
     pause = TookABreak(idle, usual, longest == usual, agent=agent, longer_ttl=ttl)
-    cause = told_cause(lapse, pause, "pause" if ttl else "break", evidence=evidence)
+    cause = told_cause(lapse, pause, "pause" if ttl else "break", evidence=_evidence(idle, longest))
     spared = 0 if ttl else lapse.lost_tokens + lapse.child.read_tokens - max(_COMPACTING.input, lapse.child.read_tokens)
     yield replace(cause, avoidable_tokens=spared, advice_costs=_COMPACTING) if spared > 0 else cause
+
+
+def _sat_idle(
+    owner: LinkedCall, idle_s: float, usual_s: int, longest_s: int | None, waited_s: float = 0
+) -> DetectedCause:
+    ttl = _ttl_that_covers(owner, idle_s)
+    facts = SatIdle(
+        idle_s=idle_s,
+        lifetime_s=usual_s,
+        is_longest=longest_s == usual_s,
+        limiter_wait_s=waited_s,
+        longer=_way_to_longer(owner, ttl),
+        longer_ttl=ttl,
+        framework=framework_of(owner),
+    )
+    return DetectedCause(facts, evidence=_evidence(idle_s, longest_s))
+
+
+def _evidence(idle_s: float, longest_s: int | None) -> Evidence:
+    return "confirmed" if longest_s is not None and idle_s > longest_s else "suspected"
 
 
 def _ttl_that_covers(owner: LinkedCall, idle_s: float) -> str:
@@ -190,9 +191,9 @@ def lifetime_maybe_dropped(step: Step) -> Iterator[DetectedCause]:
 
 def _lifetime_dropped(step: Step) -> Iterator[DetectedCause]:
     owner, idle = step.expected.owner, step.pair.gap or 0
-    if not owner.breakpoints or not default_lifetime(owner) < idle <= (
-        asked := lifetime(owner, step.expected.end) or 0
-    ):
+    if not owner.breakpoints or idle <= default_lifetime(owner):
+        return
+    if idle > (asked := lifetime(owner, step.expected.end) or 0):
         return
     turns = [owner, *earlier_turns(owner)]
     writer = next((turn for turn in turns if turn.usage and turn.usage.write), None)
@@ -206,6 +207,5 @@ def _outlived_default(turn: LinkedCall) -> bool:
     parent = turn.parent
     if not turn.continues or parent is None or parent.call.started is None or turn.call.started is None:
         return False
-    return (
-        turn.call.started - parent.call.started > default_lifetime(parent) and turn.read_tokens >= stored(parent).tokens
-    )
+    gap = turn.call.started - parent.call.started
+    return gap > default_lifetime(parent) and turn.read_tokens >= stored(parent).tokens

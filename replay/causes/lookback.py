@@ -39,7 +39,7 @@ class OutOfReach(Facts, frozen=True):
 
 @MISSED.detector(order=40)
 def out_of_reach(step: Step) -> Iterator[DetectedCause]:
-    """It is only suspected if it takes a provider that does not merge runs of tool calls, as the rules say it does."""
+    """Only suspected if the entry is in reach once runs of tool calls are merged, as the rules say that they are."""
     child, end = step.child, entry_end_in_child(step)
     ends = [marker.end for marker in child.markers] if end else []
     if (marker := min((each for each in ends if each >= end), default=None)) is None:

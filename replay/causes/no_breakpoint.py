@@ -35,7 +35,7 @@ class NoMarker(Facts, frozen=True):
         fix = f"{dialect.marker_advice} the last system block and the newest message"
         if dialect.request_marker and self.takes_request_marker:
             fix += f"; a top-level {dialect.request_marker} does the second"
-        return Words("nothing in the request asks for caching", self.framework.to_mark() if self.framework else fix)
+        return Words("nothing in the request asks for caching", self.framework.to_mark if self.framework else fix)
 
 
 @UNCACHED.detector(order=20)

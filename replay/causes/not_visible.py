@@ -42,10 +42,14 @@ PART_NAMES = {
 _REMOVED_TOKENS = 1024  # A prompt also shrinks a little when a reminder or the last reasoning is dropped.
 
 
+Sign = Literal["uncached", "shorter", "at-prompt", "none"]
+"""The little that a log without requests shows of a miss."""
+
+
 class RequestUnseen(Facts, frozen=True, kw_only=True):
     kind = NOT_VISIBLE
     to_record: str
-    sign: Literal["uncached", "shorter", "at-prompt", "none"]
+    sign: Sign
     is_automatic: bool
 
     def words(self, quote: Quoting) -> Words:
@@ -55,7 +59,8 @@ class RequestUnseen(Facts, frozen=True, kw_only=True):
             "at-prompt": "the cache missed at a new prompt",
             "none": "the cache missed",
         }[self.sign]
-        chance = ", and this provider also drops entries at random" * (self.is_automatic and self.sign != "shorter")
+        may_be_chance = self.is_automatic and self.sign != "shorter"
+        chance = ", and this provider also drops entries at random" if may_be_chance else ""
         return Words(f"{summary}; only the request could show why{chance}", f"to see it next time, {self.to_record}")
 
 
@@ -120,19 +125,24 @@ def parts_unseen(puzzle: Puzzle) -> Iterator[DetectedCause]:
     # Markers, and the order of keys, are beside the point in most automatic caches.
     harmless = Visible(0) if child.breakpoints else Visible.MARKERS | Visible.KEY_ORDER
     parts = [name for part, name in PART_NAMES.items() if part not in puzzle.visible | harmless]
-    if parts := parts + ["some of the text"] * (Note.CUT_BY_LOGGER in puzzle.notes):
+    if Note.CUT_BY_LOGGER in puzzle.notes:
+        parts.append("some of the text")
+    if parts:
         facts = PartsUnseen(tuple(parts), how_to_record(child.call.writer))
         yield DetectedCause(facts, evidence="suspected", group=("parts",))
 
 
 @LAPSED.detector()
 def request_unseen(lapse: Lapse) -> Iterator[DetectedCause]:
+    sign, is_automatic = _sign_of(lapse), not lapse.child.breakpoints
+    facts = RequestUnseen(to_record=how_to_record(lapse.told.writer), sign=sign, is_automatic=is_automatic)
+    yield told_cause(lapse, facts, sign)
+
+
+def _sign_of(lapse: Lapse) -> Sign:
     child = lapse.child
-    facts = RequestUnseen(to_record=how_to_record(lapse.told.writer), sign="none", is_automatic=not child.breakpoints)
     if child.breakpoints and child.usage and not (child.usage.read or child.usage.write):
-        facts = replace(facts, sign="uncached")
-    elif "prompt" in lapse.told.events:
-        facts = replace(facts, sign="at-prompt")
-    elif lapse.removed_tokens > _REMOVED_TOKENS:
-        facts = replace(facts, sign="shorter")
-    yield told_cause(lapse, facts, facts.sign)
+        return "uncached"
+    if "prompt" in lapse.told.events:
+        return "at-prompt"
+    return "shorter" if lapse.removed_tokens > _REMOVED_TOKENS else "none"

@@ -5,10 +5,7 @@ from collections.abc import Iterator
 from math import gcd
 
 from replay.analysis.cache.entries import stored
-from replay.analysis.cache.tolerances import (
-    BLOCK_TOKENS,
-    ROUNDING_TOKENS,
-)
+from replay.analysis.cache.tolerances import BLOCK_TOKENS, ROUNDING_TOKENS
 from replay.analysis.cause import DetectedCause, Facts, Quoting, Words
 from replay.analysis.detection import SHORT_READ, UNEXPLAINED, Puzzle, Step
 from replay.analysis.stages import JudgedCall, LinkedCall
@@ -16,7 +13,8 @@ from replay.causes._turns import also_for, earlier_turns, is_next_turn, is_own_s
 from replay.causes.cache_identity import CACHE_IDENTITY
 from replay.model.rules import Rules
 
-_LEAST_ALIKE, _LEAST_UNLIKE = 2, 3  # Matches by chance are common, so it takes two as many turns back, or any three.
+# One read often matches an older turn by chance. It takes two that lag by the same number of turns, or any three.
+_LEAST_ALIKE, _LEAST_UNLIKE = 2, 3
 _NO_PIN = "only the server or its balancer decides where a request goes"
 
 

@@ -139,15 +139,13 @@ class LookupAudit:
         """`answer` is the call to the provider that followed a miss."""
         found = [*map(DetectedCause, self._shared_entry(lookup))]
         if near_miss := self._near_miss(lookup):  # A hit would have saved the whole call.
-            found.append(
-                replace(near_miss, avoidable_tokens=usage.input if answer and (usage := answer.reply.usage) else 0)
-            )
+            usage = answer.reply.usage if answer else None
+            found.append(replace(near_miss, avoidable_tokens=usage.input if usage else 0))
         if answer:
-            tools, key = (
-                sorted(answer.keyless_prompt.keys[: answer.prompt.tools_end]),
-                hash((as_text(lookup.request.get("llm_string")), *lookup.messages())),
-            )
-            found += [DetectedCause(OtherTools(was_served=False))] * (self._tools_sent.get(key, tools) != tools)
+            key = hash((as_text(lookup.request.get("llm_string")), *lookup.messages()))
+            tools = sorted(answer.keyless_prompt.keys[: answer.prompt.tools_end])
+            if self._tools_sent.get(key, tools) != tools:
+                found.append(DetectedCause(OtherTools(was_served=False)))
             self._tools_sent[key] = tools
         if lookup.result.personal:
             found.append(DetectedCause(PersonalData(tuple(lookup.result.personal))))

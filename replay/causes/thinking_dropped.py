@@ -166,9 +166,8 @@ def _first_rendered(step: Step, *, since_question: bool) -> int | None:
 def _server_drops(step: Step) -> bool:
     child = step.child
     keeps = child.rules.keeps_thinking if child.reply.keeps_thinking is None else child.reply.keeps_thinking
-    return child.reply.dropped_thinking or not (
-        keeps or child.options.keeps_thinking or not _has_new_question(step.pair)
-    )
+    drops_at_question = not (keeps or child.options.keeps_thinking)
+    return child.reply.dropped_thinking or (drops_at_question and _has_new_question(step.pair))
 
 
 def _has_new_question(pair: Pair) -> bool:

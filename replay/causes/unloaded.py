@@ -1,3 +1,5 @@
+"""A cause under `expired`: Ollama unloads an idle model, and its cache goes with it."""
+
 from collections.abc import Iterator
 
 from replay.analysis.cause import DetectedCause, Facts, Quoting, Words

@@ -72,12 +72,14 @@ def changing_values(step: Step) -> Iterator[DetectedCause]:
             cause = replace(cause, volatile_kind=value, group=(*where, anchor, sort))
             if earlier := earlier_changes(step, edit):
                 first = ((call, was) for call, was in earlier if was.kind is not VOLATILE_VALUE)
-                cause = replace(cause, revisions=tuple(Revision(call.id, was, _as(cause, was)) for call, was in first))
+                cause = replace(
+                    cause, revisions=tuple(Revision(call.id, was, _revised(was, cause)) for call, was in first)
+                )
             yield cause
 
 
-def _as(later: DetectedCause, first: DetectedCause) -> DetectedCause:
-    """The value's first change, which could only be told as an edit."""
+def _revised(first: DetectedCause, later: DetectedCause) -> DetectedCause:
+    """The value's first change passed for an edit. Now that it has changed again, that one is volatile too."""
     return replace(
         first, facts=later.facts, group=later.group, volatile_kind=later.volatile_kind, variant=0, program=()
     )
