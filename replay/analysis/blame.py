@@ -17,7 +17,7 @@ _SHARE = attrgetter("position.share")
 
 
 def request_changes(detectors: Detectors, step: Step) -> list[DetectedCause]:
-    """In render order. Past a few of one kind in one sort of place, the first only counts the rest."""
+    """In render order. Only the first few of one kind and place are kept, and `more_alike` counts the others."""
     causes = sorted(detectors.run(CHANGED, step), key=_SHARE)
     if len(causes) <= _MOST_ALIKE:
         return causes
@@ -125,4 +125,5 @@ def _steps_to(hits: Sequence[LinkedCall]) -> Iterator[Step]:
 
 
 def _up_to(step: Step, end: int) -> Step:
+    """The step, with only the parent's first `end` blocks open to the detectors."""
     return replace(step, expected=Entry(step.parent, 0, False, end))

@@ -1,6 +1,7 @@
 """All three stages for a call whose log lacks the request, as a transcript does. Its verdict comes from usage alone."""
 
 from collections import deque
+from collections.abc import Sequence
 from weakref import ref
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from replay.analysis.blind_spots import Note
 from replay.analysis.cache.rules import LONG_LIFETIME_S, USUAL_LIFETIME_S, leaves_zero_out
 from replay.analysis.cache.tolerances import ROUNDING_TOKENS, UNSTATED_MINIMUM
 from replay.analysis.detection import LAPSED, SUMMARISED, Detectors, Lapse
+from replay.analysis.lineage.lanes import LaneCounts, new_lane
 from replay.analysis.parsing import Parser, host_of
 from replay.analysis.stages import JudgedCall, Judgement, Link, Server, failure_of
 from replay.model.blocks import DEFAULT_TTL
@@ -35,7 +37,7 @@ class _Session:
     def __init__(self) -> None:
         self.uids: list[str] = []
         self.threads: dict[int, deque[JudgedCall]] = {}
-        self.lanes: dict[str, int] = {}
+        self.lanes: LaneCounts = {}
         self.last_used: dict[str, float | None] = {}
         """By lane. After a rewind, the calls that were dropped have still kept the entry warm."""
 
@@ -59,11 +61,11 @@ class UsageJudge:
             usage = reply.usage = replace(usage, read=0) if omits_zero else usage
         usage = usage if usage and usage.read is not None else None
         parent = parent or self._by_uid.get(told.follows) or (_likely_parent(thread, usage, model) if thread else None)
-        is_near = parent is not None and parent.call.session == call.session
-        lane = parent.lane if parent and is_near else new_lane(call.envelope.agent, session.lanes)
+        same_session = parent is not None and parent.call.session == call.session
+        lane = parent.lane if parent and same_session else new_lane(call.envelope.agent, session.lanes)
         breakpoints = _has_breakpoints(usage, rules, parent)
         judgement = _without_loss(call, reply, usage, breakpoints, rules, parent)
-        judged = JudgedCall(
+        judged = JudgedCall(  # By position, which is quicker.
             call,
             turn,
             self._parser.next_order(),
@@ -73,19 +75,19 @@ class UsageJudge:
             host,
             rules,
             _options(call, usage, rules, parent, told) if usage else _NO_OPTIONS,
-            None,
+            None,  # held_from
             self._parser.prompts,
-            0,
-            0,
+            0,  # head_hash
+            0,  # history_hash
             NOT_MASKED,
-            Link(parent if is_near else ref(parent), True, False, 0) if parent else None,
+            Link(parent if same_session else ref(parent), True, False, 0) if parent else None,
             _NO_SERVER,
             lane,
             breakpoints,
             _UNSEEN_MARKER if rules.implicit_breakpoints or not usage or usage.read or usage.write else (),
-            0,
-            None,
-            0,
+            0,  # cached_end
+            None,  # shorter_entry
+            0,  # generation
             judgement=judgement or _COLD,
         )
         if parent and usage and (judgement is None or "compaction" in told.events):
@@ -132,21 +134,17 @@ class UsageJudge:
             return replace(without_loss, causes=tuple(self._detectors.run(SUMMARISED, lapse)))
         found = self._detectors.run(LAPSED, lapse)
         counted, *others = [cause for cause in found if cause.evidence == "confirmed"] or found[:1]
-        is_guess = bool(told.thread)
+        is_guess = bool(told.thread)  # The parent was found by its token counts.
+        evidence = "suspected" if is_guess else counted.evidence
         return Judgement(
             verdict="uncached" if is_uncached else "miss",
-            evidence="suspected" if is_guess else counted.evidence,
+            evidence=evidence,
             expected_tokens=expected,
             lost_tokens=lapse.lost_tokens,
             estimated=is_guess or left > usage.input,
-            causes=(replace(counted, role="counted", evidence="suspected" if is_guess else counted.evidence), *others),
+            causes=(replace(counted, role="counted", evidence=evidence), *others),
             notes=(Note.PARENT_BY_COUNTS,) if is_guess else (),
         )
-
-
-def new_lane(agent: str, lanes: dict[str, int]) -> str:
-    lanes[agent] = lanes.get(agent, 0) + 1
-    return agent if agent and lanes[agent] == 1 else f"{agent or 'lane'}-{lanes[agent]}"
 
 
 def left_by(judged: JudgedCall) -> int:
@@ -160,7 +158,7 @@ def left_by(judged: JudgedCall) -> int:
 
 
 def keeps_history(call: Call, tokens: int, parent: JudgedCall) -> bool:
-    """A prompt of less than half the size has a new one, and nobody can tell how much of that was sent before."""
+    """Not after a compaction, nor if the prompt has halved: then nobody can tell how much of it was sent before."""
     told = call.outcome.reported
     return not (told and "compaction" in told.events) and tokens * 2 > _input_of(parent)
 
@@ -215,7 +213,7 @@ def _options(call: Call, usage: Usage, rules: Rules, parent: JudgedCall | None, 
     return _LONG if outlived and parent.options is _NO_OPTIONS else parent.options
 
 
-def _likely_parent(thread: "deque[JudgedCall] | tuple[()]", usage: Usage | None, model: str) -> JudgedCall | None:
+def _likely_parent(thread: Sequence[JudgedCall], usage: Usage | None, model: str) -> JudgedCall | None:
     """The call whose entry it read, or else the latest that it may have added one turn to. `thread` is latest first.
 
     A thread may also hold a router's calls or a second agent's, so a prompt that more than doubled continues none.

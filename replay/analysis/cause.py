@@ -41,7 +41,7 @@ class CauseKind(Struct, frozen=True, kw_only=True, eq=False):
     is_edit: bool = False
     """It is a difference between a request and its parent. `stable_prefix` fails on these."""
     concerns_parent: bool = True
-    """It is told as found against the call's parent."""
+    """It comes from comparing the call with its parent, so a report names that parent."""
     check: Check | None = None
     """How `replay check` treats it. With None, its losses only count in the rates.
 

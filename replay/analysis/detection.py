@@ -17,7 +17,7 @@ from replay.analysis.pair import Pair
 from replay.analysis.stages import JudgedCall, LinkedCall
 from replay.model.call import Reported, Visible
 
-_ALL_VISIBLE = Visible.ALL
+_ALL_VISIBLE = Visible.ALL  # Tested first, since the operators of a flag are slow.
 
 
 class Step(Struct, frozen=True, kw_only=True, dict=True):
@@ -125,6 +125,8 @@ class Detector(Struct, Generic[Shown], frozen=True):
 
 
 class Occasion(Generic[Shown]):
+    """A point at which the analysis asks for causes. `Shown` is what it then gives to each detector."""
+
     def detector(self, order: int = 100) -> Callable[[Callable[[Shown], Iterable[DetectedCause]]], Detector[Shown]]:
         """Declares a function as a detector. Of two causes that strike at one place, the lower `order` is blamed."""
         return lambda detect: Detector(self, order, detect)

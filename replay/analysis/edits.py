@@ -51,16 +51,8 @@ def changes_in(pair: Pair, end: int, *, with_history: bool) -> Changes:
     """Those that strike within the parent's first `end` blocks."""
     if pair.is_opaque:
         return Changes()
-    old, new, changes = pair.old, pair.new, list(pair.head_changes)
-    notes: list[Note] = []
-    if old.partial != new.partial and not pair.same_history:
-        notes.append(Note.HISTORY_NOT_LOGGED)
-    elif with_history:
-        changes += pair.history_changes
-    if old.body.damaged or new.body.damaged:
-        notes.append(Note.DAMAGED)
-        edited = (change for change in changes if change.op == "edited")
-        changes = [each for each in edited if LOST_TEXT not in (old.blocks[each.old].value, new.blocks[each.new].value)]
+    old, new = pair.old, pair.new
+    changes, notes = _changes_shown(pair, with_history)
     edits: list[Change] = []
     tools: list[Change] = []
     reasoning: list[Change] = []
@@ -75,17 +67,9 @@ def changes_in(pair: Pair, end: int, *, with_history: bool) -> Changes:
         else:
             (reasoning if _is_dropped_reasoning(pair, change) else others).append(change)
     edits = edits[:_MOST_EXAMINED]
-    if cuts := cuts_in(pair, edits):
+    if cuts := cuts_in(pair, edits):  # A program's own cut is an edit like any other.
         cuts = {place: found for place, found in cuts.items() if found[1] != "program"}
-    doubtful: list[Edit] = []
-    hidden: list[tuple[Edit, int]] = []
-    for (change, path), (cut, cutter) in cuts.items():
-        if cutter == "unknown" and cut.shortened:
-            doubtful.append(_edit_at(pair, change, path, cut))
-        elif cut.hidden_growth:
-            hidden.append((_edit_at(pair, change, path, cut), cut.hidden_growth))
-        if cutter == "logger":
-            notes.append(Note.CUT_BY_LOGGER)
+    doubtful, hidden = _cut_texts(pair, cuts, notes) if cuts else ((), ())
     found: list[Edit] = []
     for change in edits:
         for each in _edits_in(pair, change, cuts):
@@ -98,10 +82,39 @@ def changes_in(pair: Pair, end: int, *, with_history: bool) -> Changes:
         tools=tuple(tools),
         reasoning=tuple(reasoning),
         runs=tuple(_runs(pair, others)[:_MOST_EXAMINED]),
-        doubtful_cuts=tuple(doubtful),
-        hidden=tuple(hidden),
+        doubtful_cuts=doubtful,
+        hidden=hidden,
         notes=tuple(notes),
     )
+
+
+def _changes_shown(pair: Pair, with_history: bool) -> tuple[list[Change], list[Note]]:
+    """Without those that may only be gaps in the log. The notes say why any were left out."""
+    old, new, changes = pair.old, pair.new, list(pair.head_changes)
+    notes: list[Note] = []
+    if old.partial != new.partial and not pair.same_history:
+        notes.append(Note.HISTORY_NOT_LOGGED)
+    elif with_history:
+        changes += pair.history_changes
+    if old.body.damaged or new.body.damaged:
+        notes.append(Note.DAMAGED)
+        edited = (change for change in changes if change.op == "edited")
+        changes = [each for each in edited if LOST_TEXT not in (old.blocks[each.old].value, new.blocks[each.new].value)]
+    return changes, notes
+
+
+def _cut_texts(pair: Pair, cuts: Cuts, notes: list[Note]) -> tuple[tuple[Edit, ...], tuple[tuple[Edit, int], ...]]:
+    """The `doubtful_cuts` and the `hidden` of `Changes`. Each cut that a logger made is added to `notes`."""
+    doubtful: list[Edit] = []
+    hidden: list[tuple[Edit, int]] = []
+    for (change, path), (cut, cutter) in cuts.items():
+        if cutter == "unknown" and cut.shortened:
+            doubtful.append(_edit_at(pair, change, path, cut))
+        elif cut.hidden_growth:
+            hidden.append((_edit_at(pair, change, path, cut), cut.hidden_growth))
+        if cutter == "logger":
+            notes.append(Note.CUT_BY_LOGGER)
+    return tuple(doubtful), tuple(hidden)
 
 
 def _edit_at(pair: Pair, change: Change, inside: JsonPath, cut: Cut) -> Edit:

@@ -6,12 +6,13 @@ from zlib import crc32
 from msgspec.structs import astuple, force_setattr, replace
 
 from replay.analysis.blind_spots import Note
-from replay.analysis.by_usage import UsageJudge, new_lane
+from replay.analysis.by_usage import UsageJudge
 from replay.analysis.cache.entries import placed
 from replay.analysis.cache.rules import uses_breakpoints
 from replay.analysis.cache.servers import Servers
 from replay.analysis.detection import Detectors
 from replay.analysis.lineage.finder import NamedParent, ParentFinder
+from replay.analysis.lineage.lanes import LaneCounts, lane_of
 from replay.analysis.openings import Openings
 from replay.analysis.pair import Match, Pair
 from replay.analysis.parsing import Parser, RulesLookup
@@ -28,7 +29,7 @@ class _Session:
 
     def __init__(self, judge: Judge) -> None:
         self.judge = judge
-        self.lanes: dict[str, int] = {}
+        self.lanes: LaneCounts = {}
         self.latest_turn: JudgedCall | None = None
 
 
@@ -57,9 +58,9 @@ class Engine:
         parsed, server = self._servers.learn(parsed, match)
         if match:
             match.pair.child = parsed
-        judged = _linked(parsed, match, server, _lane(parsed, match, session.lanes))
+        judged = _linked(parsed, match, server, lane_of(parsed, match, session.lanes))
         judgement = self._openings.with_advice(judged, session.judge.judge(judged, match), session.latest_turn)
-        # No copy is made, since the judge and the openings keep the call too. They take it for a `LinkedCall`.
+        # Set in place, since the judge and the openings keep this very object. They see only its `LinkedCall` fields.
         force_setattr(judged, "judgement", _with_key_note(judgement, match))
         self._finder.remember(judged, match)
         session.latest_turn = judged if judged.continues else session.latest_turn
@@ -84,6 +85,7 @@ def _is_stub(parsed: ParsedCall) -> bool:
 
 
 def _without_request(call: Call) -> Call:
+    """As a transcript would log it. Each agent's calls are one thread, whose number must not be 0."""
     reported = replace(call.outcome.reported or Reported(), thread=crc32(utf8(call.envelope.agent)) + 1)
     return replace(call, visible=call.visible & Visible.TIMES, outcome=replace(call.outcome, reported=reported))
 
@@ -98,22 +100,13 @@ def _linked(parsed: ParsedCall, match: Match | None, server: Server, lane: str) 
     return JudgedCall(*astuple(parsed), link, server, lane, breakpoints, *entries, _NOT_YET_JUDGED)  # type: ignore[call-arg]
 
 
-def _lane(parsed: ParsedCall, match: Match | None, lanes: dict[str, int]) -> str:
-    """A call stays in its parent's lane unless it is another agent's, which shows by its name or else by its head."""
-    agent = parsed.call.envelope.agent
-    same_agent = match and match.pair.same_session and match.pair.parent.call.envelope.agent == agent
-    if match and same_agent and (agent or match.continues or match.pair.same_head):
-        return match.pair.parent.lane
-    return new_lane(agent, lanes)
-
-
 def _with_key_note(judgement: Judgement, match: Match | None) -> Judgement:
     """Placeholders made under different keys can hide the cause of a loss, or a loss where there is no usage."""
     if match is None or not (judgement.lost_tokens or (match.pair.other_keys and match.pair.child.usage is None)):
         return judgement
-    return (
-        replace(judgement, notes=(*judgement.notes, _key_note(match.pair))) if match.pair.hides_secrets else judgement
-    )
+    if not match.pair.hides_secrets:
+        return judgement
+    return replace(judgement, notes=(*judgement.notes, _key_note(match.pair)))
 
 
 def _key_note(pair: Pair) -> Note:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from replay.analysis.cache.entries import prompt_tokens
 from replay.analysis.cache.expectation import WORTH_ADVICE_TOKENS
 from replay.analysis.cache.rules import lifetime
+from replay.analysis.cause import DetectedCause
 from replay.analysis.detection import Detectors, Occasion
 from replay.analysis.diffing.passages import anchors
 from replay.analysis.latest import Latest
@@ -110,10 +111,7 @@ class Openings:
         total = prompt_tokens(linked)
         if judgement.verdict == "error" or total < WORTH_ADVICE_TOKENS or total - settled < WORTH_MOVING_TOKENS:
             return judgement
-        is_warm = (
-            turn and (turn.model, turn.host) == (linked.model, linked.host) and self._could_read(linked, turn, turn)
-        )
-        if turn and is_warm and (advice := self._detectors.run(SIDE_CALL, SideCall(linked, turn, total - settled))):
+        if turn and (advice := self._advice_on_side_call(linked, turn, total - settled)):
             return replace(judgement, causes=(*judgement.causes, *advice))
         bits = _bits(linked, settled / total)
         closest, recent = self._closest(bits), tuple(self._recent)
@@ -122,6 +120,10 @@ class Openings:
             return judgement
         advice = self._detectors.run(OPENING, Opening(linked, closest.call, closest.previous, settled, recent))
         return replace(judgement, causes=(*judgement.causes, *advice))
+
+    def _advice_on_side_call(self, linked: LinkedCall, turn: LinkedCall, unread_tokens: int) -> list[DetectedCause]:
+        is_warm = (turn.model, turn.host) == (linked.model, linked.host) and self._could_read(linked, turn, turn)
+        return self._detectors.run(SIDE_CALL, SideCall(linked, turn, unread_tokens)) if is_warm else []
 
     def _closest(self, bits: dict[int, int]) -> _Indexed | None:
         newer = self._index.keys() & bits.keys()

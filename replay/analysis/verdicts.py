@@ -10,11 +10,7 @@ from replay.analysis.cache import expectation
 from replay.analysis.cache.entries import Entry, prompt_tokens, stored, tokens_in
 from replay.analysis.cache.expectation import Expectation
 from replay.analysis.cache.resent import paid_twice
-from replay.analysis.cache.tolerances import (
-    BLOCK_TOKENS,
-    ROUNDING_TOKENS,
-    UNSTATED_MINIMUM,
-)
+from replay.analysis.cache.tolerances import BLOCK_TOKENS, ROUNDING_TOKENS, UNSTATED_MINIMUM
 from replay.analysis.cause import DetectedCause
 from replay.analysis.detection import (
     ADVICE,
@@ -101,6 +97,7 @@ class Judge:
         return Judgement(verdict="error", causes=tuple(causes), notes=_distinct(notes))
 
     def _uncached(self, step: Step, expected: Expectation) -> Judgement:
+        """For a call that neither reads nor writes. It loses what it repeats of its parent."""
         parent, child, shared_blocks = step.parent, step.child, expected.shared_blocks
         asked = child.breakpoints and bool(child.cached_end)
         is_long_enough = expected.shared_tokens >= child.rules.minimum_tokens
@@ -116,10 +113,9 @@ class Judge:
         step = replace(step, expected=Entry(parent, lost, False, end), left_tokens=tokens_in(parent, end))
         lost, notes = paid_twice(step, 0), list[Note]()
         causes = self._detectors.run(UNCACHED, child) or [self._unexplained(step, notes, ever_read=False)]
+        notes += step.changes.notes
         return replace(
-            _blaming(
-                "uncached", child, causes[0], self._confirmed_changes(step) + causes, (*notes, *step.changes.notes)
-            ),
+            _blaming("uncached", child, causes[0], self._confirmed_changes(step) + causes, notes),
             expected_tokens=lost,
             lost_tokens=lost,
             estimated=child.usage is None or not (step.continues and step.pair.intact),
@@ -140,6 +136,7 @@ class Judge:
         return replace(judgement, expected_tokens=min(readable + lost, tokens), lost_tokens=lost, estimated=True)
 
     def _observed(self, step: Step, advice: list[DetectedCause]) -> Judgement:
+        """With usage. Each harmless reason for a short read is tried before the call is judged a miss."""
         child, read, expected = step.child, step.read_tokens, step.expected
         if altered := self._lost_reply(step, read):
             return altered
@@ -147,7 +144,9 @@ class Judge:
             return self._hit(step, advice)
         found = blame.all_causes(self._detectors, step)
         causes = blame.without_loggers_values(self._detectors, found, self._hits)
-        notes = [*step.changes.notes, *[Note.REPLACED_BY_LOGGER] * (len(causes) < len(found))]
+        notes = list(step.changes.notes)
+        if len(causes) < len(found):
+            notes.append(Note.REPLACED_BY_LOGGER)
         certain = [cause for cause in causes if cause.evidence == "confirmed" or cause.kind.outranks_suspects]
         if read and read >= _least_read(step, changed=False) and all(blame.reads_past(step, each) for each in certain):
             certain = self._detectors.run(SHORT_READ, step)
@@ -266,7 +265,7 @@ def _spoils_nothing(step: Step, cause: DetectedCause) -> bool:
 
 
 def _harmless(cause: DetectedCause) -> DetectedCause:
-    """For a change behind which nothing was sent again. The price of a choice is still worth a word."""
+    """For a change behind which nothing was sent again. A trade-off, such as a compaction, is still shown as advice."""
     return replace(cause, role="advice") if cause.facts.category == "tradeoff" else cause
 
 

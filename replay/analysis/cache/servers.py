@@ -28,7 +28,7 @@ class _Seen:
 
     def __init__(self) -> None:
         self.reads: dict[int, bool] = {}
-        """The latest counts of tokens read, each with whether a longer prompt of one conversation read no more."""
+        """The latest counts of tokens read, each with whether it stayed level from one turn to the next."""
         self.gave_zero = False
         self.counts_cache_twice = False
         # Of the calls that were judged before all this was known:
@@ -91,7 +91,7 @@ class Servers:
 
 
 def _as_meant(usage: Usage, parsed: ParsedCall, pair: Pair | None, seen: _Seen) -> Usage:
-    """`pair` is the call beside the turn that it only adds to."""
+    """The usage, corrected for this server's way of counting. `pair` is set if the call only adds to its parent."""
     if usage.read is None:
         omits_zero = (leaves_zero_out(parsed.call, parsed.rules) or bool(seen.reads)) and not seen.gave_zero
         return replace(usage, read=0) if omits_zero else usage

@@ -33,9 +33,9 @@ def readable(value: Json, *, as_json: bool = False) -> str:
 
 def _may_hold_blob(text: str) -> bool:
     """Some fifty times faster than the search itself."""
-    return len(text) >= _SHORTEST_BLOB and b"\0" * _SHORTEST_BLOB in text.encode("ascii", "ignore").translate(
-        _BASE64_TO_ZEROS
-    )
+    if len(text) < _SHORTEST_BLOB:
+        return False
+    return b"\0" * _SHORTEST_BLOB in text.encode("ascii", "ignore").translate(_BASE64_TO_ZEROS)
 
 
 def has_blob(*texts: str) -> bool:

@@ -5,7 +5,7 @@ from itertools import count
 from typing import TypeVar
 
 Sliceable = TypeVar("Sliceable", str, list[int])
-Match = tuple[int, int, int]
+EqualRun = tuple[int, int, int]
 """Where a run starts in the first list and in the second, and its length."""
 
 _MOST_SEARCHED = 200  # Items. The search of difflib takes quadratic time where many of them changed.
@@ -37,7 +37,7 @@ def common_ends(first: Sliceable, second: Sliceable) -> tuple[int, int]:
 
 
 def common_suffix(first: Sliceable, second: Sliceable, skipped: int = 0) -> int:
-    """Behind the first `skipped` items of both. Reversing a long text would cost more than the whole search."""
+    """The first `skipped` items of both are left out. Reversing a long text would cost more than the whole search."""
     if first[-1:] != second[-1:]:
         return 0
     low, high = 0, min(len(first), len(second)) - skipped + 1
@@ -59,10 +59,10 @@ def equal_from(first: Sliceable, first_at: int, second: Sliceable, second_at: in
     return same
 
 
-def matching_runs(first: list[int], second: list[int]) -> list[Match]:
+def matching_runs(first: list[int], second: list[int]) -> list[EqualRun]:
     """In order. Long lists are first pinned together at the items that each has once, unless some of those moved."""
     pinned = _pinned_runs(first, second) if min(len(first), len(second)) > _MOST_SEARCHED else []
-    runs, i, j = list[Match](), 0, 0
+    runs, i, j = list[EqualRun](), 0, 0
     for start, other_start, length in (*pinned, (len(first), len(second), 0)):
         if not set(first[i:start]).isdisjoint(second[j:other_start]):
             from difflib import SequenceMatcher
@@ -75,13 +75,13 @@ def matching_runs(first: list[int], second: list[int]) -> list[Match]:
     return runs
 
 
-def _pinned_runs(first: list[int], second: list[int]) -> list[Match]:
+def _pinned_runs(first: list[int], second: list[int]) -> list[EqualRun]:
     places = dict(zip(second, count()))
     for items, distinct in ((first, set(first)), (second, places)):
         if len(distinct) < len(items):
             for item in [item for item, times in Counter(items).items() if times > 1]:
                 places.pop(item, None)
-    runs, i, j = list[Match](), 0, 0
+    runs, i, j = list[EqualRun](), 0, 0
     while i < len(first):
         if (at := places.get(first[i])) is None:
             i += 1

@@ -40,7 +40,7 @@ _CONTEXT = 40
 _SHOWN = 120
 _MAX_LINES_ALIGNED = 5000
 _MAX_PLACES = 200
-_WORTH_KEEPING = 2000  # Characters, of a text whose lines are kept.
+_WORTH_A_SHORTCUT = 2000  # Characters. A longer text has its lines cached, and is sampled before a diff.
 _MAX_VOLATILE_STRETCH = 50_000
 _LONG_TEXT, _SHORTENED = 200, 0.7  # A long text that is left with less than this share was cut down, not reworded.
 _SAMPLES = 8
@@ -162,7 +162,7 @@ def overlap(before: str, after: str) -> int:
 
 def are_unrelated(before: str, after: str) -> bool:
     """Whether two long texts have most of their wording apart, by a sample of phrases. Far quicker than a diff."""
-    if len(before) < _WORTH_KEEPING:
+    if len(before) < _WORTH_A_SHORTCUT:
         return False
     search, step = compiled(_PHRASE).search, len(before) // _SAMPLES
     phrases = [found[0] for start in range(0, step * _SAMPLES, step) if (found := search(before, start, start + step))]
@@ -170,7 +170,7 @@ def are_unrelated(before: str, after: str) -> bool:
 
 
 def _lines(text: str) -> frozenset[str]:
-    return _kept_lines(text) if len(text) > _WORTH_KEEPING else _split(text)
+    return _kept_lines(text) if len(text) > _WORTH_A_SHORTCUT else _split(text)
 
 
 def _split(text: str) -> frozenset[str]:

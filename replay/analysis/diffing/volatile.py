@@ -57,10 +57,8 @@ def volatile_kind(text: str, start: int, end: int, replacement: str, *, only_tim
 
     With `only_time`, which is far quicker, any other kind may be given as None.
     """
-    lead, trail = (
-        text[max(start - _CONTEXT, 0) : start].rpartition("\n")[2],
-        text[end : end + _CONTEXT].partition("\n")[0],
-    )
+    lead = text[max(start - _CONTEXT, 0) : start].rpartition("\n")[2]
+    trail = text[end : end + _CONTEXT].partition("\n")[0]
     old, new = lead + text[start:end] + trail, lead + replacement + trail
     # No value spans two lines, and the first line nearly always settles it for a long stretch.
     if "\n" in new and steady(old.partition("\n")[0]) != steady(new.partition("\n")[0]):

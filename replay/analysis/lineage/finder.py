@@ -23,7 +23,7 @@ NamedParent = tuple[JudgedCall, bool]
 
 
 class _Session(SessionParents):
-    """It also knows the histories that a server holds."""
+    """Also finds the call whose history a server holds."""
 
     __slots__ = ("_calls_on_server", "_on_server")
 

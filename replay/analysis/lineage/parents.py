@@ -10,7 +10,7 @@ from replay.analysis.pair import Match, Pair
 from replay.analysis.stages import JudgedCall, ParsedCall
 from replay.model.blocks import STOCK_SIZE, Block
 
-_CALLS_PUT_OFF = 16  # A later search would have to build the prompts of all these again.
+_MOST_UNINDEXED = 16  # Calls. Indexing their texts is put off, but doing it late builds all their prompts again.
 _RECENT = 4  # How many of the latest calls, siblings or repeats are compared, since each comparison takes time.
 # A call that shares less than this share of its prompt, and less than this size, has no parent here.
 _ENOUGH_SHARE = 0.2
@@ -41,15 +41,14 @@ class SessionParents:
         if self._texts is None:
             self._texts = TextOrigins(self._descendants)
             for judged in self.calls:
-                self._texts.remember(
-                    judged, Pair(judged.parent, judged) if judged.parent and judged.continues else None
-                )
+                pair = Pair(judged.parent, judged) if judged.parent and judged.continues else None
+                self._texts.remember(judged, pair)
         return self._texts
 
     def remember(self, judged: JudgedCall, match: Match | None) -> None:
         pair = match.pair if match and match.continues else None
         # A parent in another session may be forgotten before it is asked for.
-        if self._texts or len(self.calls) >= _CALLS_PUT_OFF or (pair and not pair.same_session):
+        if self._texts or len(self.calls) >= _MOST_UNINDEXED or (pair and not pair.same_session):
             self._origins.remember(judged, pair)
         self._by_head[judged.head_hash] = self._by_agent[_agent(judged)] = judged
         self.calls.append(judged)
@@ -77,7 +76,7 @@ class SessionParents:
     def _may_be_coincidence(self, extended: Pair) -> bool:
         """Whether the equal history may be a stranger's, who happened to say the same.
 
-        So it is if it got another reply, or is of another session and either has gone on or agrees only in sizes.
+        That is so if it got another reply, or is of another session and has gone on since or agrees only in sizes.
         """
         is_doubtful = self._descendants.next_turn(extended.parent) is not None or extended.is_opaque
         return extended.lacks_reply or (not extended.same_session and is_doubtful)
