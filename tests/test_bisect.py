@@ -110,7 +110,7 @@ def test_the_recipe_in_the_docs_finds_the_commit_that_added_a_clock(server, tmp_
             shell("git add agent.py; git commit -q --allow-empty -m Work; git rev-parse HEAD").stdout.strip()
         )
     shell(f"git tag v1.0 {commits[0]}")
-    [recipe] = re.findall(r"```sh\n([^`]*git bisect run[^`]*)```", (PROJECT / "docs/run-and-proxy.md").read_text())
+    [recipe] = re.findall(r"```sh\n([^`]*git bisect run[^`]*)```", (PROJECT / "docs/prevent.md").read_text())
     done = shell(recipe)
     assert re.search(rf"{commits[6]} is the first '?bad'? commit", done.stdout)
     assert "cannot be judged" in done.stderr

@@ -1,4 +1,4 @@
-"""Sizes past which input is refused. docs/logs.md lists them."""
+"""Sizes past which input is refused. docs/investigate/logs.md lists them."""
 
 MAX_LINE_BYTES = 256 * 2**20
 """One line of a log, or one body, after decompression."""

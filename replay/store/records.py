@@ -1,4 +1,4 @@
-"""The lines of a capture file. docs/capture-format.md describes them."""
+"""The lines of a capture file. docs/reference/formats.md describes them."""
 
 import re
 

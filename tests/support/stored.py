@@ -61,7 +61,7 @@ def read_back(path):
 
 
 def with_checksum(record):
-    """A line of a capture, as docs/capture-format.md says to make it."""
+    """A line of a capture, as docs/reference/formats.md says to make it."""
     fields = {key: value for key, value in record.items() if key != "sum"}
     rest = json.dumps(fields, separators=(",", ":")).encode()[1:] + b"\n"
     return b'{"sum":"%b",%b' % (xxh3_64_hexdigest(rest).encode(), rest)

@@ -1,1 +1,1 @@
-"""The bundle: a diagnosis that travels as JSON Lines. docs/export.md describes the format."""
+"""The bundle: a diagnosis that travels as JSON Lines. docs/reference/formats.md describes the format."""
