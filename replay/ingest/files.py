@@ -53,13 +53,14 @@ class LogFile:
 
     def read(self, *, growing: bool = False) -> None:
         """With `growing`, a call that has no reply yet is held back."""
-        if self._left_open or (not self._records.is_done and not (self._lenient and is_attachment(self.path))):
-            try:
-                self._open_and_read(growing)
-            except ReplayError as error:
-                if not self._lenient:
-                    raise
-                self._warn_of(error)
+        if not self._left_open and (self._records.is_done or (self._lenient and is_attachment(self.path))):
+            return
+        try:
+            self._open_and_read(growing)
+        except ReplayError as error:
+            if not self._lenient:
+                raise
+            self._warn_of(error)
 
     def read_portion(self, calls: float) -> None:
         """About so many more calls of a growing file. A document or an archive comes whole."""
@@ -100,8 +101,11 @@ class LogFile:
         try:
             with ExitStack() as closing:
                 raw = closing.enter_context(self._left_open or self._open())
-                stream, self._left_open = None if self._left_open else unpacked(raw), None
-                self._read(stream, growing) if stream else records.read_rest()
+                if self._left_open:
+                    stream = self._left_open = None
+                    records.read_rest()
+                else:
+                    self._read(stream := unpacked(raw), growing)
                 if self._in_portions and records.rest:
                     self.stopped_at = raw.tell() if raw.seekable() else 0
                     if stream is not raw or not records.knows_its_place:  # It would have to be read from its start.

@@ -37,7 +37,7 @@ class Follower:
         self.gone: set[str] = set()
         """The files that the last poll found deleted, replaced or cut short."""
         self.deleted: set[str] = set()
-        """Those of a folder's in whose place there is no other."""
+        """Those of them that lay in a followed folder, and that no other file has replaced."""
         self.seen_bytes = self.unread_bytes = 0
         """Of all that has been written so far."""
         self._path = path
@@ -83,6 +83,7 @@ class Follower:
         for path, stamp in changes.items():
             file = self._files.get(path)
             if file and (stamp is None or stamp.inode != file.stamp.inode or stamp.size < file.stamp.size):
+                # By inode, to recognise a rename. Hard links share one, so any further link gets a key of its own.
                 gone[id(file) if file.stamp.inode in gone else file.stamp.inode] = self._files.pop(path)
         files = [self._updated(path, stamp, gone) for path, stamp in changes.items() if stamp]
         self._names.expect(Path(file.path) for file in files if file.found_at == self._polls)
@@ -144,7 +145,7 @@ class Follower:
         return max(calls_read, 1)
 
     def _start_of(self, file: FollowedFile) -> float:
-        """Nothing is kept, since a backlog may have more files than fit into memory."""
+        """When its first call began. Nothing is kept, since a backlog may have more files than fit into memory."""
         log = LogFile(Path(file.path), Intake(self._names), lenient=True)
         log.read_portion(1)
         log.close()

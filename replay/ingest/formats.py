@@ -15,16 +15,16 @@ _READERS = sorted(
     ),
     key=lambda reader: reader.rank,
 )
-LINE_READERS = [reader for reader in _READERS if issubclass(reader, LineReader)]
-DOCUMENT_READERS = [reader for reader in _READERS if issubclass(reader, DocumentReader)]
+_LINE_READERS = [reader for reader in _READERS if issubclass(reader, LineReader)]
+_DOCUMENT_READERS = [reader for reader in _READERS if issubclass(reader, DocumentReader)]
 
 
 def line_reader_of(record: Json) -> type[LineReader] | None:
-    return next((reader for reader in LINE_READERS if reader.recognises(record)), None)
+    return next((reader for reader in _LINE_READERS if reader.recognises(record)), None)
 
 
 def document_reader_of(document: Json) -> type[DocumentReader] | None:
-    return next((reader for reader in DOCUMENT_READERS if reader.recognises(document)), None)
+    return next((reader for reader in _DOCUMENT_READERS if reader.recognises(document)), None)
 
 
 def is_attachment(path: Path) -> bool:
@@ -32,4 +32,4 @@ def is_attachment(path: Path) -> bool:
 
 
 def unknown_format(path: Path, looks: str) -> UnknownFormatError:
-    return UnknownFormatError(path, looks, (reader.title for reader in LINE_READERS + DOCUMENT_READERS))
+    return UnknownFormatError(path, looks, (reader.title for reader in _LINE_READERS + _DOCUMENT_READERS))

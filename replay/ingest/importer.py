@@ -29,7 +29,7 @@ class Importer:
         self.already_there = 0
         self._path = folder
         self._masker = masker
-        # A call with no time is read as following the one before it in its file, which must not be a stranger.
+        # A call with no time is later sorted behind the one before it in its file, so such logs get files of their own.
         self._timed, self._untimed = (CaptureFolder(folder, masker, Origin()) for _ in range(2))
         self._uids: dict[str, str] = {}
         """Of the calls in the folder, by identity: a call's own id, or else a hash of it."""

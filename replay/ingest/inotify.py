@@ -1,4 +1,4 @@
-"""Linux's word of what changes in a set of folders."""
+"""Linux's inotify, which reports what changes in a set of folders."""
 
 import ctypes
 import os

@@ -21,6 +21,8 @@ from replay.store.pool import Pool
 from replay.store.splitter import Split, Splitter, may_echo_request
 from replay.wording import counted, listed
 
+_PROBLEMS_SHOWN = 5
+
 
 class Problem(Struct, frozen=True):
     """A place in a log that could not be read, or only in part."""
@@ -67,7 +69,7 @@ class Intake:
         self.bundles: list[BundleFile] = []
         self.batches: list[BatchFile] = []
         self.spans: object = None
-        """What the readers of traces keep from file to file."""
+        """The `Gathering` in which the readers of traces keep spans from file to file. They import it on first use."""
         self.problems: list[Problem] = []
         self.other_entries = 0
         """Entries that were whole, but no call to a model."""
@@ -82,8 +84,8 @@ class Intake:
         self.interned: dict[bytes, bytes] = {}
         """One copy of each piece, however many files repeat it."""
 
-    def warnings(self, shown: int = 5) -> list[str]:
-        lines = [f"{problem}{'; skipped' if problem.skipped else ''}" for problem in self.problems[:shown]]
+    def warnings(self) -> list[str]:
+        lines = [f"{problem}{'; skipped' if problem.skipped else ''}" for problem in self.problems[:_PROBLEMS_SHOWN]]
         if len(self.problems) > 1:
             skipped, more = sum(problem.skipped for problem in self.problems), len(self.problems) - len(lines)
             lines.append(

@@ -99,7 +99,7 @@ def scan(log: Log, start: int, stop: int) -> Stretch:
                 places += _PLACE.pack(offset, size, number, xxh3_64_intdigest(line) >> 32)
             checksum.update(line)
             offset += size
-        seal = seal_of(file, offset)
+        seal = _seal_of(file, offset)
     return Stretch(
         offset,
         seal,
@@ -115,7 +115,7 @@ def scan(log: Log, start: int, stop: int) -> Stretch:
     )
 
 
-def seal_of(file: IO[bytes], end: int) -> int:
+def _seal_of(file: IO[bytes], end: int) -> int:
     file.seek(max(end - _SEALED_BYTES, 0))
     return xxh3_64_intdigest(file.read(min(end, _SEALED_BYTES)))
 
@@ -125,7 +125,7 @@ def read_extracts(log: Log, extracts: list[Extract], intake: Intake) -> None:
     calls, problems = len(intake.calls), len(intake.problems)
     try:
         with _opened(log, intake) as (records, file):
-            if any(seal_of(file, each.end) != each.seal for each in extracts):
+            if any(_seal_of(file, each.end) != each.seal for each in extracts):
                 raise NotApartError
             records.feed(_lines(file, extracts))
             records.finish(growing=False)

@@ -52,7 +52,9 @@ class Records:
         self._first_record: Json = None
         self._likeness: Likeness | None = None
         self._held: list[Line] = []
+        """The lines that were read in search of the first record, and are still to be fed to its reader."""
         self._dropped = 0
+        """How many more there were than could be held."""
         self._offset = 0
         self._junk_lines_left = MAX_JUNK_LINES
         self._junk_bytes_left = MAX_LINE_BYTES
@@ -84,8 +86,10 @@ class Records:
         return self._reader is not None and self._reader.has_file_to_itself
 
     def finish(self, growing: bool) -> None:
-        if self._reader:
-            (self._reader.pause if growing and not self.is_done else self._reader.finish)()
+        if self._reader and growing and not self.is_done:
+            self._reader.pause()
+        elif self._reader:
+            self._reader.finish()
 
     def start_apart(self, stream: Stream) -> bool:
         """Finds the reader from the file's start. Gives whether `glance` and `feed` can then be given any line."""

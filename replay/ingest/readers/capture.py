@@ -30,8 +30,16 @@ from replay.wording import counted
 
 _MISMATCH = "it does not match its checksum"
 
-_Request = tuple[str, float | None, Sender, Body, Visible, int | None]
-"""One that waits for its reply: its session, start, sender, body, visible parts and line."""
+
+class _Request(msgspec.Struct, gc=False):
+    """One that waits for its reply."""
+
+    session: str
+    started: float | None
+    sender: Sender
+    body: Body
+    visible: Visible
+    line: int | None
 
 
 class CaptureReader(LineReader):
@@ -45,7 +53,7 @@ class CaptureReader(LineReader):
         self._format_1_header = format_1.Header(1, file.folder_name)
         self._pool: FilePool | None = None
         self._next_n: int | None = None
-        """None after damage, which has had its warning."""
+        """The number that the next line should have. None after damage, which has had its own warning."""
         self._waiting: dict[str, _Request] = {}
         self._has_begun = False
 
@@ -116,7 +124,9 @@ class CaptureReader(LineReader):
             # Any guess at its model or headers would show as a change.
             self.file.problem(number, "its settings were lost with an earlier line")
         else:
-            self._waiting[record.id] = (record.session, record.ts, _sender(sender), body, record.visible, number)
+            self._waiting[record.id] = _Request(
+                record.session, record.ts, _sender(sender), body, record.visible, number
+            )
 
     def _take_reply(self, pool: FilePool, record: ReplyRecord, number: int | None) -> None:
         if record.lost:
@@ -127,7 +137,7 @@ class CaptureReader(LineReader):
             self._emit(record.id, request, reply, record.outcome)
 
     def _feed_unchecked(self, number: int | None, line: bytes) -> None:
-        """A line that matches no checksum of its own."""
+        """A line that matches no checksum of its own: it is damaged, or in format 1."""
         if not line.endswith(b"\n") and record_in(line[:-1]):  # It would pass for an unfinished line.
             self.file.problem(number, "its line end is damaged", skipped=False)
             self.feed(number, line[:-1])
@@ -155,25 +165,25 @@ class CaptureReader(LineReader):
         if isinstance(record, format_1.RequestRecord):
             sender = Sender(_envelope(pool.piece(record.envelope)), header.origin)
             started = self.file.time(number, "ts", record.ts)
-            self._waiting[record.id] = (header.session, started, sender, pool.body(record.body), record.visible, number)
+            body = pool.body(record.body)
+            self._waiting[record.id] = _Request(header.session, started, sender, body, record.visible, number)
             return
         reply = pool.body(record.body) if record.body else None
         if request := self._waiting.pop(record.id, None):
             self._emit(record.id, request, reply, record.outcome)
 
     def _emit(self, uid: str, request: _Request, reply: Body | None, outcome: Outcome) -> None:
-        session, started, sender, body, visible, line = request
         self.file.add(
-            request=body,
+            request=request.body,
             reply=reply,
-            envelope=sender.envelope,
+            envelope=request.sender.envelope,
             outcome=outcome,
-            session=session,
-            started=started,
-            line=line,
+            session=request.session,
+            started=request.started,
+            line=request.line,
             uid=uid,
-            origin=sender.origin,
-            visible=visible,
+            origin=request.sender.origin,
+            visible=request.visible,
             recorded=True,
         )
 

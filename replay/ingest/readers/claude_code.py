@@ -17,13 +17,13 @@ from replay.model.call import Event, Origin, Reported, Writer
 from replay.model.jsontext import Json, as_dict, as_text, dig, parse_or_none
 from replay.model.usage import Usage
 
-_MAIN = Writer(
+_MAIN_WRITER = Writer(
     name="Claude Code",
     to_record="start it with `replay run -- claude`",
     compact_command="/compact",
     to_lengthen="set CLAUDE_CODE_PROMPT_CACHE_TTL=1h",
 )
-_HELPER = replace(_MAIN, to_lengthen="set CLAUDE_CODE_SUBAGENT_PROMPT_CACHE_TTL=1h")
+_SUB_AGENT_WRITER = replace(_MAIN_WRITER, to_lengthen="set CLAUDE_CODE_SUBAGENT_PROMPT_CACHE_TTL=1h")
 _EVENTS: dict[str | None, Event] = {
     "compact_boundary": "compaction",
     "microcompact_boundary": "clearing",
@@ -117,7 +117,8 @@ class _Reply(Struct, gc=False):
 
     number: int | None
     started: str
-    lead: tuple[str, tuple[Event, ...]]
+    follows: str
+    events: tuple[Event, ...]
     line: _Line
     message: _Message
 
@@ -136,8 +137,8 @@ class ClaudeCodeReader(TranscriptReader[_Line]):
 
     def __init__(self, file: FileIntake) -> None:
         super().__init__(file)
-        self._main = _Agent(file, _MAIN)
-        self._helpers: dict[str | None, _Agent] = {}
+        self._main = _Agent(file, _MAIN_WRITER)
+        self._sub_agents: dict[str | None, _Agent] = {}
         self._calls_before: dict[str | None, str] = {}
         """By a line's id, the latest call on the way to it. After a rewind, that is not the last in the file."""
         self._heads: dict[str, tuple[int, int]] = {}
@@ -156,7 +157,7 @@ class ClaudeCodeReader(TranscriptReader[_Line]):
         return re.search(_SIDE_FILES, path.as_posix()) is not None
 
     def take(self, number: int | None, record: _Line) -> None:
-        agent = self._helper(record.agent_id) if record.is_sidechain else self._main
+        agent = self._sub_agent(record.agent_id) if record.is_sidechain else self._main
         if record.uuid:
             agent.latest = self._calls_before.get(record.parent_uuid, agent.latest)
             self._follow(agent, number, record)
@@ -165,13 +166,13 @@ class ClaudeCodeReader(TranscriptReader[_Line]):
             self._requested(agent, record.shape_hash, record.shape)
 
     def finish(self) -> None:
-        for agent in (self._main, *self._helpers.values()):
+        for agent in (self._main, *self._sub_agents.values()):
             self._close(agent)
 
-    def _helper(self, name: str | None) -> _Agent:
-        if name not in self._helpers:
-            self._helpers[name] = _Agent(self.file, _HELPER, SUB_AGENT)
-        return self._helpers[name]
+    def _sub_agent(self, name: str | None) -> _Agent:
+        if name not in self._sub_agents:
+            self._sub_agents[name] = _Agent(self.file, _SUB_AGENT_WRITER, SUB_AGENT)
+        return self._sub_agents[name]
 
     def _requested(self, agent: _Agent, name: str, shape: _Head | None) -> None:
         """Newer releases write each set of tools and system prompt once, and name it before each call."""
@@ -201,7 +202,7 @@ class ClaudeCodeReader(TranscriptReader[_Line]):
             if detail.type == "agent_progress" and detail.message:
                 nested = self.decoded(detail.message)
                 nested.version = line.version
-                self._follow(self._helper(detail.agent_id), number, nested)
+                self._follow(self._sub_agent(detail.agent_id), number, nested)
             elif detail.type == "model_call":
                 self._side_call(agent, number, line, detail)
             elif event := _EVENTS.get(detail.hook_name or detail.type):
@@ -233,7 +234,7 @@ class ClaudeCodeReader(TranscriptReader[_Line]):
         if uid not in self._seen:
             self._seen.add(uid)
             self._close(agent)
-            agent.reply = _Reply(number, agent.clock or line.timestamp or "", agent.begin(uid), line, message)
+            agent.reply = _Reply(number, agent.clock or line.timestamp or "", *agent.begin(uid), line, message)
         elif agent.reply and agent.reply.message.id == uid:  # Its output count grows from line to line.
             agent.reply.line, agent.reply.message = line, message
         agent.latest = uid
@@ -241,6 +242,7 @@ class ClaudeCodeReader(TranscriptReader[_Line]):
             self._close(agent)
 
     def _close(self, agent: _Agent) -> None:
+        """Hands on the agent's open reply as a call, since no more lines of it will come."""
         reply, agent.reply = agent.reply, None
         if reply is None or (counts := reply.message.usage) is None:
             return
@@ -256,8 +258,8 @@ class ClaudeCodeReader(TranscriptReader[_Line]):
             message.model or "",
             service_tier="fast" if counts.speed == "fast" else "",
             writer=agent.writer,
-            follows=reply.lead[0],
-            events=reply.lead[1],
+            follows=reply.follows,
+            events=reply.events,
             effort=as_text(line.effort) or agent.effort,
             miss_reason=as_text(dig(message.diagnostics, "cache_miss_reason.type")) if message.diagnostics else "",
             splits_writes=long is not None,

@@ -59,7 +59,7 @@ class CodexReader(TranscriptReader[_Line]):
 
     def __init__(self, file: FileIntake) -> None:
         super().__init__(file)
-        self._talk = Conversation(file, _CODEX)
+        self._conversation = Conversation(file, _CODEX)
         self._own: _Payload | None = None
         """The file's first `session_meta`. Any later one was copied."""
         self._session = self._prompt = self._model = ""
@@ -87,17 +87,17 @@ class CodexReader(TranscriptReader[_Line]):
         elif usage := (payload.info.last_token_usage if payload.info else payload.usage):
             self._counted(number, record, usage)
         elif record.type == "turn_context":
-            self._model, self._talk.effort = as_text(payload.model), as_text(payload.effort)
+            self._model, self._conversation.effort = as_text(payload.model), as_text(payload.effort)
             self._turn = payload.turn_id or self._turn
         elif record.type == "compacted":
             if self._ended_in_words:
-                self._talk.note_of_latest("summarising")
-            self._talk.note("compaction")
+                self._conversation.note_of_latest("summarising")
+            self._conversation.note("compaction")
             self._input_at, self._started = record.timestamp, None
         elif payload.type == "task_started":
             self._input_at, self._started, self._ended_in_words = record.timestamp, None, False
         elif payload.type == "thread_rolled_back":
-            self._talk.latest = ""  # The file does not say which call it goes back to.
+            self._conversation.latest = ""  # The file does not say which call it goes back to.
         elif record.type == "session_meta":
             self._opened(number, record, payload)
 
@@ -105,16 +105,18 @@ class CodexReader(TranscriptReader[_Line]):
         self._turn = meta.id or self._turn
         if self._own is None:
             self._own = meta
-            self._talk = Conversation(self.file, _CODEX, SUB_AGENT if "subagent" in as_dict(meta.source) else "")
+            self._conversation = Conversation(
+                self.file, _CODEX, SUB_AGENT if "subagent" in as_dict(meta.source) else ""
+            )
         if meta is self._own or meta.id == self._own.id:
-            self._talk.origin = Origin(release=as_text(meta.cli_version))
+            self._conversation.origin = Origin(release=as_text(meta.cli_version))
         if not self._counts and ((meta.forked_from_id and not meta.history_base) or meta.id != self._own.id):
             self._copied_until = self.file.time(number, "timestamp", record.timestamp)
 
     def _item(self, record: _Line, item: _Payload) -> None:
         self._ended_in_words = item.role == "assistant"
         if item.role == "user":
-            self._talk.note("prompt")
+            self._conversation.note("prompt")
             self._input_at, self._started = record.timestamp, None
             self._prompt = self._prompt or typed_text(parse_or_none(bytes(item.content)))
         elif item.role == "developer" or as_text(item.type).endswith("_output"):
@@ -134,4 +136,4 @@ class CodexReader(TranscriptReader[_Line]):
         read, write = usage.cached_input_tokens, usage.cache_write_input_tokens or None
         used = Usage(usage.input_tokens, read, write, usage.output_tokens or 0, 0, usage.reasoning_output_tokens or 0)
         started = started if self._copied_until is None else None
-        self._talk.add(self._session, identity_of(self._turn, counts), number, self._model, used, started, None)
+        self._conversation.add(self._session, identity_of(self._turn, counts), number, self._model, used, started, None)

@@ -21,7 +21,7 @@ class GeminiCliReader(TranscriptReader[Json]):
 
     def __init__(self, file: FileIntake) -> None:
         super().__init__(file)
-        self._talk = Conversation(file, _GEMINI_CLI)
+        self._conversation = Conversation(file, _GEMINI_CLI)
         self._identity = self._session = self._prompt = ""
         self._before: dict[str, tuple[str, float | None]] = {}
         """By a message's id, the latest call and the time when it first appeared."""
@@ -40,11 +40,13 @@ class GeminiCliReader(TranscriptReader[Json]):
         record = as_dict(record)
         if self.recognises(record) and not self._identity:
             self._identity = as_text(record["sessionId"])
-            self._talk = Conversation(self.file, _GEMINI_CLI, SUB_AGENT if record.get("kind") == "subagent" else "")
+            self._conversation = Conversation(
+                self.file, _GEMINI_CLI, SUB_AGENT if record.get("kind") == "subagent" else ""
+            )
         if dig(record, "$set.sessionId"):
-            self._talk.note("resume")
+            self._conversation.note("resume")
         if "$rewindTo" in record:
-            self._talk.latest = self._before.get(as_text(record["$rewindTo"]), ("", None))[0]
+            self._conversation.latest = self._before.get(as_text(record["$rewindTo"]), ("", None))[0]
         for message in map(as_dict, as_list(record.get("messages") or dig(record, "$set.messages")) or [record]):
             if name := as_text(message.get("id")):
                 self._message(number, name, message)
@@ -52,9 +54,9 @@ class GeminiCliReader(TranscriptReader[Json]):
     def _message(self, number: int | None, name: str, message: JsonObject) -> None:
         written = self.file.time(number, "timestamp", message.get("timestamp"))
         if message.get("type") == "user" and name not in self._before and (text := typed_text(message.get("content"))):
-            self._talk.note("prompt")
+            self._conversation.note("prompt")
             self._prompt = self._prompt or text
-        started = self._before.setdefault(name, (self._talk.latest, self._clock or written))[1]
+        started = self._before.setdefault(name, (self._conversation.latest, self._clock or written))[1]
         tokens = message.get("tokens")
         if name not in self._counted and (total := first_count(tokens, "input")):
             self._counted.add(name)
@@ -62,7 +64,7 @@ class GeminiCliReader(TranscriptReader[Json]):
             usage = Usage(total, read, None, output + thought, 0, thought)
             self._session = self._session or session_name(self._project(), self._prompt, self._identity)
             model = as_text(message.get("model"))
-            self._talk.add(self._session, identity_of(name, total), number, model, usage, started, written)
+            self._conversation.add(self._session, identity_of(name, total), number, model, usage, started, written)
         # The next request starts when the last tool has answered.
         tools = (
             self.file.time(number, "timestamp", dig(each, "timestamp")) for each in as_list(message.get("toolCalls"))

@@ -8,8 +8,9 @@ from replay.ingest.readers.base import DocumentReader
 from replay.ingest.readers.exchange import LoggedExchange
 from replay.ingest.readers.values import amount, from_base64
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig, parse_or_none
+from replay.providers.responses import Responses
 
-_LAST_FRAMES = ("response.completed", "response.incomplete", "response.failed", "error")
+_LAST_FRAMES = (*Responses.last_events, "error")
 
 
 class HarReader(DocumentReader):

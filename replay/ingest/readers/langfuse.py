@@ -68,10 +68,5 @@ def _kind(fields: JsonObject) -> str:
         return "download"
     if keys >= {"id", "traceid", "datatype", "timestamp"}:
         return "score"
-    is_trace = keys >= {"id", "timestamp", "sessionid"} and keys & {
-        "bookmarked",
-        "htmlpath",
-        "observations",
-        "projectid",
-    }
-    return "trace" if is_trace else ""
+    telling = ("bookmarked", "htmlpath", "observations", "projectid")
+    return "trace" if keys >= {"id", "timestamp", "sessionid"} and not keys.isdisjoint(telling) else ""

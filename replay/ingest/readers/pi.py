@@ -50,7 +50,7 @@ class PiReader(TranscriptReader[_Entry]):
 
     def __init__(self, file: FileIntake) -> None:
         super().__init__(file)
-        self._talk = Conversation(file, _PI)
+        self._conversation = Conversation(file, _PI)
         self._header = _Entry(id=file.source)
         self._calls_before: dict[str | None, str] = {}
         self._session = self._prompt = ""
@@ -63,20 +63,20 @@ class PiReader(TranscriptReader[_Entry]):
         return is_header or (fields.get("type") == "message" and dig(fields, "message.usage.cacheRead") is not None)
 
     def take(self, number: int | None, record: _Entry) -> None:
-        talk, message = self._talk, record.message
-        talk.latest = self._calls_before.get(record.parent_id, talk.latest)
-        talk.effort = as_text(record.thinking_level) or talk.effort
+        conversation, message = self._conversation, record.message
+        conversation.latest = self._calls_before.get(record.parent_id, conversation.latest)
+        conversation.effort = as_text(record.thinking_level) or conversation.effort
         if record.type == "session":
             self._header = record
         elif record.type == "compaction":
-            talk.note("compaction")
+            conversation.note("compaction")
         elif type(message) is _Message and message.role == "user":
-            talk.note("prompt")
+            conversation.note("prompt")
             self._prompt = self._prompt or typed_text(parse_or_none(bytes(message.content)))
         elif type(message) is _Message and message.role == "assistant" and message.usage:
             self._replied(number, record, message, message.usage)
         if record.id:
-            self._calls_before[record.id] = talk.latest
+            self._calls_before[record.id] = conversation.latest
 
     def _replied(self, number: int | None, entry: _Entry, message: _Message, counts: _Usage) -> None:
         model, read, write = as_text(message.model), counts.cache_read or 0, counts.cache_write or 0
@@ -90,4 +90,6 @@ class PiReader(TranscriptReader[_Entry]):
             started = self._clock = max(started, self._clock)
         header = self._header
         self._session = self._session or session_name(as_text(header.cwd), self._prompt, header.id or "")
-        self._talk.add(self._session, identity_of(message.timestamp, usage), number, model, usage, started, ended)
+        self._conversation.add(
+            self._session, identity_of(message.timestamp, usage), number, model, usage, started, ended
+        )

@@ -39,6 +39,14 @@ _PREFIXES = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", "ai.usage.", "an
 _ATTRIBUTE_ROLES = {prefix + alias: role for prefix in _PREFIXES for alias, role in _ROLES.items()}
 
 
+Convention = Literal["known", "found apart", "presumed"]
+"""Why `input` is taken to include the cached tokens.
+
+They were added, since the format is "known" to leave them out or the numbers show it ("found apart"). Otherwise they
+are "presumed" to be in it, until another call of the same writer is found apart.
+"""
+
+
 class Counts(Struct, gc=False):
     input: int
     read: int | None
@@ -46,8 +54,7 @@ class Counts(Struct, gc=False):
     long: int | None
     output: int
     reasoning: int
-    convention: Literal["known", "presumed", "found apart"]
-    """How we came to `input` with the cache in it. "presumed" gives way if the same writer is ever "found apart"."""
+    convention: Convention
 
     @property
     def fullness(self) -> tuple[bool, ...]:
@@ -120,12 +127,5 @@ def _counts(found: dict[str, int], *, cache_on_top: bool) -> Counts | None:
     if not (tokens := tokens + (cached if cache_on_top or is_apart else 0)):
         return None
     reasoning = found.get("reasoning") or found.get("more_output", 0)
-    return Counts(
-        tokens,
-        read,
-        write,
-        long,
-        output,
-        reasoning,
-        "known" if cache_on_top else "found apart" if is_apart else "presumed",
-    )
+    convention: Convention = "known" if cache_on_top else "found apart" if is_apart else "presumed"
+    return Counts(tokens, read, write, long, output, reasoning, convention)

@@ -13,7 +13,7 @@ from replay.ingest.intake import FileIntake, Intake
 from replay.ingest.readers.values import elapsed_ms
 from replay.ingest.traces import events
 from replay.ingest.traces.replies import read_output
-from replay.ingest.traces.requests import Prompt
+from replay.ingest.traces.requests import TracedPrompt
 from replay.ingest.traces.sightings import Sighting, is_call, sighting_of
 from replay.ingest.traces.spans import Names, Span, names_of
 from replay.ingest.traces.tree import Tree, oldest
@@ -73,7 +73,8 @@ class Gathering:
         """Calls of earlier files are taken back if this one tells more of them."""
         keys = (self._touched | {seen.reply_id for seen in self.new}) - {""}
         again = {uid: call for key in keys for uid, call in self._handed_on.get(key, {}).items()}
-        gone = again.keys() - {call.uid for call in intake.calls} if again else set()  # Whoever follows has those.
+        # A follower has taken these out of the intake already, so they must not be handed on twice.
+        gone = again.keys() - {call.uid for call in intake.calls} if again else set()
         if again:
             intake.calls[:] = [call for call in intake.calls if call.uid not in again]
         for uid in again:
@@ -116,7 +117,7 @@ class Gathering:
         if (found := self._messages.pop((seen.trace, seen.span), None)) and seen.request is None:
             found.sort(key=itemgetter(0))
             both = events.as_attributes([(event, Raw(text)) for _, event, text in found])
-            prompt = Prompt(input=both.get("gen_ai.input.messages"), model=seen.asked_model)
+            prompt = TracedPrompt(input=both.get("gen_ai.input.messages"), model=seen.asked_model)
             seen.take(prompt, read_output(loads(dumps(both.get("gen_ai.output.messages")))))
 
     def _learn(self, seen: Sighting) -> None:
@@ -129,9 +130,9 @@ class Gathering:
             habits.shows |= seen.request.visible
 
     def _usage(self, seen: Sighting) -> Usage | None:
-        habits, omits_zero = self._habits[seen.scope, seen.asked_model], library_of(seen.scope).omits_zero
         if seen.counts is None:
             return None
+        habits, omits_zero = self._habits[seen.scope, seen.asked_model], library_of(seen.scope).omits_zero
         return seen.counts.usage(
             cache_on_top=habits.counts_cache_apart,
             zero_read=habits.counts_reads or habits.counts_writes or omits_zero,
@@ -142,7 +143,7 @@ class Gathering:
         near = (self._tree.names_at(seen.trace, seen.span or seen.parent) for seen in call)
         far = (self._tree.names_of_trace(seen.trace) | seen.of_resource for seen in call)
         names = reduce(or_, (*near, *far))
-        return names | Names(names.conversation)
+        return names | Names(session=names.conversation)
 
     def _add_call(self, call: list[Sighting], uid: str) -> None:
         outer, names = call[0], self._names(call)

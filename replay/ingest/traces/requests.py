@@ -21,6 +21,8 @@ _Members = dict[str, _Text]
 
 _members, _items = Decoder(dict[str, Raw]).decode, Decoder(list[Raw]).decode
 _KEPT_PARAMETERS = (*(setting.name for setting in Traced.settings), *Traced.other_fields)
+_SYSTEM_PARAMETERS = ("system", "system_instruction", "instructions")
+_HISTORY_FIELDS = ("messages", "contents", "input")
 _NOT_SENT = ("extra_headers", "extra_query", "timeout", "self", "langsmith_extra")
 _NORMALISED = Visible.HISTORY | Visible.KEY_ORDER | Visible.TIMES
 
@@ -36,7 +38,7 @@ class CutError(ValueError):
     """The trace has JSON that does not end."""
 
 
-class Prompt(Struct, kw_only=True):
+class TracedPrompt(Struct, kw_only=True):
     """What a span holds of a request. Each value may be JSON text."""
 
     input: Json
@@ -57,15 +59,13 @@ class Prompt(Struct, kw_only=True):
         if not text.startswith(b"{"):
             return self._normalised(file, text, {}) if text.startswith(b"[") else None
         fields = _split(text)
-        if "kwargs" in fields and not fields.keys() & {"messages", "input", "contents"}:
+        if "kwargs" in fields and fields.keys().isdisjoint(_HISTORY_FIELDS):
             fields = _split(_json_text(loads(bytes(fields["kwargs"])) or {}))
         if _are_arguments(fields):
             return self._arguments(file, fields)
         messages = bytes(fields.get("messages") or fields.get("contents") or fields.get("input") or b"")
         is_lone = messages.startswith((b"{", b'"')) and ("contents" in fields or "tools" in fields)
-        others = {
-            key: loads(bytes(text)) for key, text in fields.items() if key not in ("messages", "contents", "input")
-        }
+        others = {key: loads(bytes(text)) for key, text in fields.items() if key not in _HISTORY_FIELDS}
         if is_lone or messages.startswith(b"["):
             return self._normalised(file, b"[%b]" % messages if is_lone else messages, others)
         return None
@@ -90,9 +90,7 @@ class Prompt(Struct, kw_only=True):
         tools = parameters.get("tools") or parameters.get("functions") or self.tools()
         if not tools and self.appended_tools:
             messages, tools = _without_appended_tools(messages)
-        system = self.system or next(
-            filter(None, map(parameters.get, ("system", "system_instruction", "instructions"))), None
-        )
+        system = self.system or next(filter(None, map(parameters.get, _SYSTEM_PARAMETERS)), None)
         fields: _Members = {"model": dumps(self.model)}
         fields |= {key: dumps(parameters[key]) for key in _KEPT_PARAMETERS if parameters.get(key)}
         fields |= {TOOLS: _list_text(tools)} if tools else {}

@@ -11,7 +11,7 @@ from replay.ingest.readers.values import amount, integer
 from replay.ingest.traces import counts, events, flattened, writers
 from replay.ingest.traces.counts import Counts
 from replay.ingest.traces.replies import Output, read_output
-from replay.ingest.traces.requests import CutError, Prompt, Request, without_attachment_ids
+from replay.ingest.traces.requests import CutError, Request, TracedPrompt, without_attachment_ids
 from replay.ingest.traces.spans import KIND_KEYS, Names, Span, decoded, label, names_in
 from replay.model.body import Body
 from replay.model.call import Origin, Visible
@@ -70,7 +70,7 @@ class Sighting(Struct, kw_only=True, eq=False):
     ends_stream: bool
     """Logfire's span for a stream ends at once, and a note beside it has the reply."""
 
-    def take(self, prompt: Prompt, output: Output) -> None:
+    def take(self, prompt: TracedPrompt, output: Output) -> None:
         try:
             self.request = prompt.request(self.file)
         except CutError:
@@ -141,7 +141,7 @@ def _take_prompt(seen: Sighting, span: Span, parameters: JsonObject, output: Out
             # With attributes dropped, only a value that holds the whole request can be trusted.
             if span.has_dropped and key not in ("input.value", "mlflow.spanInputs", "langfuse.observation.input"):
                 break
-            prompt = Prompt(
+            prompt = TracedPrompt(
                 input=without_attachment_ids(value) if key == "mlflow.spanInputs" and type(value) is str else value,
                 system=span.first("gen_ai.system_instructions"),
                 tools=partial(_tools, span),

@@ -21,6 +21,8 @@ class Library(Struct, frozen=True):
 
 _OFFICIAL = Library("OpenTelemetry", f"{_CAPTURE}SPAN_ONLY", omits_zero=True)
 _OLDER_OFFICIAL = Library("OpenTelemetry", f"{_CAPTURE}true, and export logs as well as traces")
+_OPENLLMETRY = Library("OpenLLMetry", "set TRACELOOP_TRACE_CONTENT=true")
+_OPENINFERENCE = Library("OpenInference", "set OPENINFERENCE_HIDE_INPUTS=false and OPENINFERENCE_HIDE_INPUT_TEXT=false")
 # By the start of the instrumentation scope. The first that fits counts.
 _BY_SCOPE = {
     "opentelemetry.instrumentation.genai.": _OFFICIAL,
@@ -28,12 +30,10 @@ _BY_SCOPE = {
     "opentelemetry.util.genai": _OFFICIAL,
     "opentelemetry.instrumentation.openai_v2": _OLDER_OFFICIAL,
     "opentelemetry.instrumentation.botocore": _OLDER_OFFICIAL,
-    "opentelemetry.instrumentation.": Library("OpenLLMetry", "set TRACELOOP_TRACE_CONTENT=true"),
-    "@traceloop/": Library("OpenLLMetry", "set TRACELOOP_TRACE_CONTENT=true"),
-    **dict.fromkeys(
-        ("openinference.", "@arizeai/"),
-        Library("OpenInference", "set OPENINFERENCE_HIDE_INPUTS=false and OPENINFERENCE_HIDE_INPUT_TEXT=false"),
-    ),
+    "opentelemetry.instrumentation.": _OPENLLMETRY,
+    "@traceloop/": _OPENLLMETRY,
+    "openinference.": _OPENINFERENCE,
+    "@arizeai/": _OPENINFERENCE,
     "com.anthropic.sdk": Library("Anthropic's SDK", "set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content"),
     "pydantic-ai": Library("Pydantic AI", "pass include_content=True to InstrumentationSettings", omits_zero=True),
     "litellm": Library("LiteLLM", "set litellm.turn_off_message_logging = False"),

@@ -43,7 +43,7 @@ class Conversation:
             calls[-1] = replace(calls[-1], outcome=outcome)
 
     def begin(self, uid: str) -> tuple[str, tuple[Event, ...]]:
-        """Marks the start of a call, and returns what led up to it."""
+        """Marks the start of a call. Returns the id of the call that it follows, and the events since then."""
         lead = self.latest, self.events
         self.latest, self.events = uid, ()
         return lead

@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from replay.wording import counted
+
 # The variable that moves an agent's folder, the folder without it, and the transcripts' place in there.
 _HOMES = {
     "Claude Code": ("CLAUDE_CONFIG_DIR", "~/.claude", "projects", "*/*.jsonl"),
@@ -20,5 +22,5 @@ def ways_to_open() -> Iterator[str]:
         moved = os.environ.get(variable)
         folder = os.path.join(moved or usual, inside)
         if count := sum(1 for _ in Path(os.path.expanduser(folder)).glob(pattern)):
-            found = f"{count:,} {agent} {'transcript' if count == 1 else 'transcripts'}"
+            found = counted(count, f"{agent} transcript")
             yield f"Found {found}: replay why {shlex.quote(folder) if moved else folder}"
