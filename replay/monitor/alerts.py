@@ -22,7 +22,7 @@ Lanes = Mapping[tuple[str, str], Sequence[CallReport]]
 """By session and lane."""
 Key = TypeVar("Key")
 
-MANY_SESSIONS = 5
+_MANY_SESSIONS = 5
 """With this many sessions some user has surely paused, so an agent's rates are pooled over all of its sessions."""
 _POOLED_MISSES = 3  # Among many sessions, one or two misses are a pause or an eviction.
 _LIVE_CALLS = 20  # A service that has just started has no rate to speak of.
@@ -55,13 +55,13 @@ class Alert(Struct, frozen=True):
 
 def alerts_of(calls: Sequence[CallReport], by_id: Mapping[str, CallReport], policy: Policy) -> list[Alert]:
     """Critical ones first, then the costliest."""
-    pooled = len({call.session for call in calls}) >= MANY_SESSIONS
+    pooled = len({call.session for call in calls}) >= _MANY_SESSIONS
     scope = partial(_Scope, by_id=by_id, policy=policy, pooled=pooled)
     alerts: list[Alert] = []
-    for of_agent in grouped(calls, lambda call: call.agent).values():
+    for of_agent in _grouped(calls, lambda call: call.agent).values():
         whole = scope(of_agent)
         alerts += whole.of_findings()
-        for part in [whole] if pooled else map(scope, grouped(of_agent, lambda call: call.session).values()):
+        for part in [whole] if pooled else map(scope, _grouped(of_agent, lambda call: call.session).values()):
             alerts += part.of_rates()
     return by_urgency(alerts)
 
@@ -92,6 +92,7 @@ class _Scope:
         pooled: bool,
         earlier: Lanes | None = None,
     ) -> None:
+        """`earlier` is only given when following a log. It has the calls of each lane that came before `calls`."""
         self.doubtful: list[Alert] = []
         self._earlier = earlier or {}
         self._calls = calls
@@ -120,7 +121,7 @@ class _Scope:
 
     def _long_lanes(self) -> list[list[CallReport]]:
         answered = (call for call in self._calls if call.verdict != "error")
-        lanes = grouped(answered, lambda call: (call.session, call.lane))
+        lanes = _grouped(answered, lambda call: (call.session, call.lane))
         for name, lane in lanes.items() if self._earlier else ():
             lane[:0] = self._earlier[name]
         return [lane for lane in lanes.values() if len(lane) >= _STREAK]
@@ -209,7 +210,7 @@ class _Scope:
         yield self._weighed(self._alert(kind, "warning", summary, findings[0]), 1 - len(calls) / (whole or 1))
 
     def _weighed(self, alert: Alert, rate: float) -> Alert:
-        """Notes it if chance could have put the rate on this side of a limit."""
+        """Adds the alert to `doubtful` if chance could have put the rate on this side of a limit."""
         calls, policy = len(self._expecting), self._policy
         # Once there is surely a fault, a doubt about its level must not hide it for long.
         has_levels = alert.kind == "low-reuse" and calls < _PLENTY_OF_CALLS / 10
@@ -257,7 +258,7 @@ def _unread(call: CallReport) -> int:
     return (call.input_tokens or 0) - (call.read_tokens or 0)
 
 
-def grouped(calls: Iterable[CallReport], key: Callable[[CallReport], Key]) -> dict[Key, list[CallReport]]:
+def _grouped(calls: Iterable[CallReport], key: Callable[[CallReport], Key]) -> dict[Key, list[CallReport]]:
     groups: defaultdict[Key, list[CallReport]] = defaultdict(list)
     for call in calls:
         groups[key(call)].append(call)

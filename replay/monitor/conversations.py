@@ -7,10 +7,10 @@ on, so its next turn still has its parent. Only when the shelf is full too is a 
 
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence, Set
-from typing import TypeVar
 
 from msgspec import Struct
 
+from replay.analysis.latest import Latest
 from replay.analysis.stages import JudgedCall
 from replay.diagnosis.results import CallReport
 from replay.diagnosis.stream import Diagnoser, Result
@@ -19,8 +19,7 @@ from replay.monitor.alerts import EARLIER_TURNS
 from replay.monitor.outlook import Outlook
 
 Trail = tuple[CallReport, ...]
-"""A call, behind the last few of its lane."""
-Key = TypeVar("Key")
+"""The last few calls of a lane. The last one is the call in question."""
 
 LIMIT_BYTES = 2400 * 2**20
 _SHARE_AT_HAND = 3 / 4
@@ -37,7 +36,7 @@ _NAMES_KEPT = 200_000
 
 class _Tip(Struct, frozen=True, gc=False):
     calls: tuple[tuple[Logged, int], ...]
-    """With their turns. One that was faulted comes behind its parent, since a value is volatile if it changes again."""
+    """With their turns. A call that lost tokens keeps its parent, since a value is volatile if it changes again."""
     history: int
 
 
@@ -67,11 +66,11 @@ class Conversations:
         self._shelved: OrderedDict[str, _Session] = OrderedDict()
         """In both, the longest quiet comes first."""
         self._bytes_at_hand = self._bytes_shelved = 0
-        self._forgotten_turns: OrderedDict[str, int] = OrderedDict()
-        self._absent_histories: OrderedDict[int, int] = OrderedDict()
+        self._forgotten_turns = Latest[str, int](_NAMES_KEPT)
+        self._absent_histories = Latest[int, bool](_NAMES_KEPT)
         """Of tips that are not at hand. They show a conversation going on under another session's name."""
         self._was_forgotten = False
-        """The session of the call being diagnosed."""
+        """Whether the session of the call being diagnosed had been forgotten."""
         self._pieces_counted: set[int] = set()
         self._outlook = Outlook()
         self._now = 0.0
@@ -99,7 +98,7 @@ class Conversations:
         while self.held_bytes > self.limit_bytes:
             name, session = self._shelved.popitem(last=False)
             self._bytes_shelved -= session.size
-            _note(self._forgotten_turns, name, session.turns)
+            self._forgotten_turns.keep(name, session.turns)
 
     def end(self, deleted: Set[str]) -> None:
         """A session whose latest call was in one of these files starts again at turn 1."""
@@ -169,7 +168,7 @@ class Conversations:
         if judged.continues or not self._absent_histories or judged.call.lacks_request:
             return False
         prompt = judged.keyless_prompt
-        return not prompt.is_opening and bool(self._absent_histories.pop(prompt.history_hash(prompt.newest_turn), 0))
+        return not prompt.is_opening and self._absent_histories.pop(prompt.history_hash(prompt.newest_turn), False)
 
     def _new_bytes(self, call: Logged) -> int:
         """Requests share the very same pieces, so each counts once. A reply is held as it was logged, and parsed."""
@@ -211,7 +210,7 @@ class Conversations:
         self._bytes_at_hand -= session.size
         self._diagnoser.forget(name, keep_counting=False)
         for tip in session.tips.values():
-            _note(self._absent_histories, tip.history, 1)
+            self._absent_histories.keep(tip.history, True)
         if session.size > _LARGE_TEXT_BYTES:
             _trim(session, session.size * _SHARE_FOR_TIPS)
         session.calls_at_hand, session.faulted = 0, None
@@ -238,9 +237,3 @@ def _pieces(tip: _Tip) -> Iterator[bytes]:
         yield body.frame
         for items in body.holes.values():
             yield from items.pieces()
-
-
-def _note(latest: OrderedDict[Key, int], key: Key, value: int) -> None:
-    latest[key] = value
-    if len(latest) > _NAMES_KEPT:
-        latest.popitem(last=False)

@@ -67,7 +67,7 @@ class Monitor:
         self._drop_quiet_agents()
         due = dict.fromkeys(filter(None, map(self._add, trails)))
         self._now = (trails[-1][-1].started_unix_s or time.time()) if trails else self._now
-        size = self._size()
+        size = self._window_size()
         due.update(dict.fromkeys(agent for agent in self._waiting if agent.unjudged * 2 >= size))
         room = self._window // 2  # For the others, in turn.
         for agent in self._waiting:
@@ -84,11 +84,11 @@ class Monitor:
     def _snapshot(self) -> dict[str, _Agent]:
         return dict(dict.items(self._agents))  # In one step, which the order of an OrderedDict does not allow.
 
-    def _size(self) -> int:
+    def _window_size(self) -> int:
         return self._window * _FULL_WINDOWS // max(len(self._agents), _FULL_WINDOWS)
 
     def _add(self, trail: Trail) -> _Agent | None:
-        """Gives the agent if the call has a new fault, of a kind of which one may be enough."""
+        """Returns the agent if it is due at once: the call has a new fault that may raise an alert by itself."""
         call, is_urgent = trail[-1], False
         if (agent := self._agents.get(call.agent)) is None:
             agent = self._agents[call.agent] = _Agent(call.started_unix_s or time.time())
@@ -136,8 +136,8 @@ class Monitor:
 
     def _trim(self, agent: _Agent) -> None:
         """No call leaves before it has been judged."""
-        size, window = self._size(), agent.window
-        while len(window) > agent.unjudged and (len(window) > size or self._is_old(agent, 0)) and len(window) > 1:
+        size, window = self._window_size(), agent.window
+        while len(window) > max(agent.unjudged, 1) and (len(window) > size or self._is_old(agent, 0)):
             window.popleft()
             agent.numbers.popleft()
         if len(agent.faults) > _FAULTS_KNOWN:
@@ -149,13 +149,11 @@ class Monitor:
         return started < self._now - _RECENT_S and agent.numbers[at] <= self._calls - self._window
 
     def _drop_quiet_agents(self) -> None:
-        while self._agents and (self._is_old(next(iter(self._agents.values())), -1) or self._is_crowded()):
-            agent = self._agents.popitem(last=False)[1]
+        agents = self._agents
+        while len(agents) > _MOST_AGENTS or (agents and self._is_old(next(iter(agents.values())), -1)):
+            agent = agents.popitem(last=False)[1]
             self._waiting.pop(agent, None)
             self._in_doubt.pop(agent, None)
-
-    def _is_crowded(self) -> bool:
-        return len(self._agents) > _MOST_AGENTS
 
 
 def _by_id(trails: Iterable[Trail]) -> dict[str, CallReport]:

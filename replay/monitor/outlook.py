@@ -1,8 +1,9 @@
 """Which sessions can best be spared when room is short. No log says that a conversation has ended."""
 
-from collections import Counter, OrderedDict, deque
+from collections import Counter, deque
 from collections.abc import Iterator
 
+from replay.analysis.latest import Latest
 from replay.diagnosis.results import CallReport
 
 _RARELY = 1 / 20
@@ -15,7 +16,7 @@ class Outlook:
         self._reached = Counter[tuple[str, int]]()
         """How many of an agent's calls had each turn."""
         self._ends = deque[tuple[str, str, int]](maxlen=_MOST_ENDS)
-        self._latest_sessions = OrderedDict[str, str]()
+        self._latest_sessions = Latest[str, str](_MOST_AGENTS)
 
     def add(self, call: CallReport) -> None:
         if len(self._reached) > _MOST_COUNTS:
@@ -23,10 +24,7 @@ class Outlook:
         self._reached[call.agent, call.turn] += 1
         if self._is_usual_end(call.agent, call.turn):
             self._ends.append((call.session, call.agent, call.turn))
-        self._latest_sessions[call.agent] = call.session
-        self._latest_sessions.move_to_end(call.agent)
-        if len(self._latest_sessions) > _MOST_AGENTS:
-            self._latest_sessions.popitem(last=False)
+        self._latest_sessions.keep(call.agent, call.session)
 
     def likely_ends(self) -> Iterator[tuple[str, int]]:
         """Sessions, each with a turn after which its agent rarely has another. Each comes once, the oldest first."""
