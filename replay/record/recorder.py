@@ -88,9 +88,9 @@ class Recorder:
         self._warned = False
         # Under `replay run`, a call to one of its proxies is recorded there, and must not be recorded twice.
         self._proxies = tuple(f"{server}/" for server in plan.servers) if (plan := current_plan()) else ()
-        self._unnamed = (0, "")  # The session of unnamed calls, after the id of the process that it was made for.
+        self._unnamed = (0, "")  # A process id, and the session of that process's unnamed calls.
         self._unnamed_sessions = self._unnamed_bytes = 0
-        self._proven: set[str] = set()  # The URLs that only a reply could show to be a model's, and that one has.
+        self._proven: set[str] = set()  # URLs such as /api/chat, once a reply has shown that a model is there.
 
     @never_raises
     def begin(self, url: str, headers: Headers, body: bytes, names: Names | None = None) -> "Recording | None":

@@ -49,7 +49,7 @@ def letters_of(text: str) -> str:
     return compiled(_NOT_LETTERS).sub("", text)
 
 
-def fragments_of(source: str, *, has_keys: bool = False) -> list[Fragment]:
+def fragments_of(source: str, *, has_keys: bool) -> list[Fragment]:
     """With `has_keys`, as in YAML, a text may follow its name with no quote."""
     fragments: list[Fragment] = []
     opens = False

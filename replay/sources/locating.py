@@ -82,10 +82,8 @@ def _searches(leads: Collection[_Lead], repository: Repository | None) -> list[S
     own = [clue for lead in leads if lead.is_of_repository for clue in lead.clues]
     searches = [Search(repository, own)] if repository else []
     if hooked := [lead for lead in leads if lead.packages and lead.clues]:
-        clues, names = (
-            [clue for lead in hooked for clue in lead.clues],
-            {name for lead in hooked for name in lead.packages},
-        )
+        clues = [clue for lead in hooked for clue in lead.clues]
+        names = {name for lead in hooked for name in lead.packages}
         searches += (Search(site, clues, packages) for site, packages in installed(names, repository))
     return searches
 

@@ -14,7 +14,7 @@ from replay.sources.unsent import is_sent
 
 # All of these count letters and digits.
 SURE = 20  # About five words, which two texts seldom share by chance.
-ENOUGH = 6  # "[elided]" or "Today is", if that is a whole sentence or the start of one.
+_ENOUGH = 6  # "[elided]" or "Today is", if that is a whole sentence or the start of one.
 LEAST = 4  # "Time: {now}", if the file is known to be part of the program.
 _BEYOND_DOUBT = 40  # With so many, the next line may differ because the file was edited since.
 _OTHER_STRING = 12  # After a hole and a quote, the next line may be code, such as `return`, unless it is this long.
@@ -103,16 +103,13 @@ class _Chain:
                 start = start if start >= 0 and letters.startswith(fragment.letters, start) else -1
             elif has_edge and size < (LEAST if is_same_line else _OTHER_STRING):
                 return
+            elif step > 0:
+                start = letters.find(fragment.letters, last.end)
             else:
-                start = (
-                    letters.find(fragment.letters, last.end)
-                    if step > 0
-                    else letters.rfind(fragment.letters, 0, last.start)
-                )
+                start = letters.rfind(fragment.letters, 0, last.start)
             if start < 0:
                 is_text = is_same_line or bool(compiled(_SENTENCE).fullmatch(fragment.text))
-                is_missing = is_text and not has_edge and fragment.letters not in letters
-                self._is_contradicted |= is_missing
+                self._is_contradicted |= is_text and not has_edge and fragment.letters not in letters
                 return
             yield (last := _Laid(index, start, start + size))
             has_hole = has_edge = False
@@ -132,7 +129,7 @@ class _Chain:
         if self._letters >= SURE:
             return Match(fragment, Fit.TEXT, 0, self._letters)
         is_whole = self._fills_sentences() and not fragment.text.strip().isidentifier()
-        if self._letters >= ENOUGH and self._is_string(covering) and is_whole:
+        if self._letters >= _ENOUGH and self._is_string(covering) and is_whole:
             return Match(fragment, Fit.SHORT_TEXT, 0, self._letters)
         return None
 
@@ -159,7 +156,7 @@ class _Chain:
         # In a message, only a count can open what the code put there. Anything else was edited before it got here.
         if clue.in_history and (left or any(map(str.isalpha, between))):
             return None
-        if self._letters < (SURE if not self._fills_sentences() else LEAST if is_known else ENOUGH):
+        if self._letters < (SURE if not self._fills_sentences() else LEAST if is_known else _ENOUGH):
             return None
         line_start, line_end = clue.text.rfind("\n", 0, clue.start), (clue.text + "\n").find("\n", clue.start)
         start = left.end if left else bisect_left(clue.places, line_start)
@@ -179,10 +176,8 @@ class _Chain:
         if not (0 <= index < len(fragments) and fragments[index].is_hole):
             return None
         # After a quote, only the next two lines can go on with the same string.
-        is_apart = (
-            fragments[max(index, laid.index)].opens and abs(fragments[index].line - fragments[laid.index].line) > 2
-        )
-        return None if is_apart else fragments[index]
+        is_far = abs(fragments[index].line - fragments[laid.index].line) > 2
+        return None if is_far and fragments[max(index, laid.index)].opens else fragments[index]
 
     def _fills_sentences(self) -> bool:
         """Whether the chain and its holes leave no word of their sentences unexplained."""

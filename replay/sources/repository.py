@@ -10,7 +10,7 @@ from replay.errors import ReplayError
 from replay.sources.file_roles import NEVER_SEARCHED
 from replay.sources.git import PATIENCE_S, git
 
-MOST_FILE_BYTES = 2**20  # A larger file is data or a build's output.
+_MOST_FILE_BYTES = 2**20  # A larger file is data or a build's output.
 _GUESSED_PATIENCE_S = 1.0  # A working folder that is no repository may be as large as /tmp.
 _GREP = ("grep", "-F", "-I", "-z", "--no-color", "-n", "--no-column", "--no-textconv", "-f", "-")
 
@@ -34,11 +34,11 @@ class Repository:
         roots = [folder for folder in around if os.path.exists(folder / ".git")] or around
         return cls(roots[0], is_named=False) if roots else None
 
-    def lines_with(self, phrases: Collection[str], folders: Sequence[str] = ()) -> Iterator[tuple[str, int, str]]:
-        """Each line that holds one of the phrases, after its file's name and its number."""
+    def lines_with(self, phrases: Collection[str], only: Sequence[str]) -> Iterator[tuple[str, int, str]]:
+        """The file, number and text of each line that holds a phrase. Any patterns in `only` narrow the search."""
         scope = ("--untracked", "--no-recurse-submodules") if self._is_git else ("--no-index", "--exclude-standard")
         patience = PATIENCE_S if self._is_git or self.is_named else _GUESSED_PATIENCE_S
-        paths = [*folders, *(f":(exclude){pattern}" for pattern in NEVER_SEARCHED)]
+        paths = [*only, *(f":(exclude){pattern}" for pattern in NEVER_SEARCHED)]
         found = git(self.root, *_GREP, *scope, "--", *paths, lines=sorted(phrases), patience_s=patience) or b""
         for file, number, line in re.findall(r"([^\0]+)\0(\d+)\0(.*)\n", found.decode(errors="surrogateescape")):
             yield file, int(number), line
@@ -51,7 +51,7 @@ class Repository:
     def text(self, file: str) -> str:
         try:
             path = self.path(file)
-            is_source = path and path.stat().st_size <= MOST_FILE_BYTES
+            is_source = path and path.stat().st_size <= _MOST_FILE_BYTES
             return path.read_bytes().decode("utf-8-sig", errors="replace") if path and is_source else ""
         except OSError:
             return ""

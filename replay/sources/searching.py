@@ -80,5 +80,6 @@ def _fragments(file: str, text: str) -> list[Fragment]:
 
 
 def sole_best(candidates: Collection[Candidate]) -> Candidate | None:
-    first, second, *_ = [*sorted(candidates, key=lambda each: each.rank, reverse=True), None, None]
-    return None if first and second and first.rank == second.rank else first
+    best = max((each.rank for each in candidates), default=None)
+    tied = [each for each in candidates if each.rank == best]
+    return tied[0] if len(tied) == 1 else None

@@ -8,9 +8,9 @@ from msgspec import Struct
 from replay.store.patches import Part, difference, size_of
 
 MOST_BYTES = 16 * 2**20
-_SIZES = range(256, 2**20)
+_SIZES = range(256, 2**20)  # Of the pieces that are worth a patch, or worth keeping as a base.
 _OVERHEAD_BYTES = 1024
-_PER_SAMPLE = 8
+_PER_SAMPLE = 8  # So many bases are kept for each sample, and tried for each piece.
 
 
 class Base(Struct, eq=False, gc=False):
@@ -64,7 +64,7 @@ class Bases:
 
 
 def _samples(piece: bytes) -> tuple[bytes, ...]:
-    """A few changes leave one of these alone. The one in the middle starts at a word, so it bears a small shift."""
+    """Three stretches, of which a few edits will leave one alone. The middle one starts at a word, to bear a shift."""
     half = len(piece) // 2
     middle = max(piece.find(b" ", half, half + 32), half)
     return piece[64:128], piece[middle : middle + 64], piece[-128:-64]

@@ -26,7 +26,7 @@ from replay.store.splitter import RecentLists, Splitter
 _MARKER = rb'"(?:%b)":\s*\{[^{}]*\}' % "|".join(MARKER_KEYS).encode()
 _MARKER_MEMBER = re.compile(_MARKER + rb"(,\s*)?")
 _LONGEST_KEY = max(map(len, MARKER_KEYS))
-_MOST_AWAITED = 8192
+_MOST_REMEMBERED = 8192
 _HAS_SPARE, _ANY_CALL = 0, 1
 
 _Value = TypeVar("_Value")
@@ -41,8 +41,10 @@ class Added(Struct, gc=False):
 
 
 class NewText:
-    """A piece is written a second time, as a spare, when a second session needs it. No call can be read without its
-    frame and its sender, so those get their spare when they are next needed, and so does a list.
+    """Also writes spares: second copies, so that one damaged line does not take many calls with it.
+
+    A piece gets its spare when a second session needs it. No call can be read without its frame and its sender, so
+    those get theirs when any call needs them again, and so does a list.
     """
 
     def __init__(self, masker: Masker, before: "NewText | None") -> None:
@@ -67,7 +69,8 @@ class NewText:
         self, body: bytes, session: str, lists: RecentLists, known: Sequence[str], sender: Sender | None = None
     ) -> Added:
         """A request, or without a `sender` a reply. `known` are the secrets in the call's headers."""
-        split, user = self._splitter.split(body, reply=sender is None, recent=lists), hash(session) | 2
+        split = self._splitter.split(body, reply=sender is None, recent=lists)
+        user = hash(session) | 2  # The bit keeps it apart from _HAS_SPARE and _ANY_CALL.
         layout, sent_by = split.layout, dumps(sender)
         sender_number = self._splitter.number(sent_by) if sender else -1
         first, pieces = self._splitter.take_new()
@@ -95,7 +98,7 @@ class NewText:
         return Added(layout, sender_number, first, new, spare)
 
     def _needs_spare(self, number: int, user: int = _ANY_CALL) -> bool:
-        """True only once."""
+        """Whether another user than its first now needs the piece. It then counts as having its spare."""
         if self._users[number] in (_HAS_SPARE, user):
             return False
         self._users[number] = _HAS_SPARE
@@ -111,7 +114,7 @@ class NewText:
                 yield from (item for item in entry.items if isinstance(item, int))
                 del entry.base[1:]  # A spare is exact, where the base's base is only a guess.
                 if entry.number:
-                    _await(self._lists_without_spare, entry.number, entry)
+                    _remember(self._lists_without_spare, entry.number, entry)
             for base in entry.base if isinstance(entry, Listing) else (entry,):
                 if listing := self._lists_without_spare.pop(base, None):
                     self._spare.lists.append(listing)
@@ -122,7 +125,7 @@ class NewText:
         # The marker moves on next turn, and this piece comes back without it.
         if cuts := _marker_cuts(piece):
             rest = around(cuts, len(piece))
-            _await(self._unmarked, xxh3_64_intdigest(patched(piece, rest)), Derived(number, rest))
+            _remember(self._unmarked, xxh3_64_intdigest(patched(piece, rest)), Derived(number, rest))
         if isinstance(text := self._copy(number, piece, user), str):
             self._bases.keep(number, piece)
             self._hashes.append(digest)
@@ -143,10 +146,10 @@ class NewText:
         return Derived(base.number, parts)
 
 
-def _await(awaited: OrderedDict[int, _Value], key: int, value: _Value) -> None:
-    awaited[key] = value
-    if len(awaited) > _MOST_AWAITED:
-        awaited.popitem(last=False)
+def _remember(recent: OrderedDict[int, _Value], key: int, value: _Value) -> None:
+    recent[key] = value
+    if len(recent) > _MOST_REMEMBERED:
+        recent.popitem(last=False)
 
 
 @lru_cache(maxsize=64)

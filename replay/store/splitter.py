@@ -263,9 +263,7 @@ class Splitter:
             reused = sum(item[1] - item[0] for item in items if type(item) is tuple)
             replaces = base is not None and reused * 2 > len(base.pieces)
         kept = [known for known in recent[: _LISTS_REMEMBERED - 1] if not (replaces and known is base)]
-        latest = _RecentList(
-            number, bases, pieces, hole.separator, steady=hole.steady, steady_size=size, steady_hash=digest
-        )
+        latest = _RecentList(number, bases, pieces, hole.separator, hole.steady, size, digest)
         self._recent[hole.path] = [latest, *kept]
         return described
 

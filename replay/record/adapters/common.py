@@ -18,7 +18,7 @@ _sending: ContextVar[bool] = ContextVar("replay_sending", default=False)
 
 def current_recorder() -> Recorder | None:
     """None if no capture runs, or if an outer adapter records this call already, as when httpx runs on aiohttp."""
-    last = recorders[-1:]
+    last = recorders[-1:]  # In one step, since another thread may stop a capture.
     return last[0] if last and not _sending.get() else None
 
 

@@ -116,9 +116,12 @@ class _WatchedCache(_Wrapper, BaseCache):
             body = {"model": model[1] if model else "", "llm_string": llm_string, "messages": messages}
             digest = recorder.folder.masker.key.digest
             facts = Lookup(
-                hit, digest(_entry_text(value)), digest(tools[1]) if tools else "", self._personal_in(messages)
+                hit=hit,
+                entry=digest(_entry_text(value)),
+                tools=digest(tools[1]) if tools else "",
+                personal=self._personal_in(messages),
+                answered_by=pending.answered_by,
             )
-            facts.answered_by = pending.answered_by
             recorder.record_lookup(dumps(body), pending.started, facts)
         except Exception as error:
             recorder.warn(error)

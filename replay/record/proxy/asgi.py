@@ -39,9 +39,8 @@ class Exchange:
     ) -> None:
         self.method: str = scope["method"]
         self.port: int = scope["server"][1]
-        self.target: str = (scope["raw_path"] + (scope["query_string"] and b"?" + scope["query_string"])).decode(
-            errors="replace"
-        )
+        query = scope["query_string"] and b"?" + scope["query_string"]
+        self.target: str = (scope["raw_path"] + query).decode(errors="replace")
         self.raw_headers: RawHeaders = scope["headers"]
         self.headers = text_headers(self.raw_headers)
         self.header = dict(self.headers)

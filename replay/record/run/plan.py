@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-VARIABLE = "REPLAY_RUN"
-BOOTSTRAP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bootstrap")
+_VARIABLE = "REPLAY_RUN"
+_BOOTSTRAP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bootstrap")
 
 
 class Plan(NamedTuple):
@@ -37,7 +37,7 @@ class Plan(NamedTuple):
     @classmethod
     def found_in(cls, environment: Mapping[str, str]) -> "Plan | None":
         try:
-            return cls(**json.loads(environment[VARIABLE]))
+            return cls(**json.loads(environment[_VARIABLE]))
         except (KeyError, ValueError, TypeError):  # Not set, or not by us.
             return None
 
@@ -46,8 +46,8 @@ class Plan(NamedTuple):
         applied = {name: self.forced.get(name.upper(), value) for name, value in environment.items()}
         applied |= self.forced
         applied |= {name: ours for name, (theirs, ours) in self.swapped.items() if environment.get(name) == theirs}
-        applied[VARIABLE] = json.dumps(self._asdict())
-        for name, first, separator in (("PYTHONPATH", BOOTSTRAP, os.pathsep), ("NODE_OPTIONS", self.node_option, " ")):
+        applied[_VARIABLE] = json.dumps(self._asdict())
+        for name, first, separator in (("PYTHONPATH", _BOOTSTRAP, os.pathsep), ("NODE_OPTIONS", self.node_option, " ")):
             if not (rest := applied.get(name, "")).startswith(first):
                 applied[name] = first + (rest and separator + rest)
         return applied

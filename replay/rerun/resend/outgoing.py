@@ -27,7 +27,7 @@ class Outgoing:
         """How many calls lost their "thinking", or got their "history" spelled out."""
         self._masker = masker
         self._masked = cache(self._mask)
-        self._thoughtless = cache(without_thinking)
+        self._without_thinking = cache(without_thinking)
 
     def prepare(self, judged: JudgedCall) -> tuple[Draft, int]:
         """The request, and the most output tokens that it can cost."""
@@ -92,7 +92,7 @@ class Outgoing:
         """A signature binds reasoning to the prefix before it, which the salt changes."""
         path = draft.paths("messages")[0]
         pieces = draft.pieces.get(path, [])
-        if (kept := list(filter(None, map(self._thoughtless, pieces)))) != pieces:
+        if (kept := list(filter(None, map(self._without_thinking, pieces)))) != pieces:
             draft.pieces[path] = kept
             self.changes["thinking"] += 1
 
@@ -105,9 +105,8 @@ def _salt_tools(draft: Draft, salt: str) -> None:
     """Put a tool named after the salt first. Salting a real tool would not do, since its place may change."""
     for path in filter(draft.pieces.get, draft.paths("tools")):
         named = {"name": salt, "description": "Never call this."}
-        draft.pieces[path] = list(
-            map(dumps, draft.dialect.with_tool(list(map(loads, draft.pieces[path])), named, path))
-        )
+        tools = draft.dialect.with_tool(list(map(loads, draft.pieces[path])), named, path)
+        draft.pieces[path] = list(map(dumps, tools))
 
 
 def _salt_system(draft: Draft, salt: str) -> None:
