@@ -48,6 +48,8 @@ class _Level(Struct, gc=False):
 class Hider(Masker):
     """`steady` blanks a text's volatile values, so that a clock can still be told from an edit."""
 
+    hides_text = True
+
     def __init__(self, key: Key, steady: Callable[[str], str], patterns: Sequence[Pattern] = CREDENTIALS) -> None:
         super().__init__(key, patterns)
         self._steady = steady

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from typing import ClassVar
 from urllib.parse import unquote
 
 from replay.masking import fields
@@ -36,6 +37,9 @@ _URL_SECRET = re.compile(
 
 
 class Masker:
+    hides_text: ClassVar[bool] = False
+    """Whether it stores all text as hashes, and not only secrets."""
+
     def __init__(self, key: Key, patterns: Sequence[Pattern] = CREDENTIALS) -> None:
         self.key = key
         self.patterns = patterns

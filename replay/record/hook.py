@@ -105,7 +105,7 @@ def capture(
     _announce(path)
     if shared:
         return Capture(path, RunRecorder(path, shared, release, sample=sample, notice=notice))
-    return Capture(path, Recorder(path, release, masker, sample=sample, notice=notice, quotes_errors=not hashes_only))
+    return Capture(path, Recorder(path, release, masker, sample=sample, notice=notice))
 
 
 def _announce(folder: Path) -> None:

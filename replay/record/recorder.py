@@ -76,13 +76,10 @@ class Recorder:
         *,
         sample: float = 1,
         notice: Notice | None = None,
-        quotes_errors: bool = True,
     ) -> None:
-        """Without `quotes_errors`, only the kind of a failure is kept, since its message may quote the prompt."""
         masker = masker or Masker(Key.of_user())
         origin = Origin(masker.text(socket.gethostname()), os.getpid(), release or os.environ.get("REPLAY_RELEASE", ""))
         self.folder = CaptureFolder(folder, masker, origin, self.warn)
-        self.quotes_errors = quotes_errors
         self._sample = sample
         self._notice = notice
         self._warned = False
@@ -236,7 +233,8 @@ class Recording:
         elif error in (CLOSED_EARLY, ABANDONED) and (refusal := error_text(as_dict(parse_or_none(body)))):
             error = f"the provider sent an error: {refusal}"  # An SDK raises it, and so stops reading.
         self._body = Decoder()
-        error = error if self._recorder.quotes_errors else error.partition(": ")[0]
+        if self._recorder.folder.masker.hides_text:  # Only the kind is kept, since the message may quote the prompt.
+            error = error.partition(": ")[0]
         outcome = replace(self._outcome, error=error, duration_ms=self._elapsed_ms())
         if self._on_reply:
             self._on_reply(body)

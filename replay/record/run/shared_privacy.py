@@ -67,9 +67,7 @@ class RunRecorder(Recorder):
         notice: Notice | None = None,
     ) -> None:
         privacy = shared.strictest()
-        super().__init__(
-            folder, release, privacy.masker(), sample=sample, notice=notice, quotes_errors=not privacy.hashes_only
-        )
+        super().__init__(folder, release, privacy.masker(), sample=sample, notice=notice)
         self._shared = shared
         self._successor = partial(Recorder, folder, release, sample=sample, notice=notice)
         self._in_force: tuple[Privacy, Recorder] = (privacy, self)
@@ -78,7 +76,7 @@ class RunRecorder(Recorder):
         """The recorder for the privacy that holds now."""
         privacy, recorder = self._in_force
         if (asked := self._shared.strictest()) != privacy:
-            recorder = self._successor(asked.masker(), quotes_errors=not asked.hashes_only)
+            recorder = self._successor(asked.masker())
             self._in_force = (asked, recorder)
         return recorder
 
