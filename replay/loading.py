@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from typing import Generic
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -95,6 +96,18 @@ class Opened(Struct, frozen=True, kw_only=True):
         return next((call for call in self.calls if call.missed), self.calls[-1])
 
 
+class InParts(Struct, Generic[Seen], frozen=True):
+    survey: Survey
+    parts: list[Part]
+    seen: list[Seen]
+    """For each part."""
+    account: Intake
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.account.warnings()
+
+
 class Loader:
     """Reads a small target whole, and a large one through its index."""
 
@@ -131,6 +144,15 @@ class Loader:
             self.survey = None
         return done
 
+    def in_parts(self, view: View[Seen]) -> InParts[Seen] | None:
+        """What `view` makes of each part of a large target. None if it is to be opened whole."""
+        if not (survey := self.survey) or len(planned := self.planned()) < self.fewest_parts:
+            return None
+        if (done := self.run(planned, view)) is None:
+            return None
+        account = survey.account(outcome.account for _, outcome in done)
+        return InParts(survey, [part for part, _ in done], [outcome.seen for _, outcome in done], account)
+
     def open(self, *, with_payloads: bool = False) -> Opened:
         """Without payloads, those of a large target are read again when they are asked for."""
         target = self.target
@@ -155,13 +177,9 @@ class Loader:
             if not (sessions := survey.sessions()):
                 return None
             ranks: Sequence[int] = [survey.index.ranks[_named(self.target, sessions)[0] or ""]]
-        elif not with_payloads and len(planned := self.planned()) >= self.fewest_parts:
-            if (done := self.run(planned, Summary.of)) is None:
-                return None
-            account = survey.account(outcome.account for _, outcome in done)
-            summaries = [outcome.seen for _, outcome in done]
-            return joined(summaries, lambda number: survey.again(done[number][0])[0], account.warnings()), account
-        elif not self._is_narrowed:
+        elif not with_payloads and (done := self.in_parts(Summary.of)):
+            return joined(done.seen, lambda number: survey.again(done.parts[number])[0], done.warnings), done.account
+        elif not (self.survey and self._is_narrowed):
             return None
         elif not (ranks := survey.index.between(self.filters.since, self.filters.until)):
             raise none_passes(self.filters, (), survey.index.span)

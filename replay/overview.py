@@ -57,27 +57,22 @@ def why(target: Place = None, *, within: Place = None, repo: Place = None) -> Di
 
 
 def answer(loader: Loader) -> Answer:
-    if not (survey := loader.survey) or len(planned := loader.planned()) < loader.fewest_parts:
+    if (done := loader.in_parts(partial(_diagnosed, loader.filters))) is None:
         return Answer.of(loader.open())
-    if (done := loader.run(planned, partial(_diagnosed, loader.filters))) is None:
-        return Answer.of(loader.open())
-    seen = [outcome.seen for _, outcome in done]
+    survey, seen = done.survey, done.seen
     if not (count := sum(each.digest.subtotals[0].calls for each in seen)):
         if any(each.reruns for each in seen) or loader.filters == NO_FILTERS:
             return Answer.of(loader.open())
         raise none_passes(loader.filters, (lane for each in seen for lane in each.lanes), survey.index.span)
-    packed, firsts, index = [each.calls for each in seen], [part.own[0] for part in planned], survey.index
+    packed, firsts, index = [each.calls for each in seen], [part.own[0] for part in done.parts], survey.index
     session_alone = cache(lambda name: survey.again(parts.Part([index.ranks[name]], []))[0])
 
     def judged(call: str) -> JudgedCall:
         return session_alone(call.rpartition(":")[0]).judged(call)
 
-    notes, warnings = (
-        rerun_notes(sum(each.reruns for each in seen)),
-        survey.account(each.account for _, each in done).warnings(),
-    )
+    notes = rerun_notes(sum(each.reruns for each in seen))
     return Answer(
-        diagnosis_from([each.digest for each in seen], PackedCalls(packed, count), judged, notes, warnings),
+        diagnosis_from([each.digest for each in seen], PackedCalls(packed, count), judged, notes, done.warnings),
         PackedReports(packed, lambda session: bisect_right(firsts, index.ranks[session]) - 1),
         judged,
     )

@@ -14,6 +14,7 @@ from replay.diagnosis.notes import Limits, pricings_of, without_request
 from replay.diagnosis.releases import release_tallies
 from replay.diagnosis.reporting import worded
 from replay.diagnosis.results import CallReport, Diagnosis, SessionSummary
+from replay.diagnosis.spending.tally import spend_tally
 from replay.diagnosis.stream import Diagnoser, Result
 from replay.diagnosis.totals import subtotals_of, totals_of
 from replay.diagnosis.unused_writes import UnusedWrites
@@ -128,6 +129,7 @@ class DiagnosedLog:
             subtotals_of(calls),
             list(tallies_of(calls, self.reports)),
             list(release_tallies(call for call in calls if call.release and call.id in self.results)),
+            spend_tally(calls),
             Counter(limits),
             pricings_of(sent, limits),
         )

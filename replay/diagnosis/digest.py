@@ -9,6 +9,8 @@ from replay.diagnosis.findings import Tally, findings_from
 from replay.diagnosis.notes import Limits, Pricing, notes_on
 from replay.diagnosis.releases import JudgedOf, ReleaseTally, release_summaries
 from replay.diagnosis.results import CallReport, Diagnosis
+from replay.diagnosis.spending.tally import SpendTally
+from replay.diagnosis.spending.timeline import spending_from
 from replay.diagnosis.totals import Subtotals, added_up
 
 
@@ -16,6 +18,7 @@ class Digest(Struct, frozen=True):
     subtotals: Subtotals
     tallies: list[Tally]
     releases: list[ReleaseTally]
+    spend: SpendTally
     limits: Counter[Limits]
     pricings: set[Pricing]
 
@@ -33,6 +36,7 @@ def diagnosis_from(
         findings=findings_from(tally for digest in digests for tally in digest.tallies),
         calls=calls,
         releases=release_summaries([tally for digest in digests for tally in digest.releases], judged),
+        spending=spending_from([digest.spend for digest in digests]),
         notes=[*notes_on(limits, pricings), *notes],
         warnings=warnings,
     )

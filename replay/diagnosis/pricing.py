@@ -21,6 +21,7 @@ class Bill(Struct, frozen=True, gc=False):
     """For its prompt, and in step with `cost`. None unless the price of a read is known too."""
     paid: Usage
     """How its prompt was billed, by the usage or else by the rules."""
+    list_prices: Rates | None = None
 
     def waste(self, tokens: int) -> float | None:
         """What so many tokens that were not read cost, beyond the price of reading them."""
@@ -42,11 +43,11 @@ def bill_of(judged: JudgedCall, prices: PriceBook | None) -> Bill:
         paid = Usage(tokens, 0, tokens if judged.breakpoints and judged.judgement.verdict != "uncached" else 0)
     if prices is None:
         return Bill(None, None, paid)
-    rates = rates_of(judged, tokens, prices)
+    rates = listed = rates_of(judged, tokens, prices)
     cost = _listed_cost(judged, paid, rates, prices)
     if charge.usd is not None:
         rates, cost = rates and rates.times(_share_billed(judged, paid, rates, cost)), charge.usd
-    return Bill(cost, rates if rates and rates.read is not None else None, paid)
+    return Bill(cost, rates if rates and rates.read is not None else None, paid, listed)
 
 
 def rates_of(judged: JudgedCall, tokens: int, prices: PriceBook | None) -> Rates | None:

@@ -43,6 +43,7 @@ def report_of_call(judged: JudgedCall, of_lookup: Sequence[DetectedCause], price
         gap_s=gap,
         lifetime_s=lifetime(parent) if parent and (gap or 0) > SHORTEST_LIFETIME_S else None,
         attempts=judged.call.attempts,
+        rates=bill.list_prices,
     )
     return replace(
         counted,
@@ -113,6 +114,7 @@ def _as_logged(logged: Logged, turn: int) -> CallReport:
         source=logged.source,
         line=logged.line,
         agent=logged.envelope.agent,
+        tenant=logged.envelope.tenant,
         started_unix_s=logged.started,
         latency_ms=outcome.latency_ms,
         limiter_wait_ms=outcome.waited_ms,

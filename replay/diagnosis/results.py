@@ -8,7 +8,9 @@ from msgspec import Struct
 from replay.analysis.cause import Category, Evidence, Role
 from replay.analysis.diffing.texts import Excerpt
 from replay.analysis.stages import Verdict
+from replay.diagnosis.spending.results import Spending
 from replay.model.call import Frame
+from replay.model.rates import Rates
 from replay.wording import counted
 
 SCHEMA = 1
@@ -101,6 +103,9 @@ class CallReport(Struct, frozen=True, gc=False):  # With `kw_only`, it would tak
     """The one whose transcript it is from. Its user may pay by subscription, and not the list prices."""
     causes: list[Cause] = []
     notes: list[str] = []
+    tenant: str = ""
+    rates: Rates | None = None
+    """Its model's list prices."""
 
     @property
     def missed(self) -> bool:
@@ -240,6 +245,13 @@ class SessionSummary(Struct, frozen=True, gc=False):
     totals: Totals
 
 
+class GroupSummary(Struct, frozen=True, gc=False):
+    name: str | None
+    """None for the calls whose log does not say."""
+    started_unix_s: float | None
+    totals: Totals
+
+
 class ReleaseSummary(Struct, frozen=True, kw_only=True, gc=False):
     release: str
     calls: int
@@ -256,5 +268,6 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     findings: list[Finding]
     calls: Sequence[CallReport]
     releases: list[ReleaseSummary] = []
+    spending: Spending | None = None
     notes: list[str] = []
     warnings: list[str] = []

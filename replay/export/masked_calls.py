@@ -21,7 +21,7 @@ from replay.model.headers import REQUEST_ID_HEADERS
 from replay.model.location import path_text
 
 # Any other text in a report is masked as a name, so that a new field is safe from the start.
-_NOT_NAMES = frozenset({"id", "parent", "source", "relation", "verdict", "evidence", "worker", "error"})
+_NOT_NAMES = frozenset({"id", "parent", "source", "relation", "verdict", "evidence", "worker", "error", "tenant"})
 _MAX_MARKERS = 16
 
 
@@ -77,6 +77,7 @@ class CallMasker:
             source="",
             line=None,
             worker=call.worker and f"{censor.placeholder('host', host)}/{process}",
+            tenant=censor.placeholder("tenant", call.tenant),
             error=call.error and self._error(call.error),
             **names,
         )

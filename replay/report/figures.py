@@ -1,5 +1,6 @@
 """Money, rates, times and turn numbers as people read them."""
 
+import math
 import time
 from collections.abc import Sequence
 
@@ -24,6 +25,21 @@ def usd(amount: float | None) -> str:
     return UNKNOWN if amount is None else dollars(amount)
 
 
+def decimals(amount: float) -> int:
+    """How many `usd` shows."""
+    return len(dollars(amount).partition(".")[2])
+
+
+def adding_up(amounts: Sequence[float], total: int) -> list[int]:
+    """Whole numbers near these amounts that make up `total`, which is within one of their sum."""
+    shown = [math.floor(each) for each in amounts]
+    by_rest = sorted(range(len(shown)), key=lambda index: shown[index] - amounts[index])
+    for index in by_rest[: max(total - sum(shown), 0)]:
+        shown[index] += 1
+    shown[max(range(len(shown)), key=lambda index: abs(shown[index]))] += total - sum(shown)
+    return shown
+
+
 def amount(in_usd: float | None, tokens: int) -> str:
     """In tokens only if there is no price."""
     return dollars(in_usd) if in_usd else counted(tokens, "token")
@@ -42,6 +58,10 @@ def number(count: int | None) -> str:
 def moment(unix_s: float | None) -> str:
     """In UTC, in the form that `--since` takes."""
     return UNKNOWN if unix_s is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(unix_s))
+
+
+def minute(unix_s: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(unix_s))
 
 
 def turn_ranges(turns: Sequence[int], most: int = 6) -> str:

@@ -102,12 +102,10 @@ def _adding_up(amounts: Sequence[float]) -> list[str]:
     total = figures.usd(sum(amounts))
     if total.startswith("<"):
         return [total] * len(amounts)
-    digits = len(total.partition(".")[2])
-    units = [amount * 10**digits for amount in amounts]
-    shown = [int(each) for each in units]
-    missing = round(round(sum(amounts), digits) * 10**digits) - sum(shown)
-    for index in sorted(range(len(units)), key=lambda index: shown[index] - units[index])[:missing]:
-        shown[index] += 1
+    digits = figures.decimals(sum(amounts))
+    shown = figures.adding_up(
+        [amount * 10**digits for amount in amounts], round(round(sum(amounts), digits) * 10**digits)
+    )
     return [f"{'' if each else '<'}${(each or 1) / 10**digits:,.{digits}f}" for each in shown]
 
 

@@ -125,15 +125,19 @@ def wrapped(line: Line, width: int) -> list[Line]:
     return rows
 
 
-def paragraph(label: Line, text: str, width: int | None, style: Style = "") -> list[Line]:
+def label(word: str, style: Style = "dim") -> Span:
+    return Span(f"{word:>7}: ", style)
+
+
+def paragraph(lead: Line, text: str, width: int | None, style: Style = "") -> list[Line]:
     """Prose after a label, wrapped at spaces with a hanging indent. With no width it stays one line."""
-    indent, text = line_width(label), visible(text)
+    indent, text = line_width(lead), visible(text)
     if width is None or indent + cells(text) <= width:
-        return [[*label, Span(text, style)]]
+        return [[*lead, Span(text, style)]]
     room = max(width - indent, 20)
     parts = textwrap.wrap(text, room, break_on_hyphens=False)
     rows = [row for words in parts for row in wrapped([Span(words, style)], room)]  # Wide characters may not fit yet.
-    return [[*(label if index == 0 else [Span(" " * indent)]), *row] for index, row in enumerate(rows)]
+    return [[*(lead if index == 0 else [Span(" " * indent)]), *row] for index, row in enumerate(rows)]
 
 
 def table(rows: Sequence[Mapping[str, Span]], right: Container[str] = ()) -> list[Line]:

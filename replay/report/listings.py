@@ -7,7 +7,7 @@ from replay.analysis.stages import JudgedCall
 from replay.diagnosis.comparison import key_parts, title_of
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.notes import without_request
-from replay.diagnosis.results import CallReport, Cause, Finding, SessionSummary, Totals
+from replay.diagnosis.results import CallReport, Cause, Finding, GroupSummary, SessionSummary, Totals
 from replay.model.call import Logged
 from replay.model.headers import REQUEST_ID_HEADERS
 from replay.model.location import path_text
@@ -20,11 +20,30 @@ from replay.wording import brief, counted, duration
 
 
 def session_cells(summary: SessionSummary) -> dict[str, Span]:
-    totals = summary.totals
     return {
         "session": Span(visible(summary.session), "path"),
         "started": Span("" if summary.started_unix_s is None else figures.moment(summary.started_unix_s), "dim"),
-        "turns": Span(f"{totals.calls:,}"),
+        "turns": Span(f"{summary.totals.calls:,}"),
+        **_totals_cells(summary.totals),
+    }
+
+
+def group_table(by: str, summaries: Sequence[GroupSummary]) -> list[Line]:
+    def row(group: GroupSummary) -> dict[str, Span]:
+        totals, priced = group.totals, group.totals.calls - group.totals.without_cost
+        return {
+            by: Span("(not logged)", "dim") if group.name is None else Span(visible(group.name), "path"),
+            "calls": Span(f"{totals.calls:,}"),
+            "per call": Span(figures.usd(totals.cost_usd and totals.cost_usd / (priced or 1))),
+            **_totals_cells(totals),
+        }
+
+    rows = list(map(row, summaries))
+    return table(rows, right=rows[0].keys() - {by})
+
+
+def _totals_cells(totals: Totals) -> dict[str, Span]:
+    return {
         "hit": Span(figures.percent(totals.hit_rate)),
         "reuse": Span(figures.percent(totals.reuse_rate)),
         "misses": Span(f"{totals.misses:,}", "bad" if totals.misses else "dim"),

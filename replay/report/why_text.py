@@ -10,8 +10,21 @@ from replay.causes.catalog import kind_of
 from replay.diagnosis.results import CallReport, Cause, Diagnosis, Finding, ReleaseSummary
 from replay.report import figures
 from replay.report.headline import CATEGORY_WORDS, headline
-from replay.report.lines import Line, Span, Style, cells, looks_alike, paragraph, spelled_out, split_at, table, visible
+from replay.report.lines import (
+    Line,
+    Span,
+    Style,
+    cells,
+    label,
+    looks_alike,
+    paragraph,
+    spelled_out,
+    split_at,
+    table,
+    visible,
+)
 from replay.report.source_text import source_facts
+from replay.report.spending_text import leading_change, spending_lines
 from replay.wording import brief, counted, listed
 
 DiffCommand = Callable[[CallReport], str]
@@ -33,7 +46,7 @@ def why_lines(
     `target` is what a command that a fix suggests must name.
     """
     findings = [finding for finding in diagnosis.findings if is_worth_telling(finding)]
-    lines, smaller, free = headline(diagnosis, width), list[Finding](), list[Finding]()
+    lines, smaller, free = _opening(diagnosis, width), list[Finding](), list[Finding]()
     for rank, finding in enumerate(findings):
         call, kind = reports[finding.example], kind_of(finding.code)
         is_free = not (finding.lost_tokens or finding.avoidable_tokens)
@@ -54,6 +67,16 @@ def why_lines(
     for note in diagnosis.notes:
         lines += [*([[]] if findings else []), *paragraph([Span("note: ", "dim")], note, width)]
     return lines
+
+
+def _opening(diagnosis: Diagnosis, width: int | None) -> list[Line]:
+    """The totals and the chart, whichever is the answer first."""
+    totals, spending = headline(diagnosis, width), diagnosis.spending
+    if spending is None:
+        return totals
+    leads = leading_change(spending, diagnosis.totals) is not None
+    chart = spending_lines(spending, width, leads=leads)
+    return [*chart, [], *totals] if leads else [*totals, [], *chart]
 
 
 def is_worth_telling(finding: Finding) -> bool:
@@ -242,7 +265,3 @@ def _release_table(releases: list[ReleaseSummary]) -> list[Line]:
         for each in releases
     ]
     return table(rows, right=("calls", "cost per call", "reuse rate"))
-
-
-def label(word: str, style: Style = "dim") -> Span:
-    return Span(f"{word:>7}: ", style)

@@ -7,14 +7,13 @@ from msgspec import Struct
 from replay.diagnosis.comparison import Picture
 from replay.diagnosis.results import CallReport, Cause, Finding
 from replay.report import figures
-from replay.report.lines import Line, Span, clipped, paragraph, visible
+from replay.report.lines import Line, Span, clipped, label, paragraph, visible
 from replay.report.pictures import prefix_lines
 from replay.report.why_text import (
     FIRST_DIFFERENCE,
     cause_lines,
     evidence_notes,
     finding_cost,
-    label,
     reading,
     saving_words,
     source_lines,

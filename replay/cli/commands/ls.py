@@ -10,13 +10,39 @@ if TYPE_CHECKING:
 
 @click.command("ls")
 @click.argument("target", required=False)
+@click.option(
+    "--by",
+    type=click.Choice(["hour", "day", "agent", "model", "release", "tenant"], case_sensitive=False),
+    help="Add the calls up by this, and not by session. Times are in UTC.",
+)
 @options.within
 @options.filters
 @options.cluster
 @options.as_json
 @options.shared
-def command(target: str | None, within: str | None, filters: "Filters", as_json: bool) -> None:
+def command(target: str | None, by: str | None, within: str | None, filters: "Filters", as_json: bool) -> None:
     """List sessions, or one session's turns."""
+    if by:
+        _list_groups(target, by, within, filters, as_json)
+    else:
+        _list_sessions(target, within, filters, as_json)
+
+
+def _list_groups(target: str | None, by: str, within: str | None, filters: "Filters", as_json: bool) -> None:
+    from replay.diagnosis.results import SCHEMA
+    from replay.grouping import groups_of
+    from replay.report.listings import group_table
+
+    with options.loading(target, within, filters) as (loader, kept):
+        kept.append(groups := groups_of(loader, by))
+    terminal.warn(*groups.warnings)
+    if as_json:
+        terminal.show_json({"schema": SCHEMA, "by": by, "groups": groups.summaries})
+    else:
+        terminal.show(group_table(by, groups.summaries))
+
+
+def _list_sessions(target: str | None, within: str | None, filters: "Filters", as_json: bool) -> None:
     from replay.diagnosis.results import SCHEMA
     from replay.report.headline import caveat_lines
     from replay.report.lines import as_text, harmless_in_ci

@@ -1,0 +1,73 @@
+"""Finds where a rate, such as dollars a call, moves to another level and stays there."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from math import sqrt
+
+LEAST_RATIO = 1.25  # Below this, nobody asks why.
+# Neighbouring calls cost alike, so the noise is measured between batches of them, on each side of a cut.
+BATCHES = 5
+_LEAST_ERRORS = 4.5  # Standard errors. It is high since the best of all cuts is tested.
+_ROUNDS = 3
+
+
+class Series:
+    """Slots in order of time, each with an amount and a weight. The rate of a stretch is its amount by its weight."""
+
+    def __init__(self, amounts: Sequence[float], weights: Sequence[float]) -> None:
+        self._amounts, self._weights = [0.0, *accumulate(amounts)], [0.0, *accumulate(weights)]
+
+    def cuts(self, start: int, end: int) -> list[int]:
+        """The ends of the stretch that stands out most between these slots, as far as they are lasting changes."""
+        stretches = [self._outstanding(start, end, sign) for sign in (1, -1)]
+        first, last = max(stretches, key=lambda stretch: self._explained(start, *stretch, end))
+        cuts = [cut for cut, ends in ((first, (start, last)), (last, (first, end))) if self.is_lasting(cut, *ends)]
+        return cuts if len(cuts) == 2 else [cut for cut in cuts if self.is_lasting(cut, start, end)]
+
+    def _amount(self, start: int, end: int) -> float:
+        return self._amounts[end] - self._amounts[start]
+
+    def _weight(self, start: int, end: int) -> float:
+        return self._weights[end] - self._weights[start]
+
+    def _rate(self, start: int, end: int) -> float:
+        return self._amount(start, end) / (self._weight(start, end) or 1)
+
+    def _outstanding(self, start: int, end: int, sign: int) -> tuple[int, int]:
+        """The stretch that lies furthest above a level, or with a sign of -1 below it.
+
+        The level starts at the mean. Midway between the stretch and the rest, it places the ends best.
+        """
+        level, found = self._rate(start, end), (start, end)
+        sums = list(zip(self._amounts[start : end + 1], self._weights[start : end + 1], strict=True))
+        for _ in range(_ROUNDS):
+            excess = [sign * (amount - level * weight) for amount, weight in sums]
+            gains = [each - lowest for each, lowest in zip(excess, accumulate(excess, min), strict=True)]
+            last = gains.index(max(gains))
+            earlier, found = found, (start + excess.index(min(excess[: last + 1])), start + last)
+            if found == earlier or (rest := self._weight(start, end) - self._weight(*found)) <= 0:
+                break
+            level = (self._rate(*found) + (self._amount(start, end) - self._amount(*found)) / rest) / 2
+        return found
+
+    def _explained(self, *edges: int) -> float:
+        """It grows as the squared error shrinks, when each stretch between these edges is given its own rate."""
+        return sum(self._amount(*stretch) * self._rate(*stretch) for stretch in pairwise(edges))
+
+    def is_lasting(self, cut: int, start: int, end: int) -> bool:
+        """Whether the rates on the two sides differ markedly, and by more than their noise."""
+        if min(cut - start, end - cut) < BATCHES:
+            return False
+        low, high = sorted((self._rate(start, cut), self._rate(cut, end)))
+        error = sqrt(self._squared_error(start, cut) + self._squared_error(cut, end))
+        return high > low * LEAST_RATIO and high - low > error * _LEAST_ERRORS
+
+    def _squared_error(self, start: int, end: int) -> float:
+        """Of a stretch's rate. The batches weigh alike, as far as each can have a slot."""
+        edges, share = [start], self._weight(start, end) / BATCHES
+        for number in range(1, BATCHES):
+            even = bisect_left(self._weights, self._weights[start] + share * number)
+            edges.append(min(max(even, edges[-1] + 1), end - BATCHES + number))
+        mean = self._rate(start, end)
+        return sum((self._rate(*batch) - mean) ** 2 for batch in pairwise([*edges, end])) / (BATCHES * (BATCHES - 1))

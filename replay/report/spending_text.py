@@ -1,0 +1,141 @@
+"""When the bill changed, what came with that, and what the change is made of."""
+
+from typing import NamedTuple
+
+from msgspec.structs import astuple
+
+from replay.diagnosis.results import Totals
+from replay.diagnosis.spending.results import Change, Spending
+from replay.report import figures
+from replay.report.lines import Line, label, paragraph
+from replay.report.spend_chart import chart_lines
+from replay.wording import counted, listed
+
+_PARTS = (
+    ("more calls", "fewer calls"),
+    ("dearer models", "cheaper models"),
+    ("longer prompts", "shorter prompts"),
+    ("cache misses", "fewer cache misses"),
+    ("longer replies", "shorter replies"),
+    ("more new text", "less new text"),
+)
+_MIX = ("more of the dearer calls", "more of the cheaper calls")
+_LONG_PERIOD_S = 36 * 3600  # Between two such periods, dollars are told by the day.
+_OTHERS_SHOWN = 2
+
+
+class ChangeWords(NamedTuple):
+    sentence: str
+    """Without its full stop, in lower case."""
+    came_with: str
+    total: str
+    parts: list[tuple[str, str]]
+    """Each amount with its name, the largest first. They add up to `total` as they are shown."""
+
+    @property
+    def split(self) -> str:
+        return f"{self.total} = {', '.join(f'{amount} {name}' for amount, name in self.parts)}"
+
+
+def by_weight(changes: list[Change]) -> list[Change]:
+    """Rises first, and of those the one that has cost most."""
+
+    def weight(change: Change) -> tuple[bool, bool, float]:
+        before, after = change.before, change.after
+        hours = (after.until_unix_s - after.since_unix_s) / 3600
+        usd = (
+            change.usd_per_hour * hours
+            if change.shows_in_bill
+            else (after.usd_per_call - before.usd_per_call) * after.calls
+        )
+        return change.is_rise, not change.is_only_traffic, abs(usd)
+
+    return sorted(changes, key=weight, reverse=True)
+
+
+def leading_change(spending: Spending | None, totals: Totals) -> Change | None:
+    """The change that is the answer, ahead of the totals. A fall or a busy afternoon must not bury a loss."""
+    if spending is None or not spending.changes:
+        return None
+    change = by_weight(spending.changes)[0]
+    lasts_without_loss = change is spending.changes[-1] and not totals.lost_tokens
+    return change if change.is_rise and (lasts_without_loss or not change.is_only_traffic) else None
+
+
+def spending_lines(spending: Spending, width: int | None, *, leads: bool, height: int = 5) -> list[Line]:
+    """If it `leads`, the main change stands above the chart."""
+    changes, lines = by_weight(spending.changes), chart_lines(spending, width, height)
+    if changes:
+        main = change_words(changes[0])
+        sentence = paragraph([], capitalised(main.sentence), width, "bold" if leads else "")
+        lines = sentence + lines if leads else lines + sentence
+        lines += paragraph([label("with")], main.came_with, width) if main.came_with else []
+        lines += paragraph([label("split")], main.split, width)
+    for change in changes[1 : 1 + _OTHERS_SHOWN]:
+        told = change_words(change)
+        came = f", with {told.came_with}" if told.came_with else ""
+        lines += paragraph([label("also")], f"{told.sentence}{came}", width)
+        lines += paragraph([label("split")], told.split, width) if change.is_rise else []
+    if note := left_out(spending):
+        lines += paragraph([label("note")], note, width)
+    return lines
+
+
+def left_out(spending: Spending) -> str:
+    count = spending.calls_left_out
+    return f"the chart leaves out {counted(count, 'call')} with no time or no known cost" if count else ""
+
+
+def capitalised(sentence: str) -> str:
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def change_words(change: Change) -> ChangeWords:
+    unit, levels, amounts = _by_time(change) if change.shows_in_bill else _by_call(change)
+    digits = figures.decimals(min(levels))
+    was, now = (round(each * 10**digits) for each in levels)
+    rounded = figures.adding_up([each * 10**digits for each in amounts], now - was)
+
+    def shown(amount: int, sign: str = "") -> str:
+        return f"{'-' if amount < 0 else sign}${abs(amount) / 10**digits:,.{digits}f}"
+
+    names = (_PARTS[0] if change.shows_in_bill else _MIX, *_PARTS[1:])
+    ranked = sorted(zip(rounded, names, strict=True), key=lambda part: -abs(part[0]))
+    parts = [(shown(amount, "+"), more if amount > 0 else less) for amount, (more, less) in ranked if amount]
+    what = "the bill" if change.shows_in_bill else "the cost of a call"
+    how = f"up {levels[1] / levels[0]:,.1f}×" if change.is_rise and levels[0] else "up" if change.is_rise else "down"
+    when = f"{'at' if change.release or change.model else 'around'} {figures.minute(change.after.since_unix_s)}"
+    sentence = f"{what} went {how} {when}, from {shown(was)} to {shown(now)}{f' {unit}' * change.shows_in_bill}"
+    return ChangeWords(sentence, _came_with(change), f"{shown(now - was, '+')} {unit}", parts)
+
+
+def _by_time(change: Change) -> tuple[str, list[float], list[float]]:
+    """The unit, the levels before and after, and the parts of their difference."""
+    periods = change.before, change.after
+    is_long = min(each.until_unix_s - each.since_unix_s for each in periods) >= _LONG_PERIOD_S
+    hours, unit = (24, "a day") if is_long else (1, "an hour")
+    return (
+        unit,
+        [each.usd_per_hour * hours for each in periods],
+        [usd * hours for usd in astuple(change.split_usd_per_hour)],
+    )
+
+
+def _by_call(change: Change) -> tuple[str, list[float], list[float]]:
+    """As `_by_time`. The number of calls plays no part here, but which agents make them does."""
+    was, now = change.before.usd_per_call, change.after.usd_per_call
+    hours_per_call = now / (change.after.usd_per_hour or 1)
+    parts = [usd * hours_per_call for usd in astuple(change.split_usd_per_hour)[1:]]
+    return "a call", [was, now], [now - was - sum(parts), *parts]
+
+
+def _came_with(change: Change) -> str:
+    model = change.model and f"model {change.model}"
+    if change.model and change.former_model:
+        is_same = change.model == change.former_model
+        model = f"another price for {change.model}" if is_same else f"{change.model} in place of {change.former_model}"
+    new_agent = change.agent_is_new and f"the new agent {change.agent}"
+    came = listed([each for each in (change.release and f"release {change.release}", new_agent, model) if each])
+    if change.agent and not change.agent_is_new:
+        return f"{came}, in agent {change.agent}" if came else f"a change in agent {change.agent}"
+    return came
