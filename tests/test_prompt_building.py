@@ -4,7 +4,7 @@ import pytest
 
 from replay.model.blocks import DEFAULT_TTL, PartCache
 from replay.model.body import Body, Items
-from replay.model.frames import frame_facts
+from replay.model.frame_facts import frame_facts
 from replay.model.jsontext import dumps
 from replay.model.placeholders import masked_with
 from replay.model.prompt import Marker, PromptBuilder

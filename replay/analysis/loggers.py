@@ -10,7 +10,7 @@ from replay.analysis.diffing.alignment import Change
 from replay.analysis.diffing.cuts import Cut, cut_between
 from replay.analysis.pair import Pair
 from replay.model import placeholders
-from replay.model.call import Call, Visible
+from replay.model.call import IMPORT_MARK, Call, Visible
 from replay.model.jsontext import Json, members, parse_or_none
 from replay.model.location import JsonPath
 from replay.model.prompt import Prompt
@@ -71,8 +71,8 @@ def _cutter_by_growth(pair: Pair, gone: int, old_tokens: int, new_tokens: int) -
 
 
 def _is_as_sent(call: Call) -> bool:
-    """Our own hook or proxy recorded it. The id of a call that was imported has a plus in it."""
-    return bool(call.uid) and "+" not in call.uid and Visible.WIRE_FORM in call.visible
+    """Whether no logger can have changed it, as when our own hook or proxy recorded it."""
+    return bool(call.uid) and IMPORT_MARK not in call.uid and Visible.WIRE_FORM in call.visible
 
 
 def what_may_hide_a_cause(pair: Pair) -> Iterator[Note]:

@@ -15,7 +15,7 @@ from replay.ingest.intake import Intake, Problem, import_number
 from replay.ingest.readers.base import NO_REPLY
 from replay.ingest.targets import log_files, read
 from replay.masking.masker import Masker
-from replay.model.call import Logged, Origin
+from replay.model.call import IMPORT_MARK, Logged, Origin
 from replay.model.jsontext import dumps
 from replay.store.folder import CaptureFolder, OpenCall
 
@@ -69,7 +69,7 @@ class Importer:
             elif call.request.damaged:
                 self.account.problems.append(Problem(call.source, call.line, "a part of its request is lost"))
             else:
-                uid = self._uids.get(identity) or call.uid or f"{identity}+{self._last_number + 1}"
+                uid = self._uids.get(identity) or call.uid or f"{identity}{IMPORT_MARK}{self._last_number + 1}"
                 self._write(self._timed if call.source in timed else self._untimed, uid, call, body, reply)
             yield
 
@@ -99,7 +99,7 @@ def _is_traced(call: Logged) -> bool:
 
 
 def _identity(uid: str) -> str:
-    return uid.partition("+")[0]
+    return uid.partition(IMPORT_MARK)[0]
 
 
 def _has_ended(call: Logged) -> bool:

@@ -12,7 +12,7 @@ from replay.errors import NewerFormatError
 from replay.ingest.names import SessionNames, stem_and_rotation
 from replay.ingest.times import parse_time
 from replay.model.body import Body
-from replay.model.call import WITHOUT_REQUEST, Call, Envelope, Logged, Origin, Outcome, Visible
+from replay.model.call import IMPORT_MARK, WITHOUT_REQUEST, Call, Envelope, Logged, Origin, Outcome, Visible
 from replay.model.jsontext import Json
 from replay.model.lookup import LOOKUP_URL, CacheLookup
 from replay.providers.common.streams import assemble
@@ -216,8 +216,8 @@ class FileIntake:
 
 
 def import_number(uid: str) -> int:
-    """An imported call's id ends in `+NUMBER`, its place among all imported calls. 0 for any other."""
-    digits = uid.partition("+")[2]
+    """A call's place among all imported calls, or 0 if it was not numbered by an import."""
+    digits = uid.partition(IMPORT_MARK)[2]
     return int(digits[:18]) if digits.isdecimal() else 0
 
 

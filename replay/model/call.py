@@ -34,6 +34,8 @@ class Visible(enum.IntFlag):
 
 
 WITHOUT_REQUEST = (Visible(0), Visible.TIMES)
+IMPORT_MARK = "+"
+"""A call that is imported without a `uid` gets `HASH+NUMBER`: the number is its place among all imports."""
 
 
 class Envelope(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -46,7 +48,7 @@ class Envelope(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Frame(Struct, frozen=True, gc=False):
-    """A place in the user's own code."""
+    """A stack frame in the user's own code."""
 
     file: str
     line: int
@@ -101,7 +103,7 @@ class Writer(Struct, frozen=True, omit_defaults=True, gc=False):
     to_lengthen: str = ""
     """How its user asks for Claude's longer lifetime."""
     usual_lifetime_s: int | None = None
-    """Of an automatic cache's entries, where its calls fare worse than the provider's rules say."""
+    """How long an automatic cache keeps its entries, where that is shorter than the provider's rules say."""
 
 
 Event = Literal[
@@ -196,7 +198,7 @@ class Logged(Struct, frozen=True, kw_only=True, gc=False):
     started: float | None = None
     """Unix time."""
     uid: str = ""
-    """Permanent, where the source gives one."""
+    """An id that is the same in every copy of the call, where the source gives one."""
     origin: Origin = Origin()
     source: str = ""
     line: int | None = None
@@ -212,7 +214,7 @@ class Logged(Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def coding_agent(self) -> Writer | None:
-        """The one whose transcript it comes from."""
+        """The writer, if the call comes from a coding agent's transcript."""
         return writer if (writer := self.writer) and writer.compact_command else None
 
     @property

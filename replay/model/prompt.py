@@ -11,7 +11,7 @@ from replay.model.body import Body, Items
 from replay.model.dialect import Dialect
 from replay.model.flat_parts import FlatParts, JoinedRuns, Run, RunningTotal
 from replay.model.flat_parts import Marker as Marker
-from replay.model.frames import FrameFacts, Slot, frame_facts
+from replay.model.frame_facts import FrameFacts, Slot, frame_facts
 from replay.model.location import JsonPath, Position, dotted
 from replay.model.placeholders import keyless
 from replay.model.settings import Section
@@ -32,11 +32,15 @@ class PartSource(Struct, frozen=True, gc=False):
 
 
 class Prompt(Struct, eq=False, gc=False):
+    """Blocks come in render order: the tools, the system prompt, then the history. An index counts blocks from 0."""
+
     dialect: Dialect
     body: Body
     frame: FrameFacts
     runs: list[Run]
+    """Its parts. A long history is a run that the calls of its conversation share."""
     whole: FlatParts | JoinedRuns
+    """The runs, read as one."""
     spans: list[PartSource]
     keys: list[int]
     offsets: list[int] | RunningTotal
@@ -44,8 +48,9 @@ class Prompt(Struct, eq=False, gc=False):
     tools_end: int
     history_start: int
     history_part: int
+    """As `history_start`, but counted in parts."""
     held_part: int
-    """The first part that a server keeps for a request that names this one."""
+    """From this part on, a server keeps the prompt for a later request that names this one."""
     unhashed: Block | None
     """A first system block that the provider removes."""
     partial: bool

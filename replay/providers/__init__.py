@@ -1,5 +1,5 @@
-"""One module for each wire format or vendor, with its hosts and cache rules.
+"""One module for each wire format or vendor, with its hosts and cache rules. converse.py has one of each.
 
-`registry` finds each `Dialect` and `Vendor`. A module that declares one may import `replay.model` and others like it,
-but nothing in `common/`, most of which is built from those declarations.
+registry.py imports them all, to find each `Dialect` and `Vendor`. So none of them may import the registry, or a module
+of `common/` that does.
 """

@@ -16,7 +16,7 @@ from replay.analysis.lineage.shared_heads import SharedHeads
 from replay.analysis.pair import Match, Pair
 from replay.analysis.stages import JudgedCall, ParsedCall
 from replay.model.call import Call
-from replay.model.frames import frame_facts
+from replay.model.frame_facts import frame_facts
 
 NamedParent = tuple[JudgedCall, bool]
 """The parent that a log names for a call, and whether the call continues it."""

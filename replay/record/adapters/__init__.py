@@ -1,1 +1,1 @@
-"""One adapter for each HTTP library or framework."""
+"""One adapter for each HTTP library, and wrappers for LangChain. httpx.py is a short example."""

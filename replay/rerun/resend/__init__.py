@@ -1,1 +1,1 @@
-"""`replay resend`."""
+"""`replay resend`: planning.py works out the requests and their cost, and sending.py sends them."""

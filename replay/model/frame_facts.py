@@ -1,4 +1,7 @@
-"""All that follows from a request's frame, worked out once for the many requests that share it."""
+"""What a request's frame tells, worked out once for the many requests that share it.
+
+The frame is the body without its tools, system prompt and messages. See `Body`.
+"""
 
 from functools import lru_cache
 
