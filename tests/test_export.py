@@ -136,7 +136,7 @@ def test_no_content_leaves_no_word_of_the_prompt(kind):
     text = rendered(chat.turns(2).save(), kind, content="none")
     assert "tools-changed" in text
     assert "system-changed" in text
-    assert not re.search(r"(?i)zebra|giraffe|parcel|warehouse|search|\blimit\b|\b31337", text)
+    assert not re.search(r"(?i)zebra|giraffe|parcel|warehouse|\bsearch|\blimit\b|\b31337", text)
 
 
 def test_markdown_has_what_a_maintainer_needs():

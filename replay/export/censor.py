@@ -66,6 +66,10 @@ class Censor:
         """For one that was made of unmasked parts. A word that was cut short could be half of a secret, so it goes."""
         return brief(_CUT_WORD.sub("…", self.text(sentence)), _MAX_SENTENCE)
 
+    def title(self, title: str) -> str:
+        """For a block's, which may name a tool."""
+        return "block" if self.hides_text else self.sentence(title)
+
     def finished(self, text: str) -> str:
         """For a sentence or a path that was made of masked parts: a user's pattern may match more than one part."""
         return brief(self._masker.text(text), _MAX_SENTENCE)

@@ -8,21 +8,21 @@ from msgspec.structs import replace
 
 from replay.diagnosis.comparison import Hunk
 from replay.diagnosis.results import CallReport, Cause, Finding
+from replay.diagnosis.spending.results import Spending
 from replay.export.bundle.lines import CallLine
+from replay.export.landmarks import is_about_markers
 from replay.export.selection import Selection
+from replay.export.tables import Table, marker_table, release_table, savings_table, turn_table
 from replay.export.trimming import shows
 from replay.report import figures, why_text
 from replay.report.diff_layout import Look, Row, hunk_rows
 from replay.report.headline import headline as headline_lines
 from replay.report.lines import Span, as_text
-from replay.report.listings import gap_cell, lost_cell
 from replay.report.source_text import source_facts
+from replay.report.spending_text import capitalised, change_facts, change_words, leading_change
+from replay.rerun.whatif import savings
 from replay.wording import counted
 
-USAGE_HEADER = ("turn", "verdict", "input", "read", "written", "gap", "cost", "lost", "cause")
-FIGURE_COLUMNS = range(2, 8)
-
-_TURNS_AROUND = 2
 _MAX_ROWS = 60
 _MAX_BARS = 120
 
@@ -30,13 +30,6 @@ _MAX_BARS = 120
 class Fact(Struct):
     label: str
     text: str
-
-
-class Turn(Struct):
-    """A row of the usage table."""
-
-    cells: list[str]
-    is_subject: bool
 
 
 class Section(Struct, kw_only=True):
@@ -47,8 +40,9 @@ class Section(Struct, kw_only=True):
     hunks: list[Hunk] = []
     rows: list[Row] = []
     cost_and_fix: list[Fact] = []
+    markers: Table | None = None
     facts: list[Fact]
-    turns: list[Turn]
+    turns: Table | None
 
 
 class Bar(Struct):
@@ -62,10 +56,17 @@ class Bar(Struct):
 class Document(Struct):
     title: str
     headline: list[str]
+    spending: Spending | None
+    changes: list[Fact]
+    tables: dict[str, Table]
+    """By their headings. They follow `spending` if there is one, and else the sections."""
     sections: list[Section]
+    has_headings: bool
+    """A lone finding needs none, if it is the title."""
     findings: int
     """How many there are, shown or not."""
     bars: list[Bar]
+    """Empty where `spending` says more."""
     bar_unit: str
     notes: list[str]
 
@@ -82,24 +83,44 @@ def document_of(selection: Selection) -> Document:
     headline = as_text(headline_lines(replace(diagnosis, calls=[quoted] if all_failed else calls))).splitlines()
     total = sum(map(why_text.is_worth_telling, diagnosis.findings))
     more = f", and {counted(total - 1, 'more finding')}" if total > 1 else ""
-    title = f"{sections[0].label}: {sections[0].summary}{more}" if sections else headline.pop(0)
-    whole_session = selection.diagnosed.sessions[diagnosis.calls[0].session]
-    bars, bar_unit = _bars(whole_session if diagnosis.totals.sessions == 1 else diagnosis.calls)
+    spending = selection.spending()
+    if lead := leading_change(spending, diagnosis.totals):
+        title = capitalised(change_words(lead).sentence).removesuffix(".")
+    else:
+        title = f"{sections[0].label}: {sections[0].summary}{more}" if sections else headline.pop()
+    is_one_session = diagnosis.totals.sessions == 1
+    bars, bar_unit = _bars(
+        selection.diagnosed.sessions[diagnosis.calls[0].session] if is_one_session else diagnosis.calls
+    )
     return Document(
         title=title,
         headline=headline,
+        spending=spending,
+        changes=[Fact(word.capitalize(), text) for word, text in change_facts(spending, leads=bool(lead))]
+        if spending
+        else [],
+        tables=dict(_tables(selection)),
         sections=sections or [_call_section(selection, selection.default_call)],
+        has_headings=total != 1 or spending is not None,
         findings=total,
-        bars=bars,
+        bars=bars if is_one_session or not spending else [],
         bar_unit=bar_unit,
         notes=selection.notes(),
     )
 
 
+def _tables(selection: Selection) -> Iterator[tuple[str, Table]]:
+    diagnosis = selection.diagnosis
+    if releases := selection.releases():
+        yield "Releases", release_table(releases)
+    if len(diagnosis.calls) > 1 and (options := savings(selection.diagnosed, diagnosis.calls, diagnosis.findings)):
+        yield "What each fix would have saved", savings_table(options)
+
+
 def _call_section(selection: Selection, unmasked: CallReport) -> Section:
     call = selection.masked[unmasked.id].report
     facts = [Fact("Verdict", f"{call.verdict}: {why_text.reading(call)}"), *_facts(selection, unmasked)]
-    return Section(label=call.verdict, summary=call.id, facts=facts, turns=_turns(selection, unmasked))
+    return Section(label=call.verdict, summary=call.id, facts=facts, turns=turn_table(selection, unmasked))
 
 
 def _finding_section(selection: Selection, finding: Finding, *, is_described: bool) -> Section:
@@ -120,6 +141,9 @@ def _finding_section(selection: Selection, finding: Finding, *, is_described: bo
         summary=cause.summary,
         hunks=hunks,
         rows=rows,
+        markers=marker_table(line.landmarks, cause.path, has_parent=bool(call.parent))
+        if line.landmarks and is_about_markers(cause)
+        else None,
         cost_and_fix=[*sources, Fact("Cost", cost), Fact("Fix", cause.fix)],
         facts=[
             Fact("Verdict", f"{call.verdict}, {cause.evidence}"),
@@ -127,7 +151,7 @@ def _finding_section(selection: Selection, finding: Finding, *, is_described: bo
             *(Fact("Evidence", note) for note in dict.fromkeys([*why_text.evidence_notes(call, cause), *call.notes])),
             *(() if is_described else _facts(selection, unmasked)),
         ],
-        turns=[] if is_described else _turns(selection, unmasked),
+        turns=None if is_described else turn_table(selection, unmasked),
     )
 
 
@@ -161,32 +185,12 @@ def _facts(selection: Selection, unmasked: CallReport) -> Iterator[Fact]:
     told = {
         "Provider": call.provider,
         "Model": call.model,
-        "SDK": line.client or "not logged",
+        "Client": line.client or "not logged",
         "Request ids": "; ".join(ids) or "not logged",
         "Time": call.started_unix_s is not None and figures.moment(call.started_unix_s),
         "Prompt": "; ".join(parts),
     }
     return (Fact(label, text) for label, text in told.items() if text)
-
-
-def _turns(selection: Selection, call: CallReport) -> list[Turn]:
-    near = [each for each in selection.diagnosed.sessions[call.session] if abs(each.turn - call.turn) <= _TURNS_AROUND]
-    parent = selection.diagnosed.reports.get(call.parent or "")
-    return [
-        Turn(
-            [
-                str(each.turn) if each.session == call.session else selection.censor.call_id(each.id),
-                figures.verdict(each).text,
-                *map(figures.number, (each.input_tokens, each.read_tokens, each.written_tokens)),
-                gap_cell(each).text,
-                figures.usd(each.cost_usd),
-                lost_cell(each.lost_usd, each.lost_tokens).text,
-                cause.code if (cause := each.main_cause) else "",
-            ],
-            each is call,
-        )
-        for each in ([parent] if parent and all(parent is not each for each in near) else []) + near
-    ]
 
 
 def _bars(calls: Sequence[CallReport]) -> tuple[list[Bar], str]:

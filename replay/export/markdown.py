@@ -3,27 +3,37 @@
 import re
 from collections.abc import Iterator
 
-from replay.export.document import FIGURE_COLUMNS, USAGE_HEADER, Document, Fact, Section
+from replay.export.document import Document, Fact, Section
+from replay.export.tables import Table
 from replay.report.diff_text import diff_lines
-from replay.report.lines import visible
+from replay.report.lines import as_text, visible
+from replay.report.spend_chart import chart_lines
 from replay.wording import counted
 
 MAX_BYTES = 60_000  # GitHub takes 65,536 characters, and the sender adds a few words.
 
 # Any other word could be a mention, a reference, a link, a tag or markup.
-_PLAIN_WORD = re.compile(r"(?!GH-)\(?\$?[^\W_](?:[^\W_]|['%-]|[.,](?=\d))*[).,;:?!]*|–")
+_PLAIN_WORD = re.compile(
+    r"(?!GH-)\(?(?:[+-]?\$)?[^\W_](?:[^\W_]|['%×-]|[.,](?=\d)|(?<=\d):(?=\d\d\b))*[).,;:?!]*|[–=◆]"
+)
 _COMMAND = r"`[^`\\]+`[.,;:]?(?!\S)"  # It is a code span already.
 
 
 def markdown(document: Document) -> tuple[str, list[Section]]:
     """The text, and the sections that fitted into it."""
-    alone = document.findings == 1
     parts = [f"# {_inline(document.title)}", "\\\n".join(map(_inline, document.headline))]
-    closing = [f"Note: {_inline(note)}" for note in document.notes]
+    tables = [f"## {heading}\n\n{_table(table)}" for heading, table in document.tables.items()]
+    if document.spending:
+        parts += [
+            f"```text\n{as_text(chart_lines(document.spending, None))}```",
+            "\n".join(map(_item, document.changes)),
+        ]
+        parts += tables
+    closing = [*([] if document.spending else tables), *(f"Note: {_inline(note)}" for note in document.notes)]
     room = MAX_BYTES - len("".join(parts + closing).encode()) - 500
     shown: list[Section] = []
     for section in document.sections:
-        text = "\n\n".join(_section(section, titled=not alone))
+        text = "\n\n".join(_section(section, titled=document.has_headings))
         if (room := room - len(text.encode()) - 2) < 0 and shown:
             break
         parts.append(text)
@@ -39,19 +49,22 @@ def _section(section: Section, *, titled: bool) -> Iterator[str]:
         yield f"## {_inline(f'{section.label}: {section.summary}')}"
     if section.rows:
         yield _diff(section)
+    if section.markers:
+        yield _table(section.markers)
     yield "\n".join(map(_item, (*section.cost_and_fix, *section.facts)))
     if section.turns:
-        yield _usage_table(section)
+        yield _table(section.turns)
 
 
-def _usage_table(section: Section) -> str:
-    rule = ["--:" if column in FIGURE_COLUMNS else "---" for column in range(len(USAGE_HEADER))]
+def _table(table: Table) -> str:
+    header = list(table.rows[0])
+    rule = ["--:" if title in table.figures else "---" for title in header]
     rows = [
-        [f"**{cell}**" if turn.is_subject and cell else cell for cell in map(_inline, turn.cells)]
-        for turn in section.turns
+        [f"**{cell}**" if at == table.subject and cell else cell for cell in map(_inline, row.values())]
+        for at, row in enumerate(table.rows)
     ]
     return "\n".join(
-        "| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in (USAGE_HEADER, rule, *rows)
+        "| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in (header, rule, *rows)
     )
 
 

@@ -13,8 +13,10 @@ from replay.diagnosis.comparison import Comparison, Hunk, compare, on_one_path
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.results import CallReport, Cause
 from replay.diagnosis.stream import Result
-from replay.export.bundle.lines import CallLine, SectionSize
+from replay.export.bundle.lines import CallLine, Landmark, SectionSize
 from replay.export.censor import Censor
+from replay.export.client import client_of
+from replay.export.landmarks import landmarks
 from replay.export.masked_causes import excerpt_again, masked_cause
 from replay.export.trimming import notes_on_masked_changes, shows, trimmed
 from replay.model.headers import REQUEST_ID_HEADERS
@@ -60,7 +62,15 @@ class CallMasker:
             sections={name: replace(each, digest=censor.digest(each.digest)) for name, each in sections.items()},
             client=censor.name(client),
             request_ids=list(map(censor.name, request_ids)),
+            landmarks=self._landmarks(call) if chosen else [],
         )
+
+    def _landmarks(self, call: CallReport) -> list[Landmark]:
+        censor, adopted = self._censor, self._diagnosed.bundled.get(call.id)
+        if call.id in self._masked:
+            return landmarks(self._masked[call.id], self._masked.get(call.parent or ""), call.causes, censor)
+        sent = adopted.landmarks if isinstance(adopted, CallLine) else []
+        return [replace(each, path=censor.path(each.path), title=censor.title(each.title)) for each in sent]
 
     def _report(self, call: CallReport) -> CallReport:
         censor = self._censor
@@ -103,7 +113,7 @@ class CallMasker:
             replace(
                 hunk,
                 path=censor.path(hunk.path),
-                title="block" if censor.hides_text else censor.sentence(hunk.title),
+                title=censor.title(hunk.title),
                 before=mask(hunk.before),
                 after=mask(hunk.after),
             )
@@ -168,4 +178,4 @@ class CallMasker:
             if end > start
         }
         request_ids = filter(None, (*map(headers.get, REQUEST_ID_HEADERS), result.judged.reply.id))
-        return sections, headers.get("user-agent", ""), list(request_ids)
+        return sections, client_of(result.logged), list(request_ids)

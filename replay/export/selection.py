@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from pathlib import PureWindowsPath
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from replay.diagnosis.diagnosed import DiagnosedLog
-from replay.diagnosis.results import Commit, Diagnosis, Finding, WrittenAt
+from replay.diagnosis.results import Commit, Diagnosis, Finding, ReleaseSummary, WrittenAt
+from replay.diagnosis.spending.results import Change, Spending
 from replay.diagnosis.stream import Result
 from replay.errors import ReplayError
 from replay.export.bundle.lines import CallLine, Content, DiagnosisLine, PayloadLine, PayloadPacker
@@ -61,14 +62,6 @@ class Selection:
             self._keep_what_fits(needed, list(wanted))
 
     def diagnosis_line(self) -> DiagnosisLine:
-        releases = [
-            replace(
-                each,
-                release=self.censor.name(each.release),
-                first_changed_block=each.first_changed_block and self.censor.path(each.first_changed_block),
-            )
-            for each in self.diagnosis.releases[-_MAX_RELEASES:]
-        ]
         notes = self.notes()
         held, total = sum(line.chosen for line in self.masked.values()), len(self.diagnosis.calls)
         if held < total:
@@ -77,7 +70,26 @@ class Selection:
                 "Totals and costs are for all of them."
             )
         findings = list(map(self.masked_finding, self.findings))
-        return DiagnosisLine(totals=self.diagnosis.totals, findings=findings, releases=releases, notes=notes)
+        return DiagnosisLine(self.diagnosis.totals, findings, self.releases(), notes, self.spending())
+
+    def releases(self) -> list[ReleaseSummary]:
+        return [
+            replace(
+                each,
+                release=self.censor.name(each.release),
+                first_changed_block=each.first_changed_block and self.censor.path(each.first_changed_block),
+            )
+            for each in self.diagnosis.releases[-_MAX_RELEASES:]
+        ]
+
+    def spending(self) -> Spending | None:
+        def masked(change: Change) -> Change:
+            return replace(
+                change, **{field: self.censor.name(name) for field, name in asdict(change).items() if type(name) is str}
+            )
+
+        spending = self.diagnosis.spending
+        return spending and replace(spending, changes=list(map(masked, spending.changes)))
 
     def call_lines(self) -> list[CallLine]:
         """In order of start."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from replay.analysis.diffing.texts import Stretch, stretches
+from replay.causes.tools_changed import TOOLS_CHANGED
 from replay.diagnosis.comparison import Hunk, on_one_path
 from replay.diagnosis.results import Cause
 from replay.model import placeholders
@@ -18,6 +19,7 @@ _LONGEST_PLACEHOLDER = 64
 _TEXTS_PER_FINDING = 3
 _HUNKS_WITHOUT_TEXT = 8
 _MAX_LABEL = 300
+_MAX_TOOL_NAMES = 100
 
 
 def shows(hunk: Hunk, cause: Cause) -> bool:
@@ -26,7 +28,7 @@ def shows(hunk: Hunk, cause: Cause) -> bool:
 
 def trimmed(hunks: Sequence[Hunk], causes: Sequence[Cause], hide: Callable[[str], str]) -> list[Hunk]:
     """Text stays only around the causes. Other hunks keep their size and hash, and past a few only their number."""
-    kept: list[Hunk] = []
+    kept, hunks = _tool_names(hunks, causes)
     texts: Counter[tuple[str, str]] = Counter()
     bare = left_out = 0
     for hunk in hunks:
@@ -41,6 +43,20 @@ def trimmed(hunks: Sequence[Hunk], causes: Sequence[Cause], hide: Callable[[str]
             left_out += 1
     kept = [replace(hunk, path=brief(hunk.path, _MAX_LABEL), title=brief(hunk.title, _MAX_LABEL)) for hunk in kept]
     return _noting_left_out(kept, left_out, "more hunk")
+
+
+def _tool_names(hunks: Sequence[Hunk], causes: Sequence[Cause]) -> tuple[list[Hunk], list[Hunk]]:
+    """The tools that went and came, as two lists of names, and the other hunks. A definition says little here."""
+    lists, others = list[Hunk](), list(hunks)
+    for op in ("removed", "added") if any(cause.code == TOOLS_CHANGED.code for cause in causes) else ():
+        if tools := [
+            hunk for hunk in others if hunk.op == op and hunk.title.startswith("tool ") and "tools" in hunk.path.lower()
+        ]:
+            names = "\n".join(hunk.title.removeprefix("tool ") for hunk in tools[:_MAX_TOOL_NAMES])
+            before, after = (names, "") if op == "removed" else ("", names)
+            lists.append(Hunk(op, tools[0].path.rpartition("[")[0], counted(len(tools), "tool"), before, after))
+            others = [hunk for hunk in others if all(hunk is not tool for tool in tools)]
+    return lists, others
 
 
 def _noting_left_out(hunks: list[Hunk], left_out: int, what: str) -> list[Hunk]:

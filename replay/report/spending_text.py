@@ -1,5 +1,7 @@
 """When the bill changed, what came with that, and what the change is made of."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import astuple
@@ -21,20 +23,15 @@ _PARTS = (
 )
 _MIX = ("more of the dearer calls", "more of the cheaper calls")
 _LONG_PERIOD_S = 36 * 3600  # Between two such periods, dollars are told by the day.
-_OTHERS_SHOWN = 2
+_CHANGES_SHOWN = 3
 
 
 class ChangeWords(NamedTuple):
     sentence: str
     """Without its full stop, in lower case."""
     came_with: str
-    total: str
-    parts: list[tuple[str, str]]
-    """Each amount with its name, the largest first. They add up to `total` as they are shown."""
-
-    @property
-    def split(self) -> str:
-        return f"{self.total} = {', '.join(f'{amount} {name}' for amount, name in self.parts)}"
+    split: str
+    """Its parts add up as they are shown."""
 
 
 def by_weight(changes: list[Change]) -> list[Change]:
@@ -64,26 +61,27 @@ def leading_change(spending: Spending | None, totals: Totals) -> Change | None:
 
 def spending_lines(spending: Spending, width: int | None, *, leads: bool, height: int = 5) -> list[Line]:
     """If it `leads`, the main change stands above the chart."""
-    changes, lines = by_weight(spending.changes), chart_lines(spending, width, height)
-    if changes:
-        main = change_words(changes[0])
-        sentence = paragraph([], capitalised(main.sentence), width, "bold" if leads else "")
-        lines = sentence + lines if leads else lines + sentence
-        lines += paragraph([label("with")], main.came_with, width) if main.came_with else []
-        lines += paragraph([label("split")], main.split, width)
-    for change in changes[1 : 1 + _OTHERS_SHOWN]:
+    main = capitalised(change_words(by_weight(spending.changes)[0]).sentence) if leads else ""
+    facts = (paragraph([label(word)], text, width) for word, text in change_facts(spending, leads=leads))
+    return [
+        *(paragraph([], main, width, "bold") if main else []),
+        *chart_lines(spending, width, height),
+        *chain(*facts),
+    ]
+
+
+def change_facts(spending: Spending, *, leads: bool) -> Iterator[tuple[str, str]]:
+    """Each with its label. If it `leads`, the main change has been told."""
+    for rank, change in enumerate(by_weight(spending.changes)[:_CHANGES_SHOWN]):
         told = change_words(change)
-        came = f", with {told.came_with}" if told.came_with else ""
-        lines += paragraph([label("also")], f"{told.sentence}{came}", width)
-        lines += paragraph([label("split")], told.split, width) if change.is_rise else []
-    if note := left_out(spending):
-        lines += paragraph([label("note")], note, width)
-    return lines
-
-
-def left_out(spending: Spending) -> str:
-    count = spending.calls_left_out
-    return f"the chart leaves out {counted(count, 'call')} with no time or no known cost" if count else ""
+        if rank or not leads:
+            yield "also" if rank else "change", told.sentence + (told.came_with and f", with {told.came_with}")
+        elif told.came_with:
+            yield "with", told.came_with
+        if change.is_rise or not rank:
+            yield "split", told.split
+    if count := spending.calls_left_out:
+        yield "note", f"the chart leaves out {counted(count, 'call')} with no time or no known cost"
 
 
 def capitalised(sentence: str) -> str:
@@ -101,12 +99,14 @@ def change_words(change: Change) -> ChangeWords:
 
     names = (_PARTS[0] if change.shows_in_bill else _MIX, *_PARTS[1:])
     ranked = sorted(zip(rounded, names, strict=True), key=lambda part: -abs(part[0]))
-    parts = [(shown(amount, "+"), more if amount > 0 else less) for amount, (more, less) in ranked if amount]
+    parts = ", ".join(
+        f"{shown(amount, '+')} {more if amount > 0 else less}" for amount, (more, less) in ranked if amount
+    )
     what = "the bill" if change.shows_in_bill else "the cost of a call"
     how = f"up {levels[1] / levels[0]:,.1f}×" if change.is_rise and levels[0] else "up" if change.is_rise else "down"
     when = f"{'at' if change.release or change.model else 'around'} {figures.minute(change.after.since_unix_s)}"
     sentence = f"{what} went {how} {when}, from {shown(was)} to {shown(now)}{f' {unit}' * change.shows_in_bill}"
-    return ChangeWords(sentence, _came_with(change), f"{shown(now - was, '+')} {unit}", parts)
+    return ChangeWords(sentence, _came_with(change), f"{shown(now - was, '+')} {unit}" + (parts and f" = {parts}"))
 
 
 def _by_time(change: Change) -> tuple[str, list[float], list[float]]:

@@ -30,6 +30,7 @@ from replay.wording import brief, counted, listed
 DiffCommand = Callable[[CallReport], str]
 
 FIRST_DIFFERENCE = Span(" first difference", "dim")
+RELEASE_FIGURES = ("calls", "per call", "reuse")
 _MARGIN = 5  # "   - "
 
 
@@ -254,14 +255,16 @@ def _pattern_notes(finding: Finding, call: CallReport) -> list[str]:
 
 
 def _release_table(releases: list[ReleaseSummary]) -> list[Line]:
-    rows = [
-        {
-            "release": Span(visible(each.release)),
-            "calls": Span(f"{each.calls:,}"),
-            "cost per call": Span(figures.usd(each.cost_per_call_usd)),
-            "reuse rate": Span(figures.percent(each.reuse_rate)),
-            "first changed block": Span(visible(each.first_changed_block or "")),
-        }
-        for each in releases
-    ]
-    return table(rows, right=("calls", "cost per call", "reuse rate"))
+    rows = [{title: Span(visible(cell)) for title, cell in release_cells(each).items()} for each in releases]
+    return table(rows, right=RELEASE_FIGURES)
+
+
+def release_cells(release: ReleaseSummary) -> dict[str, str]:
+    return {
+        "release": release.release,
+        "from": "" if release.started_unix_s is None else figures.minute(release.started_unix_s),
+        "calls": f"{release.calls:,}",
+        "per call": figures.usd(release.cost_per_call_usd),
+        "reuse": figures.percent(release.reuse_rate),
+        "first changed block": release.first_changed_block or "",
+    }

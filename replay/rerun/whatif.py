@@ -9,10 +9,11 @@ from replay.analysis.cache.rules import lifetimes_offered
 from replay.analysis.stages import JudgedCall
 from replay.causes.catalog import KINDS
 from replay.causes.expired import EXPIRED
+from replay.causes.write_wasted import WRITE_WASTED
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.notes import without_request
 from replay.diagnosis.pricing import bill_of, rates_of
-from replay.diagnosis.results import SCHEMA, CallReport
+from replay.diagnosis.results import SCHEMA, CallReport, Finding
 from replay.diagnosis.totals import known_sum
 from replay.errors import ReplayError
 from replay.model.usage import Usage
@@ -22,6 +23,8 @@ from replay.rerun.whatif_results import Accuracy, CallForecast, Option, WhatIf
 from replay.wording import counted, listed, no_price
 
 TOLERANCE = 0.02
+# Each fix that a report prices plays the whole log again. So it takes only a few, of findings with this share or more.
+_FIXES_PRICED, _WORTH_PRICING = 4, 0.02
 
 
 class _Bill(Struct):
@@ -68,16 +71,7 @@ def what_if(
     if not asked:
         bills = {"--fix": forecast.changed(KINDS, None)} if undone else {}
         bills |= {f"--ttl {each}": forecast.changed((), each) for each in _offered(chosen)}
-        options = [
-            Option(
-                option=name,
-                whatif_usd=bill.usd,
-                saved_usd=_saved(before, bill),
-                hit_rate=bill.hit_rate,
-                unread_tokens=bill.unread,
-            )
-            for name, bill in bills.items()
-        ]
+        options = [_option(name, before, bill) for name, bill in bills.items()]
     measured = forecast.measured
     return WhatIf(
         schema=SCHEMA,
@@ -102,6 +96,38 @@ def what_if(
         notes=list(_notes(forecast, chosen, before, ttl)),
         warnings=diagnosed.warnings,
     )
+
+
+def savings(diagnosed: DiagnosedLog, calls: Sequence[CallReport], findings: Sequence[Finding]) -> list[Option]:
+    """What `whatif` says of the fixes for the costliest findings, each alone and all together. Only those that help."""
+    tokens = [finding.lost_tokens + finding.avoidable_tokens for finding in findings]
+    least = sum(tokens) * _WORTH_PRICING
+    costly = [finding for finding, own in zip(findings, tokens, strict=True) if own > least]
+    if not costly or not all(call.id in diagnosed.results for call in diagnosed.reports.values()):
+        return []
+    chosen, fixable = diagnosed.sent(calls), [call for call in calls if call.request_logged]
+    undone = {each.code for each in remedies(diagnosed, fixable, {each.code for each in costly})[0]}
+    codes = [code for code in dict.fromkeys(finding.code for finding in costly) if code in undone]
+    changes: dict[str, tuple[Collection[str], str | None]] = {
+        f"--fix {code}": ([code], None) for code in codes[:_FIXES_PRICED]
+    }
+    changes |= {"--fix": (KINDS, None)} if len(codes) > 1 else {}
+    if any(finding.code in (EXPIRED.code, WRITE_WASTED.code) for finding in costly):
+        changes |= {f"--ttl {each}": ((), each) for each in _offered(chosen)}
+    if not changes:
+        return []
+    forecast = _Forecast(diagnosed, chosen)
+    before = forecast.bill({})
+    options = (_option(name, before, forecast.changed(*change)) for name, change in changes.items())
+    return [
+        each
+        for each in options
+        if (each.unread_tokens < before.unread if each.saved_usd is None else each.saved_usd > 0)
+    ]
+
+
+def _option(name: str, before: _Bill, after: _Bill) -> Option:
+    return Option(name, after.usd, _saved(before, after), after.hit_rate, after.unread)
 
 
 class _Forecast:

@@ -32,7 +32,7 @@ def command(
     force: bool,
     repo: str | None,
 ) -> None:
-    """Write a masked bug report on one call, or on a session's findings.
+    """Write a masked bug report or post-mortem.
 
     The suffix of FILE picks the format: Markdown for an issue, one HTML page, or a bundle that opens as a TARGET.
     """

@@ -1,8 +1,12 @@
 import shlex
+from typing import TYPE_CHECKING
 
 import click
 
 from replay.cli import fix_option, options, terminal
+
+if TYPE_CHECKING:
+    from replay.loading import Filters
 
 
 @click.command("whatif")
@@ -14,9 +18,12 @@ from replay.cli import fix_option, options, terminal
     help="Give every cache entry this lifetime: 5m or 1h on Claude, 30m or 12h on OpenAI.",
 )
 @options.within
+@options.filters
 @options.as_json
 @options.shared
-def command(words: tuple[str, ...], fix: tuple[str, ...], ttl: str | None, within: str | None, as_json: bool) -> None:
+def command(
+    words: tuple[str, ...], fix: tuple[str, ...], ttl: str | None, within: str | None, filters: "Filters", as_json: bool
+) -> None:
     """Price a fix or another cache lifetime. Sends nothing.
 
     Plays the recorded requests, at their recorded times, through the cache model. With no option, it shows what
@@ -26,7 +33,7 @@ def command(words: tuple[str, ...], fix: tuple[str, ...], ttl: str | None, withi
     from replay.rerun.whatif import what_if
 
     target, codes = fix_option.target_and_codes(words, fix, within)
-    opened = options.open_and_warn(target, within)
+    opened = options.open_and_warn(target, within, filters)
     result = what_if(opened.diagnosed, opened.calls, codes, ttl)
     if as_json:
         terminal.show_json(result)

@@ -8,7 +8,8 @@ from math import sqrt
 LEAST_RATIO = 1.25  # Below this, nobody asks why.
 # Neighbouring calls cost alike, so the noise is measured between batches of them, on each side of a cut.
 BATCHES = 5
-_LEAST_ERRORS = 4.5  # Standard errors. It is high since the best of all cuts is tested.
+# In standard errors. More are needed of the best of all cuts than of one that was named beforehand.
+_ERRORS_OF_BEST, _ERRORS_OF_NAMED = 5.5, 3.5
 _ROUNDS = 3
 
 
@@ -22,8 +23,20 @@ class Series:
         """The ends of the stretch that stands out most between these slots, as far as they are lasting changes."""
         stretches = [self._outstanding(start, end, sign) for sign in (1, -1)]
         first, last = max(stretches, key=lambda stretch: self._explained(start, *stretch, end))
-        cuts = [cut for cut, ends in ((first, (start, last)), (last, (first, end))) if self.is_lasting(cut, *ends)]
-        return cuts if len(cuts) == 2 else [cut for cut in cuts if self.is_lasting(cut, start, end)]
+        sides = ((start, first, last), (first, last, end))
+        cuts = [edges[1] for edges in sides if self.is_lasting(*edges, _ERRORS_OF_BEST)]
+        return cuts if len(cuts) == 2 else [cut for cut in cuts if self.is_lasting(start, cut, end, _ERRORS_OF_BEST)]
+
+    def is_marked(self, start: int, cut: int, end: int) -> bool:
+        low, high = sorted((self._rate(start, cut), self._rate(cut, end)))
+        return high > low * LEAST_RATIO
+
+    def is_lasting(self, start: int, cut: int, end: int, errors: float = _ERRORS_OF_NAMED) -> bool:
+        """Whether the rates on the two sides differ markedly, and by more than their noise."""
+        if min(cut - start, end - cut) < BATCHES or not self.is_marked(start, cut, end):
+            return False
+        error = sqrt(self._squared_error(start, cut) + self._squared_error(cut, end))
+        return abs(self._rate(start, cut) - self._rate(cut, end)) > error * errors
 
     def _amount(self, start: int, end: int) -> float:
         return self._amounts[end] - self._amounts[start]
@@ -54,14 +67,6 @@ class Series:
     def _explained(self, *edges: int) -> float:
         """It grows as the squared error shrinks, when each stretch between these edges is given its own rate."""
         return sum(self._amount(*stretch) * self._rate(*stretch) for stretch in pairwise(edges))
-
-    def is_lasting(self, cut: int, start: int, end: int) -> bool:
-        """Whether the rates on the two sides differ markedly, and by more than their noise."""
-        if min(cut - start, end - cut) < BATCHES:
-            return False
-        low, high = sorted((self._rate(start, cut), self._rate(cut, end)))
-        error = sqrt(self._squared_error(start, cut) + self._squared_error(cut, end))
-        return high > low * LEAST_RATIO and high - low > error * _LEAST_ERRORS
 
     def _squared_error(self, start: int, end: int) -> float:
         """Of a stretch's rate. The batches weigh alike, as far as each can have a slot."""

@@ -27,14 +27,20 @@ _model: Callable[[Kind], str] = attrgetter("model")
 
 def changes_in(minutes: Minutes) -> list[Change]:
     """The most marked change or two, and between those any other that has a cause to show."""
-    # The cost of a call comes first, as it does not swing with the time of day. Prices show a switch in any noise.
+    per_call, pace = Series(minutes.cost_usd, minutes.calls), Series(minutes.calls, minutes.durations())
     prices = minutes.per_slot(lambda kind, amounts: amounts.calls * kind.rates.input if kind.rates else 0)
-    per_call = Series(minutes.cost_usd, minutes.calls)
-    measures = [per_call, Series(prices, minutes.calls), Series(minutes.cost_usd, minutes.durations())]
+    # These two show a change of model, or the first misses, however much the calls' costs vary.
+    signs = [Series(amounts, minutes.calls) for amounts in (prices, minutes.lost_usd)]
+
+    def rough_cuts(start: int, end: int) -> list[int]:
+        """The cost of a call comes first, as it does not swing with the time of day."""
+        for series in (per_call, *signs):
+            if (cuts := series.cuts(start, end)) and per_call.is_marked(*[start, *cuts, end][:3]):
+                return cuts
+        return pace.cuts(start, end)
 
     def cuts_in(start: int, end: int) -> list[int]:
-        cuts = next(filter(None, (series.cuts(start, end) for series in measures)), [])
-        edges = [start, *cuts, end]
+        edges = [start, *rough_cuts(start, end), end]
         for at in range(1, len(edges) - 1):
             edges[at] = _at_arrival(minutes, *edges[at - 1 : at + 2])
         return edges[1:-1]
@@ -60,11 +66,10 @@ def _change(minutes: Minutes, per_call: Series, start: int, cut: int, end: int) 
     first, last = _near(start, cut, end)
     sides = [(before, after), (minutes.traffic(first, cut), minutes.traffic(cut, last))]
     release, (model, former), split = _arrival(_release, sides) or None, _new_model(sides), split_of(before, after)
-    if agent := _main_agent(before, after):
-        own = minutes.per_slot(lambda kind, amounts: amounts.cost_usd if kind.agent == agent else 0)
-        agent = agent if Series(own, minutes.calls).is_lasting(cut, start, end) else None
+    agent = _main_agent(before, after)
+    agent = agent if agent and _stands_out(minutes, agent, start, cut, end) else None
     beyond_calls = abs(usd_per_hour(after) - usd_per_hour(before) - split.calls)
-    calls_differ = beyond_calls > usd_per_hour(after) * (1 - 1 / LEAST_RATIO) and per_call.is_lasting(cut, start, end)
+    calls_differ = beyond_calls > usd_per_hour(after) * (1 - 1 / LEAST_RATIO) and per_call.is_lasting(start, cut, end)
     return Change(
         before=_period(minutes, start, cut, before),
         after=_period(minutes, cut, end, after),
@@ -175,6 +180,13 @@ def _main_agent(before: Traffic, after: Traffic) -> str | None:
     name = max(names, key=moved.__getitem__)
     is_marked = moved[name] > min(sum(was.values()) * swing, sum(now.values())) * (LEAST_RATIO - 1)
     return name if name and is_marked and moved[name] >= sum(moved.values()) * _AGENT_SHARE else None
+
+
+def _stands_out(minutes: Minutes, agent: str, *edges: int) -> bool:
+    """Whether its share of the calls, or its cost for each of all calls, moved by more than the noise."""
+    calls = minutes.per_slot(lambda kind, amounts: amounts.calls * (kind.agent == agent))
+    cost = minutes.per_slot(lambda kind, amounts: amounts.cost_usd * (kind.agent == agent))
+    return any(Series(own, minutes.calls).is_lasting(*edges) for own in (calls, cost))
 
 
 def _hourly(traffic: Traffic, of: str) -> dict[str, float]:

@@ -24,6 +24,7 @@ class Minutes:
         self._cells = [cells[minute] for minute in self.times]
         self.calls = self.per_slot(lambda _, amounts: amounts.calls)
         self.cost_usd = self.per_slot(lambda _, amounts: amounts.cost_usd)
+        self.lost_usd = self.per_slot(lambda _, amounts: amounts.lost_usd)
 
     def slot_at(self, minute: int) -> int:
         return bisect_left(self.times, minute)

@@ -26,12 +26,11 @@ def spending_from(tallies: Sequence[SpendTally]) -> Spending | None:
     )
     first = times[0] // step * step
     columns = list(pairwise(map(minutes.slot_at, range(first, times[-1] + step + 1, step))))
-    lost_usd = minutes.per_slot(lambda _, amounts: amounts.lost_usd)
     return Spending(
         since_unix_s=first * 60,
         step_s=step * 60,
         cost_usd=[sum(minutes.cost_usd[start:end]) for start, end in columns],
-        lost_usd=[sum(lost_usd[start:end]) for start, end in columns],
+        lost_usd=[sum(minutes.lost_usd[start:end]) for start, end in columns],
         changes=changes_in(minutes) if left_out <= sum(minutes.calls) * _MOST_LEFT_OUT else [],
         calls_left_out=left_out,
     )

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from replay.diagnosis.diagnosed import AdoptedCall
 from replay.diagnosis.results import Finding, ReleaseSummary, Totals
+from replay.diagnosis.spending.results import Spending
 from replay.model.body import Body
 from replay.model.call import Call, Envelope, Logged, Origin, Outcome, Visible
 from replay.model.jsontext import dumps
@@ -31,6 +32,21 @@ class DiagnosisLine(Struct, frozen=True, tag="diagnosis"):
     findings: list[Finding]
     releases: list[ReleaseSummary] = []
     notes: list[str] = []
+    spending: Spending | None = None
+
+
+class Landmark(Struct, frozen=True, omit_defaults=True):
+    """A block that a finding about markers turns on."""
+
+    path: str
+    title: str
+    end: int
+    """In bytes of the prompt."""
+    is_shared: bool
+    """The parent's prompt is the same up to its end."""
+    marker: str = ""
+    parents_marker: str = ""
+    """The lifetime that a marker on it asks for, or "default"."""
 
 
 class SectionSize(Struct, frozen=True, array_like=True):
@@ -45,6 +61,7 @@ class CallLine(AdoptedCall, frozen=True, tag="call", omit_defaults=True):
     sections: dict[str, SectionSize] = field(default_factory=dict)
     client: str = ""
     request_ids: list[str] = field(default_factory=list)
+    landmarks: list[Landmark] = field(default_factory=list)
 
     def with_parent_among(self, ids: Container[str]) -> "CallLine":
         """A report must name no parent that the bundle lacks, so such a parent becomes a note."""
