@@ -1,6 +1,5 @@
 """What `ls --by` says: a target's totals for each hour, day, agent, model, release or tenant."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -12,18 +11,15 @@ from replay.diagnosis.results import CallReport, GroupSummary
 from replay.diagnosis.totals import Subtotals, added_up, subtotals_of
 from replay.folders import is_rerun
 from replay.loading import Filters, Loader
+from replay.report.figures import clock
 
 _Tally = dict[str, tuple[float | None, Subtotals]]
 """By the group's name, its first start and its totals."""
 
 
-def _clock(pattern: str, call: CallReport) -> str:
-    return "" if call.started_unix_s is None else time.strftime(pattern, time.gmtime(call.started_unix_s))
-
-
 _NAMES: dict[str, Callable[[CallReport], str]] = {
-    "hour": partial(_clock, "%Y-%m-%dT%H:00Z"),
-    "day": partial(_clock, "%Y-%m-%d"),
+    "hour": lambda call: clock(call.started_unix_s, "%Y-%m-%dT%H:00Z"),
+    "day": lambda call: clock(call.started_unix_s, "%Y-%m-%d"),
     "agent": lambda call: call.agent,
     "model": lambda call: call.model,
     "release": lambda call: call.release or "",

@@ -14,9 +14,9 @@ from replay.diagnosis.releases import JudgedOf
 from replay.diagnosis.results import CallReport, Diagnosis
 from replay.folders import is_rerun
 from replay.loading import NO_FILTERS, Filters, Loader, Opened, Place, none_passes, rerun_notes
+from replay.model.call import session_of
 from replay.sources.locating import located
 from replay.sources.repository import Repository
-from replay.survey import parts
 from replay.survey.packed import Packed, PackedCalls, PackedReports, pack
 from replay.survey.workers import Workers
 
@@ -65,10 +65,10 @@ def answer(loader: Loader) -> Answer:
             return Answer.of(loader.open())
         raise none_passes(loader.filters, (lane for each in seen for lane in each.lanes), survey.index.span)
     packed, firsts, index = [each.calls for each in seen], [part.own[0] for part in done.parts], survey.index
-    session_alone = cache(lambda name: survey.again(parts.Part([index.ranks[name]], []))[0])
+    session_alone = cache(lambda name: survey.alone([name]))
 
     def judged(call: str) -> JudgedCall:
-        return session_alone(call.rpartition(":")[0]).judged(call)
+        return session_alone(session_of(call)).judged(call)
 
     notes = rerun_notes(sum(each.reruns for each in seen))
     return Answer(

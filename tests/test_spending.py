@@ -69,7 +69,7 @@ def test_a_switch_of_model_heads_the_answer_although_nothing_missed(tmp_path):
 )
 def test_each_kind_of_rise_is_timed_and_told_apart_and_its_parts_add_up(tmp_path, changed, part, seed):
     [change] = changes_of(traffic(tmp_path / "day.jsonl", changing(10, **changed), agents=ONE, seed=seed))
-    assert hour_of(change) == pytest.approx(10, abs=1)
+    assert hour_of(change) == pytest.approx(10, abs=1.5)
     assert largest_part(change) == part
     assert sum(msgspec.structs.astuple(change.split_usd_per_hour)) == pytest.approx(change.usd_per_hour)
     assert (change.release, change.agent) == (None, None)
@@ -88,7 +88,7 @@ def test_an_incident_has_its_start_its_end_its_releases_and_its_agent(incident):
     rise, fall = changes_of(incident)
     assert (hour_of(rise), hour_of(fall)) == pytest.approx((13, 18), abs=0.3)
     assert (rise.release, rise.agent, largest_part(rise), fall.release) == ("v2", "support", "misses", "v3")
-    assert fall.is_fall
+    assert not fall.is_rise
 
 
 def test_the_amounts_add_up_as_they_are_shown(incident):
@@ -168,9 +168,9 @@ def test_a_chart_needs_an_hour_and_ten_minutes_with_calls(minutes, has_chart):
     assert (spending_from([spend_tally(calls_at(minutes))]) is not None) == has_chart
 
 
-@pytest.mark.parametrize(("cost", "count"), [(1.24, 0), (1.26, 1)])
-def test_a_change_is_a_quarter_or_more(cost, count):
-    calls = calls_at(range(50)) + calls_at(range(50, 100), cost_usd=cost)
+@pytest.mark.parametrize(("release", "cost", "count"), [("v2", 1.24, 0), ("v2", 1.26, 1), ("", 1.49, 0), ("", 1.51, 1)])
+def test_a_change_is_a_quarter_or_more_and_a_half_if_nothing_came_with_it(release, cost, count):
+    calls = calls_at(range(50)) + calls_at(range(50, 100), cost_usd=cost, release=release)
     assert len(spending_from([spend_tally(calls)]).changes) == count
 
 

@@ -1,6 +1,7 @@
 """Coding agents' transcripts: what is a call, and why it missed."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -300,6 +301,15 @@ async def test_the_tui_opens_on_the_miss_and_says_why_there_is_no_diff():
         assert "miss[expired]" in tui.screen() and "claude`" in tui.screen() and "first change" not in tui.screen()
         await tui.press("p")
         assert "gives only the usage" in next(iter(tui.app._notifications)).message
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+async def test_the_tui_shows_and_finds_the_users_words(agent):
+    path = agent("Mend the kettle").calls(2).prompt("Now the toaster").calls(2).save("chat.jsonl")
+    async with browse(str(path)) as tui:
+        assert re.search(r"(?s) 1 [^\n]*“Mend the kettle”.* 3 [^\n]*“Now the toaster”", await tui.until("toaster"))
+        await tui.press("/")
+        assert "Turns (1 of 4)" in await tui.type("TOASTER")
 
 
 def test_import_and_bundles_keep_the_diagnosis():

@@ -5,9 +5,15 @@ import threading
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+import replay
+from replay.report.lines import Span, line_width, wrapped
 from replay.tui.app import ReplayApp
 from replay.tui.source import Source
+from replay.wording import dollars
+from tests.support.bills import Agent, changing, traffic
 from tests.support.conversations import Claude, prose
 from tests.support.tui import Driver, browse
 
@@ -33,7 +39,7 @@ def log():
 
 
 def turns_shown(screen):
-    return [int(turn) for turn in re.findall(r"^[› ] +(\d+) (?:hit|miss|cold)", screen, re.MULTILINE)]
+    return [int(turn) for turn in re.findall(r"^[› ] +(\d+) [\d:]+ (?:hit|miss|cold)", screen, re.MULTILINE)]
 
 
 @pytest.mark.parametrize("size", [(80, 24), (160, 48)])
@@ -92,17 +98,17 @@ async def test_turns_filter_by_miss_lane_and_text(log):
 async def test_sessions_sort_filter_and_open(log):
     async with browse(log) as tui:
         assert re.findall(r"^[› ](shop|calm) ", tui.screen(), re.MULTILINE) == ["shop", "calm"]
-        screen = await tui.press("1", *"ooooo")
+        screen = await tui.press("1", *"oooooo")
         assert "by name" in screen and re.findall(r"^[› ](shop|calm) ", screen, re.MULTILINE) == ["calm", "shop"]
         await tui.press("/")
-        assert "Sessions (1 of 2)" in await tui.type("cal")
+        assert "Sessions (1 of 2)" in await tui.type("calm")
         assert turns_shown(await tui.press("enter")) == [1, 2]
         assert tui.app.focused.id == "turns"
 
 
 async def test_a_finding_leads_to_its_turns(log):
     async with browse(log, (80, 24)) as tui:
-        assert "Findings (3)" in await tui.press("2")
+        assert "Findings (3)" in await tui.press("2", "k")
         screen = await tui.press("enter")
         assert turns_shown(screen) == [6] and "miss[expired]" in screen
         assert "Findings (3)" in await tui.press("escape")
@@ -247,7 +253,7 @@ async def test_light_dark_and_no_colour(log, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     async with browse(log) as tui:
         assert all(colour[1:3] == colour[3:5] == colour[5:] for colour in colours(tui.app) - {"#c5c8c6"})
-        assert "›   3 miss" in tui.screen()
+        assert "›   3 " in tui.screen()
 
 
 async def test_captured_text_stays_text():
@@ -270,3 +276,135 @@ async def test_a_file_in_no_known_format_ends_the_app_with_the_reason(tmp_path):
     async with browse("notes.txt") as tui:
         pass
     assert "no format that replay reads" in str(tui.app.return_value)
+
+
+def highlighted_and_explained(screen):
+    """The code under the findings' cursor, and the one in the answer. None where there is none."""
+    findings = screen.partition("[2] Findings")[2].partition("[3] Turns")[0]
+    found = (re.search(r"(?m)^.{79,81}›(\S+)", findings), re.search(r"(?m)^ \w+\[([\w-]+)\]: ", screen))
+    return tuple(each and each[1] for each in found)
+
+
+async def test_the_highlighted_finding_is_always_the_one_that_is_explained(log):
+    async with browse(log) as tui:
+        seen = {highlighted_and_explained(tui.screen())}
+        for key in ["c", "n", "k", "2", "j", "j", "c", "enter", "1", "j", "tab", "$", "g", "0", "]"]:
+            seen.add(highlighted_and_explained(await tui.press(key)))
+    assert seen == {(code, code) for code in ("volatile-value", "history-edited", "expired", None)}
+
+
+@pytest.fixture
+def day(tmp_path):
+    (tmp_path / "day").mkdir()
+    return traffic(
+        tmp_path / "day/log.jsonl", changing(12, has_clock=True, release="v2"), agents=[Agent(per_hour=4)]
+    ).parent
+
+
+@pytest.mark.parametrize("size", [(80, 24), (100, 40), (160, 48)])
+async def test_a_folder_opens_on_the_overview_and_one_key_leads_to_the_costliest_call(day, size):
+    found = replay.why(day)
+    async with browse(day, size) as tui:
+        screen = " ".join(tui.screen().split())
+        for shown in (
+            "The bill went up",
+            "└",
+            "with: release v2",
+            "cache misses",
+            "›volatile-value",
+            "fix: move the time",
+        ):
+            assert shown in screen
+        assert f"lost to {found.totals.misses} cache misses (" in screen and "All of it is fixable." in screen
+        assert "$ Costliest call" in screen
+        assert f"›{found.findings[0].example} " in (screen := await tui.press("enter")) and "└" not in screen
+        assert "└" in await tui.press("escape")
+        assert f"--> {max(found.calls, key=lambda call: call.cost_usd).id} " in await tui.press("$")
+        await tui.press("0", "e", "enter")
+        assert Path("replay-volatile-value.md").read_text().startswith("# The bill went up")
+
+
+async def test_sessions_are_listed_by_what_they_spent_with_their_first_prompt():
+    small = Claude(session="7f3a09c1")
+    small.messages = [small.user("Where is my parcel?")]
+    small.turns(2).tools.reverse()
+    large = Claude(small.turns(1).provider, "c01d55e2", "b")
+    large.messages = [large.user("<reminder>Be brief.</reminder>"), large.user("Refund order 41")]
+    async with browse(large.turns(20).save()) as tui:
+        rows = re.findall(r"(?m)^[› ](7f3a09c1|c01d55e2) (.*?) +Nov 02.*? (\$\S+)", tui.screen())
+    spent = [dollars(sum(call.cost_usd for call in replay.why(name, within="log.jsonl").calls)) for name, _, _ in rows]
+    assert rows == [("c01d55e2", "Refund order 41", spent[0]), ("7f3a09c1", "Where is my parcel?", spent[1])]
+
+
+async def test_turns_have_their_time_and_words_and_unnamed_lanes_their_first_prompt():
+    chat = Claude()
+    chat.messages = [chat.user("Fix the login test")]
+    helper = Claude(chat.turns(2).provider, seed="h")
+    helper.system, helper.tools, helper.messages = prose(5000, "helper"), [], [helper.user("Find all uses of auth")]
+    async with browse(helper.turns(2).save()) as tui:
+        assert re.search(r" 1 09:00:10 cold .* Fix the login test +“Fix the login test”", tui.screen())
+        assert re.search(r" 4 09:00:40 hit .* Find all uses of auth +search call_h2", tui.screen())
+        assert "lane Fix the login test" in await tui.press("l")
+
+
+async def test_search_finds_a_text_in_any_turn_of_any_session():
+    first = Claude(session="one").turns(2)
+    second = Claude(first.provider, "two", "b").turns(2)
+    second.messages[-1]["content"][0]["content"] += "Error: the Walrus is missing"
+    async with browse(second.turns(3).save()) as tui:
+        await tui.press("1", "/")
+        assert "Sessions (1 of 2)" in (screen := await tui.type("walrus")) and turns_shown(screen) == [3]
+        assert "Error: the Walrus is missing" in screen.partition("[4] Diff")[0]
+        assert turns_shown(await tui.press("escape")) == [1, 2, 3, 4, 5]
+        await tui.press("3", "G", "4", "/")
+        assert turns_shown(await tui.type("walrus")) == [3]
+
+
+async def test_on_a_small_screen_the_focused_pane_has_the_room_and_the_compare_keys_show():
+    chat = Claude().turns(20)
+    chat.tools.reverse()
+    async with browse(chat.turns(20).save(), (80, 24)) as tui:
+        assert len(turns_shown(screen := tui.screen())) >= 8 and "fix: " in screen
+        assert "v Compare  b Baseline" in screen.splitlines()[-1] and screen.endswith("q Quit\n")
+        assert len((await tui.press("enter")).partition("[4] Diff")[2].splitlines()) >= 12
+
+
+@pytest.mark.parametrize("size", [(80, 24), (140, 40), (160, 48)])
+async def test_the_cause_column_stays_and_empty_ones_go(size):
+    chat = Claude()
+    chat.fields = {"first_byte_ms": None}
+    chat.turns(2).tools.reverse()
+    async with browse(chat.turns(2).save(), size) as tui:
+        header = next(line for line in tui.screen().splitlines() if "verdict" in line).split()
+    assert "cause" in header and not {"lane", "latency"} & set(header)
+
+
+async def test_no_first_change_is_blamed_where_a_question_follows_a_warm_up():
+    warm_up = Claude()
+    warm_up.messages, warm_up.settings = [warm_up.user("Hi")], {"max_tokens": 1}
+    chat = Claude(warm_up.turns(1).provider)
+    chat.turn(read=0)
+    async with browse(chat.save()) as tui:
+        assert "nothing that we can see changed" in " ".join(
+            row[:71].strip() for row in (screen := tui.screen()).splitlines()
+        )
+    assert "first change" not in screen and "△ new from here" in screen
+
+
+@given(st.lists(st.text("ab 日", max_size=30), max_size=5), st.integers(2, 20))
+def test_wrapping_loses_nothing_and_fits(texts, width):
+    rows = wrapped([Span(text, "added" if n % 2 else "") for n, text in enumerate(texts)], width)
+    assert [(letter, span.style) for row in rows for span in row for letter in span.text] == [
+        (letter, "added" if n % 2 else "") for n, text in enumerate(texts) for letter in text
+    ]
+    assert all(line_width(row) <= width for row in rows)
+
+
+async def test_a_diff_wraps_between_words():
+    chat, line = Claude(), " ".join(["warehouse"] * 9)
+    for word in ("apple", "melon"):
+        chat.system = f"{line} {word} {line}\n{prose(9000, 'system')}"
+        chat.turn()
+    async with browse(chat.save(), (80, 24)) as tui:
+        rows = re.findall(r"(?m)^ +\d* [-+] (.*?)[▁-█]?$", (await tui.press("z")).partition("[4] Diff")[2])
+    assert len(rows) > 3 and {word for row in rows for word in row.split()} == {"warehouse", "apple", "melon"}

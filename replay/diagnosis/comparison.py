@@ -59,6 +59,8 @@ class Picture(Struct, frozen=True):
     read: float | None
     first_change: float | None
     has_sections: bool = True
+    blames_change: bool = True
+    """Otherwise the two prompts only part there, as a question does from a warm-up's."""
 
 
 def compare(old: JudgedCall | None, new: JudgedCall, *, is_parent: bool = False) -> Comparison:
@@ -119,6 +121,7 @@ def picture(judged: JudgedCall | None) -> Picture:
         ],
         read=read,
         first_change=first_change.share if judged.link and not judged.intact else None,
+        blames_change=any(cause.kind.is_edit for cause in causes),
     )
 
 

@@ -105,6 +105,11 @@ class DiagnosedLog:
                 earlier = self.results[revision.call]
                 self.results[revision.call] = replace(self.diagnoser.revised(earlier, revision), report=earlier.report)
 
+    @property
+    def holds_payloads(self) -> bool:
+        """Otherwise it reads them again when they are asked for, which is slow."""
+        return isinstance(self.results, dict)
+
     def register(self, report: CallReport) -> None:
         self.reports[report.id] = report
         self.sessions.setdefault(report.session, []).append(report)

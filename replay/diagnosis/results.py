@@ -9,7 +9,7 @@ from replay.analysis.cause import Category, Evidence, Role
 from replay.analysis.diffing.texts import Excerpt
 from replay.analysis.stages import Verdict
 from replay.diagnosis.spending.results import Spending
-from replay.model.call import Frame
+from replay.model.call import Frame, session_of
 from replay.model.rates import Rates
 from replay.wording import counted
 
@@ -120,7 +120,7 @@ class CallReport(Struct, frozen=True, gc=False):  # With `kw_only`, it would tak
     @property
     def has_parent_elsewhere(self) -> bool:
         """Whether its parent is in another session."""
-        return self.parent is not None and self.parent.rpartition(":")[0] != self.session
+        return self.parent is not None and session_of(self.parent) != self.session
 
     def name_of(self, other: str) -> str:
         """Another call's id, shortened to its turn if it is of this session."""
@@ -186,6 +186,11 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     """Whether the tokens of any of its calls are estimates."""
     written_at: WrittenAt | None = None
     called_from: Frame | None = None
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """What stays the same while a followed log adds calls to it."""
+        return self.code, self.place, self.category, self.calls[0]
 
     def is_about(self, cause: Cause) -> bool:
         return cause.topic == ("" if self.handoff else self.code, self.place, self.category)

@@ -15,6 +15,7 @@ from replay.model.body import Body
 from replay.model.call import IMPORT_MARK, WITHOUT_REQUEST, Call, Envelope, Logged, Origin, Outcome, Visible
 from replay.model.jsontext import Json
 from replay.model.lookup import LOOKUP_URL, CacheLookup
+from replay.model.said import Said
 from replay.providers.common.streams import assemble
 from replay.providers.registry import dialect_at, dialect_of, only_reply_tells, usual_dialect
 from replay.store.pool import Pool
@@ -81,6 +82,8 @@ class Intake:
         """The problems that kept a log, or the rest of one, from being read."""
         self.too_new: NewerFormatError | None = None
         """Why a file was left unread, if a later release wrote it."""
+        self.quotes: dict[str, list[Said]] | None = None
+        """If this is set beforehand, it is given the text of each call of a transcript, by the call's `uid`."""
         self.interned: dict[bytes, bytes] = {}
         """One copy of each piece, however many files repeat it."""
 

@@ -246,6 +246,10 @@ class Call(Logged, frozen=True, kw_only=True, gc=False):
         return self.dialect.converted(reply, reported.reply_format) if reported and reported.reply_format else reply
 
 
+def session_of(call_id: str) -> str:
+    return call_id.rpartition(":")[0]
+
+
 def _fuller(own: Usage, reported: Usage) -> Usage:
     """A reply's own counts, with the cache's counts that only the log has."""
     read = reported.read if own.read is None else own.read

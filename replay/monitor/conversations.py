@@ -14,7 +14,7 @@ from replay.analysis.latest import Latest
 from replay.analysis.stages import JudgedCall
 from replay.diagnosis.results import CallReport
 from replay.diagnosis.stream import Diagnoser, Result
-from replay.model.call import Logged
+from replay.model.call import Logged, session_of
 from replay.monitor.alerts import EARLIER_TURNS
 from replay.monitor.outlook import Outlook
 
@@ -158,7 +158,7 @@ class Conversations:
     def _tip(self, result: Result, judged: JudgedCall) -> _Tip:
         """It takes the place of the one that it continues."""
         report, earlier = result.report, None
-        if report.parent and judged.continues and (parents := self._at_hand.get(report.parent.rpartition(":")[0])):
+        if report.parent and judged.continues and (parents := self._at_hand.get(session_of(report.parent))):
             earlier = parents.tips.pop(report.parent, None)
         is_faulted = report.lost_tokens and not report.has_parent_elsewhere
         parent = earlier.calls[-1:] if earlier and is_faulted else ()

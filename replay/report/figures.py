@@ -10,6 +10,7 @@ from replay.report.lines import Span, Style
 from replay.wording import counted, dollars
 
 UNKNOWN = "–"
+_RANGES_SHOWN = 6
 
 _VERDICT_STYLES: dict[Verdict, Style] = {
     "hit": "good",
@@ -57,14 +58,18 @@ def number(count: int | None) -> str:
 
 def moment(unix_s: float | None) -> str:
     """In UTC, in the form that `--since` takes."""
-    return UNKNOWN if unix_s is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(unix_s))
+    return clock(unix_s, "%Y-%m-%dT%H:%M:%SZ") or UNKNOWN
 
 
 def minute(unix_s: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(unix_s))
+    return clock(unix_s, "%Y-%m-%d %H:%M UTC")
 
 
-def turn_ranges(turns: Sequence[int], most: int = 6) -> str:
+def clock(unix_s: float | None, pattern: str) -> str:
+    return "" if unix_s is None else time.strftime(pattern, time.gmtime(unix_s))
+
+
+def turn_ranges(turns: Sequence[int]) -> str:
     """Such as `2-4, 7`."""
     ranges: list[list[int]] = []
     for turn in turns:
@@ -72,8 +77,8 @@ def turn_ranges(turns: Sequence[int], most: int = 6) -> str:
             ranges[-1][1] = turn
         else:
             ranges.append([turn, turn])
-    told = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in ranges[:most])
-    return told + (", …" if len(ranges) > most else "")
+    told = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in ranges[:_RANGES_SHOWN])
+    return told + (", …" if len(ranges) > _RANGES_SHOWN else "")
 
 
 def verdict(call: CallReport) -> Span:

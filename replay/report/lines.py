@@ -2,7 +2,9 @@
 
 import re
 import textwrap
+from bisect import bisect_left, bisect_right
 from collections.abc import Container, Iterable, Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
 from replay.regex import compiled
@@ -101,7 +103,9 @@ def clipped(line: Line, width: int) -> Line:
     starts = [Span(span.text[: width + 1], span.style) for span in line]
     if line_width(starts) <= width and all(len(span.text) <= width * 2 for span in line):
         return line
-    return [*wrapped(starts, max(width - 1, 1))[0], Span("…", "dim")]
+    fits = split_at("".join(span.text for span in starts), max(width - 1, 1))[0]
+    places = list(accumulate((len(span.text) for span in starts), initial=0))
+    return [*_between(starts, places, 0, len(fits)), Span("…", "dim")]
 
 
 def padded(line: Line, width: int) -> Line:
@@ -109,20 +113,27 @@ def padded(line: Line, width: int) -> Line:
 
 
 def wrapped(line: Line, width: int) -> list[Line]:
-    """Breaks at the edge and not at spaces, so that a diff loses no character."""
-    rows: list[Line] = [[]]
-    room = width = max(width, 2)
-    for text, style in line:
-        start = 0
-        while start < len(text):
-            fits = split_at(text[start : start + room], room)[0]
-            if fits:
-                rows[-1].append(Span(fits, style))
-                start, room = start + len(fits), room - cells(fits)
-            else:
-                rows.append([])
-                room = width
-    return rows
+    """Breaks after a space where there is one, and loses no character, since in a diff any may be the change."""
+    text, width = "".join(span.text for span in line), max(width, 2)
+    ends = [0]
+    while (start := ends[-1]) < len(text):
+        fits = split_at(text[start : start + width], width)[0]
+        splits_word = text[start + len(fits) : start + len(fits) + 1].strip()
+        space = fits.rfind(" ", len(fits) // 2) if splits_word else -1  # A very long word is broken after all.
+        ends.append(start + (space + 1 or len(fits)))
+    starts = list(accumulate((len(span.text) for span in line), initial=0))
+    rows = (_between(line, starts, start, end) for start, end in pairwise(ends))
+    return list(rows) or [[]]
+
+
+def _between(line: Line, starts: list[int], start: int, end: int) -> Line:
+    """A stretch of a line's characters. `starts` are those of its spans."""
+    spans = range(bisect_right(starts, start) - 1, bisect_left(starts, end))
+    return [
+        Span(text, line[at].style)
+        for at in spans
+        if (text := line[at].text[max(start - starts[at], 0) : end - starts[at]])
+    ]
 
 
 def label(word: str, style: Style = "dim") -> Span:

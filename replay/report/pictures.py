@@ -51,8 +51,8 @@ def prefix_lines(picture: Picture, width: int) -> list[Line]:
         signs[max(column(share) - 1, 0)] = ("◆", "path")
     if picture.first_change is not None:
         at = min(column(picture.first_change), width - 1)
-        signs[at] = ("▲", "bad")
-        _write_beside(signs, at, "first change", "bad")
+        signs[at] = ("▲", "bad") if picture.blames_change else ("△", "dim")
+        _write_beside(signs, at, "first change" if picture.blames_change else "new from here", signs[at][1])
     if picture.markers:
         _write_beside(signs, max(column(picture.markers[-1]) - 1, 0), "marker", "dim")
     below = [Span("".join(sign for sign, _ in run), style) for style, run in groupby(signs, key=lambda entry: entry[1])]

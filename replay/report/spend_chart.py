@@ -1,6 +1,5 @@
 """Spend over time as bars, with the loss at the foot of each. Its characters carry the meaning without colour."""
 
-import time
 from itertools import groupby
 
 from replay.diagnosis.spending.results import Spending
@@ -71,7 +70,7 @@ def ticks(spending: Spending, apart: int) -> list[tuple[int, str]]:
     times = range(
         -(-first // every) * every if every <= _DAY_S else first, first + step * len(spending.cost_usd), every
     )
-    return [((at - first) // step, time.strftime("%H:%M" if at % _DAY_S else "%b %d", time.gmtime(at))) for at in times]
+    return [((at - first) // step, figures.clock(at, "%H:%M" if at % _DAY_S else "%b %d")) for at in times]
 
 
 def _bar(cost: float, lost: float, height: int) -> list[_Cell]:

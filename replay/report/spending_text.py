@@ -1,7 +1,7 @@
 """When the bill changed, what came with that, and what the change is made of."""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec.structs import astuple
@@ -59,15 +59,16 @@ def leading_change(spending: Spending | None, totals: Totals) -> Change | None:
     return change if change.is_rise and (lasts_without_loss or not change.is_only_traffic) else None
 
 
-def spending_lines(spending: Spending, width: int | None, *, leads: bool, height: int = 5) -> list[Line]:
+def spending_lines(spending: Spending, width: int | None, *, leads: bool) -> list[Line]:
     """If it `leads`, the main change stands above the chart."""
     main = capitalised(change_words(by_weight(spending.changes)[0]).sentence) if leads else ""
-    facts = (paragraph([label(word)], text, width) for word, text in change_facts(spending, leads=leads))
-    return [
-        *(paragraph([], main, width, "bold") if main else []),
-        *chart_lines(spending, width, height),
-        *chain(*facts),
-    ]
+    lines = paragraph([], main, width, "bold") if main else []
+    return [*lines, *chart_lines(spending, width), *fact_lines(spending, width, leads=leads)]
+
+
+def fact_lines(spending: Spending, width: int | None, *, leads: bool, main_only: bool = False) -> list[Line]:
+    facts = takewhile(lambda fact: not (main_only and fact[0] == "also"), change_facts(spending, leads=leads))
+    return [line for word, text in facts for line in paragraph([label(word)], text, width)]
 
 
 def change_facts(spending: Spending, *, leads: bool) -> Iterator[tuple[str, str]]:

@@ -10,6 +10,7 @@ from operator import itemgetter
 from typing import Any
 
 from replay.diagnosis.results import CallReport
+from replay.model.call import session_of
 
 Packed = list[bytes]
 """One part's reports, in order of start."""
@@ -63,7 +64,7 @@ class PackedReports(Mapping[str, CallReport]):
         self._reports = lru_cache(_PARTS_KEPT)(lambda number: {call.id: call for call in _unpacked(parts[number])})
 
     def __getitem__(self, name: str) -> CallReport:
-        return self._reports(self._part_of(name.rpartition(":")[0]))[name]
+        return self._reports(self._part_of(session_of(name)))[name]
 
     def __iter__(self) -> Iterator[str]:
         return (call.id for part in self._parts for call in _unpacked(part))

@@ -90,6 +90,10 @@ class Survey:
     def again(self, part: Part) -> tuple[DiagnosedLog, Intake]:
         return parts.diagnose(Job.of(part, self.index, self.config))
 
+    def alone(self, sessions: Iterable[str]) -> DiagnosedLog:
+        """These sessions, as if there were no others. It is the quick way to their payloads."""
+        return self.again(Part(sorted(self.index.ranks[name] for name in sessions), []))[0]
+
     def calls_of(self, sessions: Iterable[str]) -> list[Logged]:
         ranks = sorted(self.index.ranks[name] for name in sessions if name in self.index.ranks)
         return parts.read(Job.of(Part(ranks, []), self.index, self.config))[0] if ranks else []

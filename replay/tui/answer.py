@@ -40,20 +40,34 @@ class Answer(Struct, frozen=True, kw_only=True):
 
 class AnswerView(LineView, can_focus=False):
     _content: Answer | list[Line] | None = None
-    compact = False
+    _room = 0
 
     def show(self, content: Answer | list[Line]) -> None:
         self._content = content
-        lines = answer_lines(content, self.text_width, self.compact) if isinstance(content, Answer) else content
+        lines = _fitting(content, self.text_width, self._room) if isinstance(content, Answer) else content
         self.styles.height = len(lines) + self.styles.gutter.height
         self.show_lines(lines)
+
+    def fit_into(self, rows: int) -> None:
+        if rows - self.styles.gutter.height != self._room:
+            self._room = rows - self.styles.gutter.height
+            self.on_resize()
 
     def on_resize(self) -> None:
         if self._content is not None:
             self.show(self._content)
 
 
-def answer_lines(answer: Answer, width: int, compact: bool) -> list[Line]:
+def _fitting(answer: Answer, width: int, room: int) -> list[Line]:
+    """With too little room the notes go, and then the picture."""
+    picture = prefix_lines(answer.picture, width) if answer.picture else []
+    if len(lines := [*_told(answer, width, compact=False), *([[], *picture] if picture else [])]) <= room:
+        return lines
+    lines = _told(answer, width, compact=True)
+    return lines + picture if len(lines + picture) <= room else lines
+
+
+def _told(answer: Answer, width: int, *, compact: bool) -> list[Line]:
     call, cause = answer.call, answer.cause
     if cause is None:
         lines = [[figures.verdict(call), Span(f": {_VERDICTS.get(call.verdict, '')}", "bold")]]
@@ -69,8 +83,6 @@ def answer_lines(answer: Answer, width: int, compact: bool) -> list[Line]:
             lines += paragraph([label("note")], note, width)
         saving = saving_words(cause.avoidable_usd) if cause.role == "counted" else ""
         lines += paragraph([label("fix", "good")], cause.fix + saving, width)
-    if answer.picture:
-        lines += [*([] if compact else [[]]), *prefix_lines(answer.picture, width)]
     return lines
 
 

@@ -11,6 +11,7 @@ from textual.worker import get_current_worker
 from replay.diagnosis.comparison import Picture
 from replay.diagnosis.results import CallReport, Cause, Finding
 from replay.errors import ReplayError
+from replay.model.call import session_of
 from replay.report.diff_layout import Look, Row, diff_rows
 from replay.report.diff_text import SAME_KEY
 from replay.report.lines import visible
@@ -19,6 +20,7 @@ from replay.tui.diff_view import DiffView
 from replay.tui.source import Snapshot, Source
 
 _CONTEXTS = (0, 1, 3, 6, 12, 30, 100)
+_ROWS_TO_READ = 12
 _PARENT, _PREVIOUS, _BASELINE = "parent", "previous turn", "baseline"
 
 
@@ -43,6 +45,12 @@ class Detail(Vertical):
 
     def compose(self) -> ComposeResult:
         yield from (self.answer, self.diff)
+
+    def on_resize(self) -> None:
+        """Above the diff, the answer leaves it a few rows, and many while it is read."""
+        height, is_above = self.size.height, not self.screen.has_class("-wide")
+        spared = max(_ROWS_TO_READ * self.diff.has_focus, (height - _ROWS_TO_READ) // 2) if is_above else 0
+        self.answer.fit_into(height - max(spared, is_above))
 
     def explain(self, snapshot: Snapshot, call: CallReport, cause: Cause | None) -> None:
         self._snapshot, self.call, self.cause = snapshot, call, cause
@@ -99,7 +107,8 @@ class Detail(Vertical):
         self.app.call_from_thread(lambda: None if worker.is_cancelled else self._show(call, compared))
 
     def _compared(self, call: CallReport, other: str | None) -> _Compared:
-        diagnosed = self._source.diagnosed
+        before = other or call.parent
+        diagnosed = self._source.payloads.log_of({call.session, *([session_of(before)] if before else [])})
         comparison, message = diagnosed.compare(call.id, other), ""
         against = "a look-up's key, not a prompt" if call.is_lookup else "no earlier call shares enough with it"
         if before := comparison.before:

@@ -106,6 +106,7 @@ class CursorView(LineView):
 
     header_lines = 0
     cursor = 0
+    shows_cursor = True
 
     @property
     def position(self) -> int:
@@ -123,7 +124,15 @@ class CursorView(LineView):
 
     def place_cursor(self, index: int) -> None:
         """Moves the cursor without posting `Moved`."""
-        self.cursor = max(min(index, self.count - 1), 0)
+        self.cursor, self.shows_cursor = max(min(index, self.count - 1), 0), True
+        self._scroll_to_cursor()
+
+    def hide_cursor(self) -> None:
+        if self.shows_cursor:
+            self.shows_cursor = False
+            self.refresh()
+
+    def _scroll_to_cursor(self) -> None:
         rows = max(self.content_size.height - self.header_lines, 1)
         margin = min((rows - 1) // 2, 3)
         top = min(max(self.scroll_offset.y, self.cursor + margin - rows + 1), self.cursor - margin)
@@ -139,7 +148,7 @@ class CursorView(LineView):
             self.post_message(self.Opened(self))
 
     def on_resize(self) -> None:
-        self.call_after_refresh(lambda: self.place_cursor(self.cursor))
+        self.call_after_refresh(self._scroll_to_cursor)
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
@@ -155,7 +164,7 @@ class CursorView(LineView):
             return self.drawn([Span(" "), *(Span(span.text, "dim") for span in self.header())])
         if (index := self._index_at(y)) >= self.count:
             return self.drawn([])
-        chosen = index == self.cursor
+        chosen = index == self.cursor and self.shows_cursor
         return self.drawn([Span("›" if chosen else " ", "bold"), *self.line(index)], cursor=chosen)
 
     def _index_at(self, y: int) -> int:

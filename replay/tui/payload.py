@@ -7,12 +7,12 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.screen import Screen
-from textual.widgets import Footer
 
 from replay.model.call import Logged
 from replay.report.lines import Line, Span, visible
 from replay.tui import clipboard
 from replay.tui.dialogs import Prompt
+from replay.tui.key_bar import KeyBar
 from replay.tui.line_view import CursorView
 from replay.tui.payload_rows import Address, JsonTree, WrappedText, path_of
 
@@ -59,7 +59,7 @@ class PayloadScreen(Screen[None]):
 
     def compose(self) -> ComposeResult:
         yield self.view
-        yield Footer(compact=True, show_command_palette=False)
+        yield KeyBar()
 
     def on_resize(self) -> None:
         if self._width != (width := max(self.size.width - 2, 20)):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from replay.analysis.stages import JudgedCall
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.results import CallReport, Finding, ReleaseSummary, SessionSummary, Totals
+from replay.diagnosis.spending.results import Spending
 from replay.errors import ReplayError
 from replay.garbage import no_collection
 from replay.ingest.follow import Follower
@@ -20,6 +21,7 @@ from replay.report.why_text import is_worth_telling
 from replay.sources.locating import MOST_FINDINGS, with_sources
 from replay.sources.repository import Repository
 from replay.survey.workers import Workers
+from replay.tui.payloads import Payloads
 
 _PREVIEW_CALLS = 100
 _QUICK_BYTES = 8 * 2**20
@@ -34,6 +36,11 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     findings: list[Finding] = []
     releases: list[ReleaseSummary] = []
     totals: Totals | None = None
+    spending: Spending | None = None
+    counted: list[CallReport] = []
+    """The calls that `totals` are of."""
+    only_parents: set[str] = set()
+    """The calls that a bundle holds only as the parents of others."""
     warnings: list[str] = []
     named: CallReport | None = None
     """The call that the target names."""
@@ -52,6 +59,7 @@ class Source:
         self.lock = threading.Lock()
         """Held while `diagnosed` is in use."""
         self.diagnosed = DiagnosedLog()
+        self.payloads = Payloads(self.diagnosed, self.lock, None)
         self._session = self.target.name
         self._follower = Follower(self.target.path)
         self._followed: list[Logged] = []
@@ -60,6 +68,11 @@ class Source:
         """Once the TUI has threads, it is too late to fork."""
         if self._is_slow():
             self._loader.workers.start(2)
+
+    def opens_on_overview(self, snapshot: Snapshot) -> bool:
+        """A folder does, and so does a file that has several sessions and a chart."""
+        has_chart = snapshot.spending is not None and len(snapshot.sessions) > 1
+        return self._session is None and (has_chart or self.target.path.is_dir())
 
     def _is_slow(self) -> bool:
         """Whether the target takes a while to read."""
@@ -89,13 +102,13 @@ class Source:
             with self.lock:
                 return self.diagnosed.judged(call)
 
-        new = [finding for finding in snapshot.findings[:MOST_FINDINGS] if _identity(finding) not in self._located]
+        new = [finding for finding in snapshot.findings[:MOST_FINDINGS] if finding.identity not in self._located]
         found = with_sources(new, snapshot.reports, judged, self.repository, snapshot.releases)
-        self._located |= {_identity(finding): finding for finding in found}
+        self._located |= {finding.identity: finding for finding in found}
         return None if found == new else replace(snapshot, findings=list(map(self._as_located, snapshot.findings)))
 
     def _as_located(self, finding: Finding) -> Finding:
-        known = self._located.get(_identity(finding), finding)
+        known = self._located.get(finding.identity, finding)
         return replace(finding, written_at=known.written_at, called_from=known.called_from)
 
     def poll(self) -> Snapshot | None:
@@ -120,6 +133,7 @@ class Source:
     def _switch_to(self, diagnosed: DiagnosedLog, named: CallReport | None = None, partial: bool = False) -> Snapshot:
         with self.lock:
             self.diagnosed = diagnosed
+            self.payloads = Payloads(diagnosed, self.lock, None if diagnosed.holds_payloads else self._loader.survey)
             sessions = {name: list(own) for name, own in diagnosed.sessions.items() if self._session in (None, name)}
             diagnosis = select(self.target, diagnosed, session=self._session).diagnosis()
             return Snapshot(
@@ -129,12 +143,10 @@ class Source:
                 findings=[self._as_located(each) for each in diagnosis.findings if is_worth_telling(each)],
                 releases=diagnosis.releases,
                 totals=diagnosis.totals,
+                spending=diagnosis.spending,
+                counted=list(diagnosis.calls),
+                only_parents={name for name, call in diagnosed.bundled.items() if not call.chosen},
                 warnings=diagnosed.warnings,
                 named=named,
                 partial=partial,
             )
-
-
-def _identity(finding: Finding) -> tuple[str, ...]:
-    """What stays the same while a followed log adds calls to it."""
-    return finding.code, finding.place, finding.calls[0]

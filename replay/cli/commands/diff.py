@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from replay.cli import options, terminal
+from replay.model.call import session_of
 
 if TYPE_CHECKING:
     from replay.diagnosis.comparison import Comparison
@@ -68,7 +69,7 @@ def _compared(opened: "Opened", other: str | None, within: str | None) -> tuple[
         other = f"{call.session}:{other}"
     if other in diagnosed.reports:
         return call, diagnosed.compare(call.id, other)
-    known_session = other.rpartition(":")[0] in diagnosed.sessions or other in diagnosed.sessions
+    known_session = session_of(other) in diagnosed.sessions or other in diagnosed.sessions
     elsewhere = options.open_and_warn(
         other, within or (str(opened.target.within or opened.target.path) if known_session else None)
     )

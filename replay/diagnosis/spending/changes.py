@@ -18,7 +18,8 @@ Value = TypeVar("Value", bound=Hashable)
 _ARRIVAL_SHARE = 0.2  # Of the later spend. A release or a model that has less did not make the change.
 _ARRIVAL_GROWTH = 3  # Its share of the calls must grow this many times, since a canary may have run before.
 _NEAR = 0.15  # This share of the shorter period, on each side of a change, counts as the same time.
-_AGENT_SHARE = 0.75
+_AGENT_SHARE = 0.75  # Of all that the agents' spend moved by. With less, no one agent is named.
+_LEAST_RATIO_ALONE = 1.5  # For a change that nothing came with. Two sessions of one person differ by less.
 
 _release: Callable[[Kind], str] = attrgetter("release")
 _agent: Callable[[Kind], str] = attrgetter("agent")
@@ -52,7 +53,13 @@ def changes_in(minutes: Minutes) -> list[Change]:
     for start, end in list(pairwise(edges)) if len(edges) > 2 else ():
         inner = [start, *cuts_in(start, end), end]
         edges += [cut for cut, change in zip(inner[1:-1], changes_at(inner), strict=True) if _has_cause(change)]
-    return [change for change in changes_at(sorted(edges)) if change.is_rise or change.is_fall]
+    return [change for change in changes_at(sorted(edges)) if _is_worth_telling(change)]
+
+
+def _is_worth_telling(change: Change) -> bool:
+    levels = [(each.usd_per_hour, each.usd_per_call) for each in (change.before, change.after)]
+    least = LEAST_RATIO if change.release or change.model or change.agent else _LEAST_RATIO_ALONE
+    return any(max(pair) > min(pair) * least for pair in zip(*levels, strict=True))
 
 
 def _has_cause(change: Change) -> bool:

@@ -54,21 +54,14 @@ class Change(Struct, frozen=True, kw_only=True):
     @property
     def is_rise(self) -> bool:
         """In the bill, or in the cost of a call."""
-        return _is_dearer(self.after, self.before)
-
-    @property
-    def is_fall(self) -> bool:
-        return _is_dearer(self.before, self.after) and not self.is_rise
+        was, now = self.before, self.after
+        return now.usd_per_hour > was.usd_per_hour * LEAST_RATIO or now.usd_per_call > was.usd_per_call * LEAST_RATIO
 
     @property
     def shows_in_bill(self) -> bool:
         """The traffic can hide a change in the cost of a call, as after a release in the evening."""
         low, high = (self.before, self.after) if self.is_rise else (self.after, self.before)
         return high.usd_per_hour > low.usd_per_hour * LEAST_RATIO
-
-
-def _is_dearer(one: Period, other: Period) -> bool:
-    return one.usd_per_hour > other.usd_per_hour * LEAST_RATIO or one.usd_per_call > other.usd_per_call * LEAST_RATIO
 
 
 class Spending(Struct, frozen=True, kw_only=True):

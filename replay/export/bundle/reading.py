@@ -15,7 +15,7 @@ from replay.diagnosis.totals import by_category, totals_of
 from replay.export.bundle.lines import CallLine, DiagnosisLine, HeaderLine, PayloadLine
 from replay.ingest.intake import BundleFile, Intake, Problem
 from replay.ingest.readers.base import cause_of
-from replay.model.call import Call, Logged
+from replay.model.call import Call, Logged, session_of
 from replay.model.jsontext import JsonObject, dig
 from replay.model.lookup import CacheLookup
 from replay.providers.registry import DIALECTS
@@ -199,7 +199,7 @@ def _completed_totals(sent: Diagnosis) -> Totals:
 
 def _renamed(line: CallLine, new_id: Callable[[str], str]) -> CallLine:
     report, comparison, own = line.report, line.comparison, new_id(line.report.id)
-    report = replace(report, id=own, session=own.rpartition(":")[0], parent=report.parent and new_id(report.parent))
+    report = replace(report, id=own, session=session_of(own), parent=report.parent and new_id(report.parent))
     comparison = comparison and replace(comparison, before=comparison.before and new_id(comparison.before), after=own)
     return replace(line, report=report, comparison=comparison)
 

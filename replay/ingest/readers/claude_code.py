@@ -196,8 +196,10 @@ class ClaudeCodeReader(TranscriptReader[_Line]):
         if type(message) is _Message:
             if line.type == "assistant":
                 self._replied(agent, number, line, message)
-            elif not _TOOL_RESULT(message.content):
-                self._prompted(agent, line, message)
+            else:
+                agent.quote(None if line.is_meta or line.is_compact_summary else "user", message.content)
+                if not _TOOL_RESULT(message.content):
+                    self._prompted(agent, line, message)
         elif type(detail := line.attachment or line.data) is _Detail:
             if detail.type == "agent_progress" and detail.message:
                 nested = self.decoded(detail.message)
@@ -238,6 +240,7 @@ class ClaudeCodeReader(TranscriptReader[_Line]):
         elif agent.reply and agent.reply.message.id == uid:  # Its output count grows from line to line.
             agent.reply.line, agent.reply.message = line, message
         agent.latest = uid
+        agent.quote("assistant", message.content, uid)
         if message.stop_reason == "end_turn":
             self._close(agent)
 

@@ -43,6 +43,10 @@ class _Payload(Struct, gc=False):
     effort: Json = None
     role: Json = None
     content: Raw = Raw(b"null")
+    name: Json = None
+    arguments: Raw = Raw()
+    input: Raw = Raw()
+    output: Raw = Raw()
     info: _Info | None = None
     usage: _Usage | None = None
 
@@ -115,6 +119,10 @@ class CodexReader(TranscriptReader[_Line]):
 
     def _item(self, record: _Line, item: _Payload) -> None:
         self._ended_in_words = item.role == "assistant"
+        if item.name:
+            self._conversation.quote_call(item.name, item.arguments or item.input)
+        else:
+            self._conversation.quote(item.role, item.output or item.content)
         if item.role == "user":
             self._conversation.note("prompt")
             self._input_at, self._started = record.timestamp, None

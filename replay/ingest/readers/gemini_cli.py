@@ -56,6 +56,8 @@ class GeminiCliReader(TranscriptReader[Json]):
         if message.get("type") == "user" and name not in self._before and (text := typed_text(message.get("content"))):
             self._conversation.note("prompt")
             self._prompt = self._prompt or text
+        if name not in self._before:
+            self._conversation.quote(message.get("type"), message.get("content"))
         started = self._before.setdefault(name, (self._conversation.latest, self._clock or written))[1]
         tokens = message.get("tokens")
         if name not in self._counted and (total := first_count(tokens, "input")):
@@ -65,6 +67,7 @@ class GeminiCliReader(TranscriptReader[Json]):
             self._session = self._session or session_name(self._project(), self._prompt, self._identity)
             model = as_text(message.get("model"))
             self._conversation.add(self._session, identity_of(name, total), number, model, usage, started, written)
+        self._conversation.quote("assistant", message.get("toolCalls"), self._conversation.latest)
         # The next request starts when the last tool has answered.
         tools = (
             self.file.time(number, "timestamp", dig(each, "timestamp")) for each in as_list(message.get("toolCalls"))

@@ -66,6 +66,8 @@ class PiReader(TranscriptReader[_Entry]):
         conversation, message = self._conversation, record.message
         conversation.latest = self._calls_before.get(record.parent_id, conversation.latest)
         conversation.effort = as_text(record.thinking_level) or conversation.effort
+        if type(message) is _Message:
+            conversation.quote(message.role, message.content)
         if record.type == "session":
             self._header = record
         elif record.type == "compaction":

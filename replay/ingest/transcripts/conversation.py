@@ -2,13 +2,16 @@
 
 import re
 
+from msgspec import Raw
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from replay.ingest.intake import FileIntake
+from replay.ingest.transcripts.quotes import said_in
 from replay.model.body import Body
 from replay.model.call import Call, Envelope, Event, Origin, Outcome, Reported, Visible, Writer
-from replay.model.jsontext import Json, as_text, dig, dumps
+from replay.model.jsontext import Json, as_text, dig, dumps, parse_or_none
+from replay.model.said import Said, is_typed
 from replay.model.usage import Usage
 from replay.providers.registry import usual_dialect
 
@@ -30,6 +33,18 @@ class Conversation:
         self.latest = ""
         """The id of the call that the next one continues."""
         self.events: tuple[Event, ...] = ()
+        self._quotes = file.intake.quotes
+        self._unsent: list[Said] = []
+
+    def quote(self, role: Json, content: Json | Raw, uid: str = "") -> None:
+        """A message of the call that has this id, or else of the next."""
+        if self._quotes is not None:
+            (self._quotes.setdefault(uid, []) if uid else self._unsent).extend(said_in(role, content))
+
+    def quote_call(self, tool: Json, arguments: Raw) -> None:
+        """For a format that keeps a call to a tool apart from the messages."""
+        if self._quotes is not None:
+            self.quote("assistant", {"name": tool, "input": parse_or_none(bytes(arguments)) or ""})
 
     def note(self, event: Event) -> None:
         if event not in self.events:
@@ -46,6 +61,8 @@ class Conversation:
         """Marks the start of a call. Returns the id of the call that it follows, and the events since then."""
         lead = self.latest, self.events
         self.latest, self.events = uid, ()
+        if self._quotes is not None:
+            self._quotes[uid], self._unsent = self._unsent, []
         return lead
 
     def add(
@@ -115,4 +132,4 @@ def identity_of(*facts: Json) -> str:
 def typed_text(content: Json) -> str:
     """The first text of a user's message that the agent did not put there itself."""
     texts = (as_text(dig(part, "text")).lstrip() for part in content) if type(content) is list else [as_text(content)]
-    return next((text for text in texts if text and not text.startswith(("<", "# AGENTS.md", "Caveat: "))), "")
+    return next(filter(is_typed, texts), "")
