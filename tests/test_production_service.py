@@ -1,4 +1,4 @@
-"""The FastAPI service of docs/capture.md, with several workers and one folder."""
+"""The FastAPI service of docs/record.md, with several workers and one folder."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from tests.support.server import Answer, message
 
 
 def test_workers_share_sessions_through_one_folder(server):
-    manual = (PROJECT / "docs" / "capture.md").read_text()
+    manual = (PROJECT / "docs" / "record.md").read_text()
     Path("service.py").write_text(re.search(r"(?s)```python\n(# service\.py\n.*?)```", manual)[1])
     server.respond = lambda request: Answer(message(f"This is the answer to question number {len(server.received)}."))
     settings = {"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": "dummy", "REPLAY_DIR": "volume"}

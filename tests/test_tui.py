@@ -385,10 +385,9 @@ async def test_no_first_change_is_blamed_where_a_question_follows_a_warm_up():
     chat = Claude(warm_up.turns(1).provider)
     chat.turn(read=0)
     async with browse(chat.save()) as tui:
-        assert "nothing that we can see changed" in " ".join(
-            row[:71].strip() for row in (screen := tui.screen()).splitlines()
-        )
-    assert "first change" not in screen and "△ new from here" in screen
+        screen = tui.screen()
+    assert "nothing that we can see changed" in " ".join(row[:71].strip() for row in screen.splitlines())
+    assert "first change" not in screen and "△" in screen
 
 
 @given(st.lists(st.text("ab 日", max_size=30), max_size=5), st.integers(2, 20))

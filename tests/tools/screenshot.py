@@ -1,23 +1,21 @@
-"""Draws docs/tui.svg from the real TUI, on the demo and the samples. Run `make screenshot`."""
+"""Draws docs/tui.svg from the real TUI, on a generated day of traffic. Run `make screenshot`."""
 
 import asyncio
-import os
 import re
-import shutil
 import tempfile
 from pathlib import Path
 
-from replay.rerun.demo import record_demo
-from tests.support.commands import PROJECT, SAMPLES
+from tests.support.bills import Agent, by_day, changing, traffic
+from tests.support.commands import PROJECT
 from tests.support.tui import browse
 
 
 async def main():
-    os.environ["REPLAY_KEY"] = "screenshot"
+    agents = (Agent(), Agent("search", 20, system_size=6000), Agent("billing", 8, system_size=20_000))
+    incident = changing(14.1, 17, release="v2"), changing(14.1, 17, only="support", has_clock=True)
     with tempfile.TemporaryDirectory() as scratch:
-        shutil.copytree(SAMPLES, scratch, dirs_exist_ok=True)
-        record_demo(Path(scratch))
-        async with browse(scratch, (140, 36)) as tui:
+        traffic(Path(scratch, "day.jsonl"), by_day, *incident, changing(17, release="v3"), agents=agents)
+        async with browse(scratch, (140, 42)) as tui:
             picture = tui.app.export_screenshot()
     # The picture must not fetch a font when it is viewed.
     picture = re.sub(r"@font-face \{.*?\}\s*", "", picture, flags=re.DOTALL)
