@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 from replay.analysis.pair import Pair
 from replay.analysis.stages import JudgedCall
 from replay.diagnosis.comparison import Comparison, compare
-from replay.diagnosis.diagnosed import DiagnosedLog
+from replay.diagnosis.diagnosed import DiagnosedLog, Seen, View
 from replay.diagnosis.results import CallReport, Diagnosis
 from replay.diagnosis.stream import Diagnoser
 from replay.errors import ReplayError
@@ -25,8 +25,8 @@ from replay.model.call import Logged
 from replay.store.disk import background
 from replay.survey.parts import Part, plan
 from replay.survey.scanning import Listing
-from replay.survey.surveyed import Summary, joined
-from replay.survey.surveying import Outcome, Seen, Survey, View, large_listing
+from replay.survey.surveyed import Summary, SurveyedLog
+from replay.survey.surveying import Outcome, Survey, large_listing
 from replay.survey.transcripts import holds_transcripts, survey_transcripts
 from replay.survey.workers import Workers
 from replay.wording import counted, listed
@@ -178,7 +178,8 @@ class Loader:
                 return None
             ranks: Sequence[int] = [survey.index.ranks[_named(self.target, sessions)[0] or ""]]
         elif not with_payloads and (done := self.in_parts(Summary.of)):
-            return joined(done.seen, lambda number: survey.again(done.parts[number])[0], done.warnings), done.account
+            log = SurveyedLog(done.seen, lambda at: survey.rereading(done.parts[at]), self.workers, done.warnings)
+            return log, done.account
         elif not (self.survey and self._is_narrowed):
             return None
         elif not (ranks := survey.index.between(self.filters.since, self.filters.until)):

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 from codecs import BOM_UTF8
 from pathlib import Path
 
@@ -176,6 +177,28 @@ def test_a_payload_is_read_again_when_it_is_asked_for():
     day.write_plain(LOG, made := list(calls()))
     opened = Loader(LOG, None, NO_FILTERS, Workers()).open()
     assert opened.diagnosed.result(opened.calls[400].id).logged.request.raw() == made[400].request
+
+
+def test_whatif_and_a_post_mortem_play_part_by_part_and_say_what_they_would_of_the_whole(diagnosed_parts, monkeypatch):
+    day.write_plain(LOG, calls())
+    commands = [("whatif", "day.jsonl"), ("whatif", "day.jsonl", "--fix"), ("export", "day.jsonl")]
+
+    def outputs():
+        return [re.sub(r"(hash|was) \w{8}", "", invoke(*words)) for words in commands]
+
+    from_parts = outputs()
+    assert max(map(len, diagnosed_parts)) < 100
+    monkeypatch.setattr(surveying, "LARGE_BYTES", 2**40)
+    assert from_parts == outputs()
+    assert "--fix volatile-value" in from_parts[2]
+
+
+def test_ls_by_adds_the_parts_up_to_the_whole(diagnosed_parts, monkeypatch):
+    day.write_plain(LOG, calls())
+    from_parts = [invoke("ls", "day.jsonl", "--by", by) for by in ("agent", "hour")]
+    assert len(diagnosed_parts) > 2
+    monkeypatch.setattr(surveying, "LARGE_BYTES", 2**40)
+    assert from_parts == [invoke("ls", "day.jsonl", "--by", by) for by in ("agent", "hour")]
 
 
 def test_releases_are_compared_across_parts():

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -24,6 +25,10 @@ from replay.ingest.ordering import in_order
 from replay.model.call import Call, Logged, Reported
 from replay.model.lookup import CacheLookup
 from replay.progress import tracked
+
+Seen = TypeVar("Seen")
+View = Callable[["DiagnosedLog", list[CallReport]], Seen]
+"""May run in a worker, on a part of a log and some of its calls. What it gives is all that is kept."""
 
 
 class AdoptedCall(Struct, frozen=True):
@@ -105,10 +110,9 @@ class DiagnosedLog:
                 earlier = self.results[revision.call]
                 self.results[revision.call] = replace(self.diagnoser.revised(earlier, revision), report=earlier.report)
 
-    @property
-    def holds_payloads(self) -> bool:
-        """Otherwise it reads them again when they are asked for, which is slow."""
-        return isinstance(self.results, dict)
+    def in_parts(self, calls: Sequence[CallReport], view: View[Seen]) -> list[Seen]:
+        """What `view` makes of each part of the log, with its payloads, and of these calls in it. This is one part."""
+        return [view(self, list(calls))]
 
     def register(self, report: CallReport) -> None:
         self.reports[report.id] = report

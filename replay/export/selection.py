@@ -162,7 +162,7 @@ class Selection:
             found.add(call_id)
             while (judged := judged and judged.held_from) and judged.id not in found:
                 found.add(judged.id)
-        return [result for call_id, result in results.items() if call_id in found]
+        return [results[call_id] for call_id in results if call_id in found]
 
     def _keep_what_fits(self, needed: list[str], wanted: list[str]) -> None:
         room = BYTES_PER_FINDING * max(len(self.findings), 1)

@@ -158,7 +158,7 @@ class _Cache:
 
     def _hits(self, sent: JudgedCall, chain: list[int], ends: list[int]) -> Iterator[tuple[int, _Stored]]:
         """For each marker from the last, the longest entry in its reach, until one has any."""
-        limit = _left_by_server(sent)
+        limit = _blocks_server_keeps(sent)
         for before, marker in reversed(list(pairwise([0, *ends]))):
             for end in range(min(marker, limit), before, -1):
                 if chain[end] not in self._marked or is_passed_over(sent, end):
@@ -203,7 +203,7 @@ class _Cache:
     def _shared_tokens(self, entry: _Stored, sent: JudgedCall) -> int:
         step = Step.between(entry.owner, sent)
         pair, old = step.pair, step.pair.old
-        limit = min(_readable_blocks(entry, sent), _left_by_server(sent), _first_spoiled(step, billing_header))
+        limit = min(_readable_blocks(entry, sent), _blocks_server_keeps(sent), _first_spoiled(step, billing_header))
         if min(pair.common, limit) == len(old.keys):
             usage = entry.owner.reply.usage
             blamed = any(cause.kind is REPLY_ALTERED for cause in sent.judgement.causes)
@@ -250,7 +250,7 @@ def _readable_blocks(entry: _Stored, sent: JudgedCall) -> int:
     return len(owner.prompt.keys) if spoiled is None else spoiled
 
 
-def _left_by_server(sent: JudgedCall) -> int:
+def _blocks_server_keeps(sent: JudgedCall) -> int:
     """How many blocks come before the first that the provider itself edits."""
     if sent.parent is None or not sent.continues:
         return len(sent.prompt.keys)

@@ -1,17 +1,17 @@
 """Diagnoses the parts of an indexed target, and again those that turn out to need a session of another part."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic
 
 from msgspec import Struct
 
 from replay.analysis.cache.rules import LONG_LIFETIME_S
 from replay.config import load_config
-from replay.diagnosis.diagnosed import DiagnosedLog
+from replay.diagnosis.diagnosed import DiagnosedLog, Seen, View
 from replay.diagnosis.results import CallReport
 from replay.ingest.intake import Intake
 from replay.ingest.places import Log, Stretch
@@ -22,11 +22,8 @@ from replay.survey.crossings import Crossings, Kind, Market, Offers, Want
 from replay.survey.index import Index
 from replay.survey.parts import Job, Part
 from replay.survey.scanning import Listing, listing_of, scanned
+from replay.survey.surveyed import Rereading
 from replay.survey.workers import Workers
-
-Seen = TypeVar("Seen")
-View = Callable[[DiagnosedLog, list[CallReport]], Seen]
-"""Runs in a worker, on a part and its own calls. What it gives is all that is kept."""
 
 LARGE_BYTES = 256 * 2**20
 _LARGE_LINES = 8000
@@ -88,7 +85,10 @@ class Survey:
         return self.again(wider[0]) if wider else (diagnosed, account)
 
     def again(self, part: Part) -> tuple[DiagnosedLog, Intake]:
-        return parts.diagnose(Job.of(part, self.index, self.config))
+        return self.rereading(part)()
+
+    def rereading(self, part: Part) -> Rereading:
+        return partial(parts.diagnose, Job.of(part, self.index, self.config))
 
     def alone(self, sessions: Iterable[str]) -> DiagnosedLog:
         """These sessions, as if there were no others. It is the quick way to their payloads."""

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Hashable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate, chain, islice
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from replay.ingest.targets import log_files
 from replay.ingest.transcripts.records import TranscriptReader
 from replay.model.jsontext import parse_or_none
 from replay.progress import tracked
-from replay.survey.surveyed import Summary, joined, pack, unpack
+from replay.survey.surveyed import Summary, SurveyedLog, pack, unpack
 from replay.survey.workers import Workers
 
 _LEAST_BYTES = 32 * 2**20  # Less is read before the processes would have started.
@@ -56,12 +56,8 @@ def survey_transcripts(folder: Path, workers: Workers) -> tuple[DiagnosedLog, In
     answers = [again.pop(0) if len(group) > 1 else answers[group[0]] for group in groups]
     for other in filter(None, (other for _, other in answers)):
         account.take_account_of(other)
-    diagnoser = Diagnoser()
-
-    def read_again(number: int) -> DiagnosedLog:
-        return DiagnosedLog(_read(merged[number]).calls, (), diagnoser)
-
-    return joined([summary for summary, _ in answers], read_again, account.warnings()), account
+    summaries = [summary for summary, _ in answers]
+    return SurveyedLog(summaries, lambda at: partial(_diagnosed, merged[at]), workers, account.warnings()), account
 
 
 def _starts_as_transcript(path: Path) -> bool:
@@ -104,24 +100,24 @@ def _diagnose_all(parts: list[_Part]) -> list[tuple[bytes, Intake | None] | None
 
 def _diagnose(part: _Part) -> tuple[bytes, Intake | None] | None:
     """None if it holds another kind of log."""
-    intake = _read(part)
-    calls, intake.calls = intake.calls, []
-    if intake.bundles or intake.batches or intake.too_new or not all(call.coding_agent for call in calls):
+    diagnosed, intake = _diagnosed(part)
+    if intake.bundles or intake.batches or intake.too_new or not all(call.coding_agent for call in intake.calls):
         return None
-    diagnosed = DiagnosedLog(calls, (), _diagnoser())
-    for session in diagnosed.sessions:
-        diagnosed.diagnoser.forget(session, keep_counting=False)
+    intake.calls = []
     try:
         return pack(Summary.of(diagnosed, list(diagnosed.reports.values()))), intake if intake.warnings() else None
     except UnicodeError:  # A file's name is not UTF-8.
         return None
 
 
-def _read(part: _Part) -> Intake:
+def _diagnosed(part: _Part) -> tuple[DiagnosedLog, Intake]:
     intake = Intake()
     for file in part:
         LogFile(Path(file), intake, lenient=True).read()
-    return intake
+    diagnosed = DiagnosedLog(intake.calls, (), _diagnoser())
+    for session in diagnosed.sessions:
+        diagnosed.diagnoser.forget(session, keep_counting=False)
+    return diagnosed, intake
 
 
 @cache

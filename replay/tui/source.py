@@ -20,6 +20,7 @@ from replay.model.call import Logged
 from replay.report.why_text import is_worth_telling
 from replay.sources.locating import MOST_FINDINGS, with_sources
 from replay.sources.repository import Repository
+from replay.survey.surveyed import SurveyedLog
 from replay.survey.workers import Workers
 from replay.tui.payloads import Payloads
 
@@ -133,7 +134,9 @@ class Source:
     def _switch_to(self, diagnosed: DiagnosedLog, named: CallReport | None = None, partial: bool = False) -> Snapshot:
         with self.lock:
             self.diagnosed = diagnosed
-            self.payloads = Payloads(diagnosed, self.lock, None if diagnosed.holds_payloads else self._loader.survey)
+            self.payloads = Payloads(
+                diagnosed, self.lock, self._loader.survey if isinstance(diagnosed, SurveyedLog) else None
+            )
             sessions = {name: list(own) for name, own in diagnosed.sessions.items() if self._session in (None, name)}
             diagnosis = select(self.target, diagnosed, session=self._session).diagnosis()
             return Snapshot(

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from replay.cli import options, terminal
+from replay.garbage import no_collection
 
 if TYPE_CHECKING:
     from replay.export.bundle.lines import Content
@@ -44,23 +45,24 @@ def command(
     content: Content = "full" if full else "none" if no_content else "excerpts"
     if output != "-":
         checked_format(Path(output), force=force)  # Before a long load.
-    opened = options.open_and_warn(target, within, filters)
-    diagnosed, calls, notes = opened.diagnosed, opened.calls, opened.notes()
-    repository = Repository.at(repo)
+    opened = options.open_and_warn(target, within, filters, with_payloads=full)
+    diagnosed, calls, notes, repository = opened.diagnosed, opened.calls, opened.notes(), Repository.at(repo)
+    with no_collection(), terminal.showing_progress():
+        if output == "-":
+            data, told = render(
+                diagnosed, calls, "markdown", content=content, masks=masks, notes=notes, repository=repository
+            )
+        else:
+            told = export(
+                diagnosed,
+                calls,
+                Path(output),
+                force=force,
+                content=content,
+                masks=masks,
+                notes=notes,
+                repository=repository,
+            )
     if output == "-":
-        data, told = render(
-            diagnosed, calls, "markdown", content=content, masks=masks, notes=notes, repository=repository
-        )
         terminal.write(data)
-    else:
-        told = export(
-            diagnosed,
-            calls,
-            Path(output),
-            force=force,
-            content=content,
-            masks=masks,
-            notes=notes,
-            repository=repository,
-        )
     terminal.tell(told)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from replay.cli import fix_option, options, terminal
+from replay.garbage import no_collection
 
 if TYPE_CHECKING:
     from replay.loading import Filters
@@ -33,8 +34,9 @@ def command(
     from replay.rerun.whatif import what_if
 
     target, codes = fix_option.target_and_codes(words, fix, within)
-    opened = options.open_and_warn(target, within, filters)
-    result = what_if(opened.diagnosed, opened.calls, codes, ttl)
+    opened = options.open_and_warn(target, within, filters, with_payloads=False)
+    with no_collection() as kept, terminal.showing_progress():
+        kept.append(result := what_if(opened.diagnosed, opened.calls, codes, ttl))
     if as_json:
         terminal.show_json(result)
         return

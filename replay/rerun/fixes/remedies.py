@@ -1,12 +1,12 @@
 """Rewrites recorded requests so that they no longer have what the findings blame."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
 
 from replay.analysis.cache.entries import prompt_tokens
-from replay.analysis.cause import CauseKind, Facts, Revision
+from replay.analysis.cause import CauseKind, Revision
 from replay.analysis.pair import Pair
 from replay.analysis.stages import JudgedCall
 from replay.causes._throw_away import ThrowAwayMarked
@@ -17,7 +17,7 @@ from replay.causes.reply_altered import REPLY_ALTERED
 from replay.causes.tools_changed import TOOLS_CHANGED
 from replay.diagnosis.diagnosed import DiagnosedLog
 from replay.diagnosis.findings import findings_of
-from replay.diagnosis.results import CallReport, Finding
+from replay.diagnosis.results import CallReport, Cause
 from replay.diagnosis.stream import Result
 from replay.model.call import Visible
 from replay.rerun.fixes.drafts import is_writable, only_traced, relinked
@@ -28,6 +28,9 @@ from replay.rerun.fixes.strangers import Kinship
 from replay.rerun.fixes.tools import all_tools, tool_names
 
 NOT_NAMED = "not named with --fix"
+
+Prospects = dict[tuple[str, str, str], tuple[str, str]]
+"""By a call's id and the code and place of its cause: what stands in the way of a fix, and what the fix does."""
 
 
 class Remedy(Struct, frozen=True, kw_only=True):
@@ -74,31 +77,41 @@ def fixed(calls: Sequence[JudgedCall], codes: Collection[str]) -> list[JudgedCal
 def remedies(
     diagnosed: DiagnosedLog, calls: Sequence[CallReport], codes: Collection[str]
 ) -> tuple[list[Remedy], list[Remedy]]:
+    return remedies_from(prospects_of(diagnosed, calls), calls, diagnosed.reports, codes)
+
+
+def prospects_of(diagnosed: DiagnosedLog, calls: Sequence[CallReport]) -> Prospects:
+    return {
+        (call.id, cause.code, cause.place): _prospect(cause, diagnosed.result(call.id))
+        for call in calls
+        if call.request_logged
+        for cause in call.causes
+    }
+
+
+def remedies_from(
+    prospects: Prospects, calls: Sequence[CallReport], reports: Mapping[str, CallReport], codes: Collection[str]
+) -> tuple[list[Remedy], list[Remedy]]:
     """The findings that these codes undo, and those that stay."""
     undone, left = list[Remedy](), list[Remedy]()
-    for finding in findings_of(calls, diagnosed.reports) if codes else ():
-        by_reason: dict[str, list[str]] = {}
+    for finding in findings_of(calls, reports) if codes else ():
+        by_reason: dict[str, tuple[str, list[str]]] = {}
         for name in finding.calls:
-            reason = _obstacle_to(finding, diagnosed.result(name))
-            by_reason.setdefault(reason or ("" if finding.code in codes else NOT_NAMED), []).append(name)
-        for reason, names in by_reason.items():
-            how = reason or _remedy_for(finding, diagnosed.result(names[0]))
+            cause = finding.cause_in(reports[name])
+            in_the_way, remedy = prospects[name, cause.code, cause.place]
+            reason = in_the_way or ("" if finding.code in codes else NOT_NAMED)
+            by_reason.setdefault(reason, (reason or remedy, []))[1].append(name)
+        for reason, (how, names) in by_reason.items():
             (left if reason else undone).append(Remedy(code=finding.code, path=finding.path, calls=names, how=how))
     return undone, left
 
 
-def _facts_of(finding: Finding, result: Result) -> list[Facts]:
-    return [cause.facts for cause in result.causes if (cause.kind.code, cause.place) == (finding.code, finding.place)]
-
-
-def _remedy_for(finding: Finding, result: Result) -> str:
-    moves_marker = any(isinstance(facts, ThrowAwayMarked) for facts in _facts_of(finding, result))
-    return "the marker moves ahead of the throw-away text" if moves_marker else kind_of(finding.code).remedy
-
-
-def _obstacle_to(finding: Finding, result: Result) -> str:
-    kind, own = kind_of(finding.code), (facts.obstacle for facts in _facts_of(finding, result))
-    return next(own, "") or (obstacle(result.judged, kind) if result.judged else kind.obstacle)
+def _prospect(cause: Cause, result: Result) -> tuple[str, str]:
+    kind = kind_of(cause.code)
+    facts = [each.facts for each in result.causes if (each.kind.code, each.place) == (cause.code, cause.place)]
+    in_the_way = (facts and facts[0].obstacle) or (obstacle(result.judged, kind) if result.judged else kind.obstacle)
+    moves_marker = any(isinstance(each, ThrowAwayMarked) for each in facts)
+    return in_the_way, "the marker moves ahead of the throw-away text" if moves_marker else kind.remedy
 
 
 def obstacle(judged: JudgedCall, kind: CauseKind) -> str:
