@@ -48,7 +48,7 @@ class Filters(Struct, frozen=True, kw_only=True):
         return (
             (self.since is None or (started is not None and started >= self.since))
             and (self.until is None or (started is not None and started <= self.until))
-            and (self.agent is None or self.agent in (call.agent, call.lane))
+            and (self.agent is None or self.agent in (call.owner, call.lane))
         )
 
     def among(self, calls: list[CallReport]) -> list[CallReport]:
@@ -88,6 +88,12 @@ class Opened(Struct, frozen=True, kw_only=True):
 
     def notes(self) -> list[str]:
         return rerun_notes(len({call.session for call in self.reruns}))
+
+    def listing_warnings(self) -> list[str]:
+        """A list of a bundle's calls adds up to less than its sender's totals."""
+        excerpts = (sent for sent in self.diagnosed.adopted_diagnoses if len(sent.calls) < sent.totals.calls)
+        told = "a bundle holds only {:,} of its sender's {:,} calls; `replay why` has the totals of all"
+        return [*self.diagnosed.warnings, *(told.format(len(sent.calls), sent.totals.calls) for sent in excerpts)]
 
     def one_call(self) -> CallReport:
         """The call that the target names, or else its first miss, or else its last call."""

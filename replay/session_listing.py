@@ -31,7 +31,7 @@ class SessionListing(Struct, frozen=True):
 
     @classmethod
     def of(cls, opened: Opened) -> "SessionListing":
-        return cls([_rows(NO_FILTERS, opened.diagnosed, [*opened.calls, *opened.reruns])], opened.diagnosed.warnings)
+        return cls([_rows(NO_FILTERS, opened.diagnosed, [*opened.calls, *opened.reruns])], opened.listing_warnings())
 
     def pieces(self) -> list[Piece]:
         return [piece for piece, _, _ in self.rows]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from decimal import Decimal
 
 import msgspec
@@ -155,6 +156,58 @@ def test_the_daily_swing_does_not_head_the_answer(tmp_path, hours, has_clock):
     assert hours == 24 or "went" not in text
 
 
+def test_prompts_that_grow_all_day_are_a_gradual_rise_and_no_step(tmp_path):
+    def growing(agent, hour):
+        return replace(agent, system_size=8000 + int(hour) * 2500)
+
+    text = run("why", traffic(tmp_path / "day.jsonl", growing, agents=[Agent(per_hour=8)])).stdout
+    assert re.match(r"The bill went up [23]\.\d× gradually, over 1d, from", text)
+    assert re.search(r"split: \S+ an hour = \S+ longer prompts", text)
+    assert "▲" not in text
+
+
+def test_a_fall_in_traffic_is_a_fall_although_more_calls_then_start_cold(tmp_path):
+    [change] = changes_of(traffic(tmp_path / "day.jsonl", changing(12, per_hour=4), agents=[Agent(per_hour=30)]))
+    assert change.after.usd_per_call > change.before.usd_per_call * 1.25
+    assert change.is_only_traffic and not change.is_rise
+
+
+def test_a_short_spike_heads_the_answer(tmp_path):
+    text = run("why", traffic(tmp_path / "day.jsonl", changing(9, 10, per_hour=120), agents=ONE)).stdout
+    assert re.match(r"The bill went up \S+ around 2026-11-02 0(8:5|9:0)", text)
+
+
+def test_a_post_mortem_without_misses_has_the_models_and_no_arbitrary_call(tmp_path):
+    text = run("export", traffic(tmp_path / "day.jsonl", changing(12, model=OPUS), agents=ONE)).stdout
+    assert re.findall(r"(?m)^## .*|^\| claude\S+", text)[:3] == ["## By model", f"| {OPUS}", f"| {SONNET}"]
+    assert "## hit" not in text
+
+
+def test_the_release_table_shows_a_rollback(tmp_path):
+    text = run(
+        "why", traffic(tmp_path / "day.jsonl", changing(12, 15, release="v2"), agents=[Agent(per_hour=8)])
+    ).stdout
+    assert re.search(r"\nv1 +Nov 02 00:\d\d +Nov 02 23:.*\nv2 +Nov 02 12:\d\d +Nov 02 14:", text)
+
+
+def test_a_list_of_a_bundle_says_that_it_is_an_excerpt(incident, tmp_path):
+    run("export", incident, "-o", bundle := tmp_path / "bundle.jsonl")
+    for words in ([], ["--by", "model"]):
+        assert re.search(r"a bundle holds only \d+ of its sender's", run("ls", bundle, *words).stderr)
+
+
+def test_the_thin_end_of_a_log_is_no_fall():
+    calls = calls_at(list(range(1000)) * 5) + calls_at(range(1000, 1012))
+    assert spending_from([spend_tally(calls)]).changes == []
+
+
+@pytest.mark.parametrize(("minutes", "cost", "count"), [(29, 0.1, 0), (32, 0.1, 2), (29, 10, 2)])
+def test_a_brief_cheap_spell_is_no_level_to_rise_from_but_a_dear_one_is_told(minutes, cost, count):
+    spell = calls_at(range(500, 500 + minutes), cost_usd=cost, model="other")
+    calls = calls_at(range(500)) + spell + calls_at(range(500 + minutes, 1000))
+    assert len(spending_from([spend_tally(calls)]).changes) == count
+
+
 def calls_at(minutes, **fields):
     fields = {"cost_usd": 1.0} | fields
     return [CallReport("a:1", "a", 1, started_unix_s=START + minute * 60, **fields) for minute in minutes]
@@ -172,6 +225,11 @@ def test_a_chart_needs_an_hour_and_ten_minutes_with_calls(minutes, has_chart):
 def test_a_change_is_a_quarter_or_more_and_a_half_if_nothing_came_with_it(release, cost, count):
     calls = calls_at(range(50)) + calls_at(range(50, 100), cost_usd=cost, release=release)
     assert len(spending_from([spend_tally(calls)]).changes) == count
+
+
+def test_slightly_dearer_calls_are_no_rise_although_the_traffic_falls_markedly():
+    calls = calls_at(range(500)) * 4 + calls_at(range(500, 1000), cost_usd=1.3)
+    assert not any(change.is_rise for change in spending_from([spend_tally(calls)]).changes)
 
 
 def test_calls_that_move_to_a_model_without_a_price_are_no_saving():

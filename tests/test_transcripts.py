@@ -312,6 +312,20 @@ async def test_the_tui_shows_and_finds_the_users_words(agent):
         assert "Turns (1 of 4)" in await tui.type("TOASTER")
 
 
+@pytest.mark.parametrize("name", ["report.md", "report.html", "bundle.jsonl"])
+def test_an_export_holds_no_word_of_the_prompt_that_names_the_session(name):
+    path = ClaudeCode("Dismiss Jane today").calls(2).wait(4000).prompt("Go on").call(read=0).save("chat.jsonl")
+    assert "It holds no prompt text" in run("export", path, "-o", name).stderr
+    assert "jane" not in Path(name).read_text().lower()
+
+
+def test_ls_by_agent_names_the_coding_agents_as_the_filter_takes_them():
+    why(ClaudeCode().calls(3), Codex().calls(2))
+    groups = run_json("ls", "projects", "--by", "agent")["groups"]
+    assert {each["name"]: each["totals"]["calls"] for each in groups} == {"Claude Code": 3, "Codex": 2}
+    assert run_json("why", "projects", "--agent", "Codex")["totals"]["calls"] == 2
+
+
 def test_import_and_bundles_keep_the_diagnosis():
     upgrade(chat := ClaudeCode().calls(2))
     path = chat.call(read=0).wait(4000).prompt("Go on").call(read=0).save("chat.jsonl")

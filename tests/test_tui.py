@@ -360,6 +360,16 @@ async def test_search_finds_a_text_in_any_turn_of_any_session():
         assert turns_shown(await tui.type("walrus")) == [3]
 
 
+async def test_search_finds_in_an_edited_text_only_the_lines_that_changed():
+    chat = Claude()
+    for minute in range(3):
+        chat.system = f"The time is 09:4{minute}:07.\nMind the walrus.\n{prose(9000, 'system')}"
+        chat.turn()
+    async with browse(chat.save()) as tui:
+        await tui.press("/")
+        assert turns_shown(await tui.type("walrus")) == [1]
+
+
 async def test_on_a_small_screen_the_focused_pane_has_the_room_and_the_compare_keys_show():
     chat = Claude().turns(20)
     chat.tools.reverse()

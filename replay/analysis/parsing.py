@@ -29,6 +29,9 @@ class Prompts:
         # A plain dict, as it is asked many times for each call. A prompt holds its request, so the id stays taken.
         self._kept: dict[_Key, Prompt] = {}
         self._oldest_first: deque[_Key] = deque()
+        self._kept_size = 0
+        self.room = 0
+        """More than the usual few are kept while their sizes add up to this, for whoever goes through them again."""
         self.keyless: Prompts = self if keyless else Prompts(keyless=True)
 
     def of(self, call: Call, held_from: JudgedCall | None) -> Prompt:
@@ -36,8 +39,9 @@ class Prompts:
         if (prompt := self._kept.get(key)) is None:
             prompt = self._kept[key] = self._build(call, held_from)
             self._oldest_first.append(key)
-            if len(self._kept) > _PROMPTS_KEPT:
-                del self._kept[self._oldest_first.popleft()]
+            self._kept_size += prompt.offsets[-1]
+            while len(self._kept) > _PROMPTS_KEPT and self._kept_size >= self.room:
+                self._kept_size -= self._kept.pop(self._oldest_first.popleft()).offsets[-1]
         return prompt
 
     def _build(self, call: Call, held_from: JudgedCall | None) -> Prompt:

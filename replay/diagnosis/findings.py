@@ -163,6 +163,6 @@ def _follows(first: CallReport, handovers: set[tuple[bool, bool]]) -> Literal["p
 
 
 def _rank(finding: Finding) -> tuple[bool, float, int, int, int]:
-    usd = (finding.lost_usd or 0) + (finding.avoidable_usd or 0)
-    tokens = finding.lost_tokens + finding.avoidable_tokens
+    usd = (finding.lost_usd if finding.lost_tokens else finding.avoidable_usd) or 0
+    tokens = finding.lost_tokens or finding.avoidable_tokens
     return not finding.lost_tokens, -usd, -tokens, _ROLES.index(finding.role), -len(finding.calls)

@@ -50,13 +50,24 @@ class Limits(Struct, frozen=True, array_like=True, gc=False):
     """Set if it succeeded and reports no cached tokens."""
     counts_cache_twice: bool
     notes: tuple[Note, ...]
+    self_hosted: bool
 
     @classmethod
     def of(cls, judged: JudgedCall) -> "Limits":
         call, failed = judged.call, bool(judged.failure)
         hint = "" if judged.usage or failed else call.dialect.usage_hint if call.reply else Dialect.usage_hint
         has_counts, twice = judged.reply.usage is not None, judged.server.counts_cache_twice
-        return cls(call.visible, call.writer, judged.host, failed, has_counts, hint, twice, judged.judgement.notes)
+        return cls(
+            call.visible,
+            call.writer,
+            judged.host,
+            failed,
+            has_counts,
+            hint,
+            twice,
+            judged.judgement.notes,
+            judged.reply.self_hosted,
+        )
 
 
 class Pricing(NamedTuple):
@@ -72,7 +83,7 @@ def pricings_of(calls: Sequence[CallReport], limits: Sequence[Limits]) -> set[Pr
     """The two lists are of the same calls."""
     found = {
         (
-            call.model,
+            f"{call.model} on your own server" if kind.self_hosted and call.model else call.model,
             call.cost_usd is not None,
             call.lost_usd is None and not kind.failed,
             bool(call.lost_tokens),

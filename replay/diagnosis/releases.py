@@ -20,6 +20,7 @@ class ReleaseTally(Struct, frozen=True):
 
     release: str
     started: float
+    last: float
     subtotals: Subtotals
     ends: list[CallReport]
     """Each agent's first call and its last."""
@@ -33,7 +34,13 @@ def release_tallies(calls: Iterable[CallReport]) -> Iterator[ReleaseTally]:
     for name, own in releases.items():
         sent = [call for call in own if call.request_logged and not call.is_lookup]
         ends = {call.id for each in (sent, reversed(sent)) for call in _latest_by_agent(each).values()}
-        yield ReleaseTally(name, own[0].started_unix_s or 0, subtotals_of(own), [c for c in sent if c.id in ends])
+        yield ReleaseTally(
+            name,
+            own[0].started_unix_s or 0,
+            own[-1].started_unix_s or 0,
+            subtotals_of(own),
+            [c for c in sent if c.id in ends],
+        )
 
 
 def release_summaries(tallies: Sequence[ReleaseTally], judged: JudgedOf) -> list[ReleaseSummary]:
@@ -52,6 +59,7 @@ def release_summaries(tallies: Sequence[ReleaseTally], judged: JudgedOf) -> list
             reuse_rate=totals.reuse_rate,
             first_changed_block=path_text(_first_change(earlier, ends, judged)) or None,
             started_unix_s=own[0].started or None,
+            last_unix_s=max(each.last for each in own) or None,
         )
         summaries.append(summary)
         earlier = ends

@@ -108,6 +108,11 @@ class CallReport(Struct, frozen=True, gc=False):  # With `kw_only`, it would tak
     """Its model's list prices."""
 
     @property
+    def owner(self) -> str:
+        """Its agent's name, or else that of the coding agent whose transcript it is from."""
+        return self.agent or self.coding_agent or ""
+
+    @property
     def missed(self) -> bool:
         """It is a miss, or is `uncached` and lost tokens by that. A short prompt that never asked loses none."""
         return self.verdict == "miss" or bool(self.lost_tokens)
@@ -265,6 +270,8 @@ class ReleaseSummary(Struct, frozen=True, kw_only=True, gc=False):
     first_changed_block: str | None
     """Against the release before."""
     started_unix_s: float | None = None
+    last_unix_s: float | None = None
+    """When its last call started. After a rollback, that is later than the next release's."""
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True):

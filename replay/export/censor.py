@@ -85,7 +85,7 @@ class Censor:
         if name not in self._names:
             # The provider needs these to find the call, whatever they look like.
             masked = self._id_masker.text(self._rekeyed(name)) if name in self._request_ids else self.text(name)
-            masked = self._hider.without_prompt(masked) if self.hides_text else masked
+            masked = self._hider.without_prompt(masked)
             self._names[name] = masked if len(masked) <= 160 else f"{masked[:140]}…{self._key.digest(name)}"
         return self._names[name]
 

@@ -7,12 +7,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from replay.diagnosis.comparison import Hunk
-from replay.diagnosis.results import CallReport, Cause, Finding
+from replay.diagnosis.groups import group_summaries, group_tally
+from replay.diagnosis.results import CallReport, Cause, Finding, Totals
 from replay.diagnosis.spending.results import Spending
 from replay.export.bundle.lines import CallLine
 from replay.export.landmarks import is_about_markers
 from replay.export.selection import Selection
-from replay.export.tables import Table, marker_table, release_table, savings_table, turn_table
+from replay.export.tables import Table, group_table, marker_table, release_table, savings_table, turn_table
 from replay.export.trimming import shows
 from replay.report import figures, why_text
 from replay.report.diff_layout import Look, Row, hunk_rows
@@ -76,13 +77,16 @@ def document_of(selection: Selection) -> Document:
     for finding in filter(why_text.is_worth_telling, selection.findings):
         sections.append(_finding_section(selection, finding, is_described=finding.example in described))
         described.add(finding.example)
-    # The headline quotes the id of a lone call, and the error of the last.
-    quoted = selection.masked[selection.default_call.id].report
-    calls = [quoted if call is selection.default_call else call for call in diagnosis.calls]
-    all_failed = diagnosis.totals.errors == diagnosis.totals.calls
-    headline = as_text(headline_lines(replace(diagnosis, calls=[quoted] if all_failed else calls))).splitlines()
+    shown = selection.shown_call
+    # The headline quotes the id of a lone call, or the error of one if all failed.
+    quoted = (
+        replace(diagnosis, calls=[selection.masked[shown.id].report])
+        if shown and _quotes_a_call(diagnosis.totals)
+        else diagnosis
+    )
+    headline = as_text(headline_lines(quoted)).splitlines()
     total = sum(map(why_text.is_worth_telling, diagnosis.findings))
-    more = f", and {counted(total - 1, 'more finding')}" if total > 1 else ""
+    more = f" (and {counted(total - 1, 'more finding')})" if total > 1 else ""
     spending = selection.spending()
     if lead := leading_change(spending, diagnosis.totals):
         title = capitalised(change_words(lead).sentence).removesuffix(".")
@@ -99,8 +103,8 @@ def document_of(selection: Selection) -> Document:
         changes=[Fact(word.capitalize(), text) for word, text in change_facts(spending, leads=bool(lead))]
         if spending
         else [],
-        tables=dict(_tables(selection)),
-        sections=sections or [_call_section(selection, selection.default_call)],
+        tables={heading: table.without_empty_columns() for heading, table in _tables(selection)},
+        sections=sections or ([_call_section(selection, shown)] if shown else []),
         has_headings=total != 1 or spending is not None,
         findings=total,
         bars=bars if is_one_session or not spending else [],
@@ -109,12 +113,19 @@ def document_of(selection: Selection) -> Document:
     )
 
 
+def _quotes_a_call(totals: Totals) -> bool:
+    return totals.calls in (1, totals.errors)
+
+
 def _tables(selection: Selection) -> Iterator[tuple[str, Table]]:
     diagnosis = selection.diagnosis
     if releases := selection.releases():
         yield "Releases", release_table(releases)
+    for by in ("agent", "model") if diagnosis.spending and len(diagnosis.calls) == diagnosis.totals.calls else ():
+        if len(groups := group_summaries(by, [group_tally(by, diagnosis.calls)])) > 1:
+            yield f"By {by}", group_table(by, groups, selection.censor)
     if len(diagnosis.calls) > 1 and (options := savings(selection.diagnosed, diagnosis.calls, diagnosis.findings)):
-        yield "What each fix would have saved", savings_table(options)
+        yield "What each fix would have saved", savings_table(options, diagnosis.totals.lost_usd)
 
 
 def _call_section(selection: Selection, unmasked: CallReport) -> Section:
@@ -144,7 +155,11 @@ def _finding_section(selection: Selection, finding: Finding, *, is_described: bo
         markers=marker_table(line.landmarks, cause.path, has_parent=bool(call.parent))
         if line.landmarks and is_about_markers(cause)
         else None,
-        cost_and_fix=[*sources, Fact("Cost", cost), Fact("Fix", cause.fix)],
+        cost_and_fix=[
+            *sources,
+            Fact("Cost", cost),
+            Fact("Fix", cause.fix + (why_text.saving_words(finding.avoidable_usd) if finding.lost_tokens else "")),
+        ],
         facts=[
             Fact("Verdict", f"{call.verdict}, {cause.evidence}"),
             Fact("Where", f"{call.id} {why_text.place(call, cause)}"),

@@ -19,7 +19,10 @@ _TAGS = {"removed-word": "del", "added-word": "ins", "dim": "small"}
 def page(document: Document) -> str:
     style = files("replay.export").joinpath("page.css").read_text(encoding="utf-8")
     sections = (_section(section, titled=document.has_headings) for section in document.sections)
-    tables = (f"<h2>{heading}</h2>{_table(table)}" for heading, table in document.tables.items())
+    tables = (
+        f"<h2>{heading}</h2>{_table(table)}{_paragraphs([table.note] * bool(table.note))}"
+        for heading, table in document.tables.items()
+    )
     left_out = document.findings - len(document.sections)
     notes = [f"{counted(left_out, 'smaller finding')} did not fit. A bundle holds them all."] if left_out > 0 else []
     lines = [

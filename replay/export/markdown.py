@@ -22,7 +22,7 @@ _COMMAND = r"`[^`\\]+`[.,;:]?(?!\S)"  # It is a code span already.
 def markdown(document: Document) -> tuple[str, list[Section]]:
     """The text, and the sections that fitted into it."""
     parts = [f"# {_inline(document.title)}", "\\\n".join(map(_inline, document.headline))]
-    tables = [f"## {heading}\n\n{_table(table)}" for heading, table in document.tables.items()]
+    tables = [f"## {heading}\n\n{_table(table)}\n\n{table.note}".strip() for heading, table in document.tables.items()]
     if document.spending:
         parts += [
             f"```text\n{as_text(chart_lines(document.spending, None))}```",

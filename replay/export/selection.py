@@ -42,11 +42,14 @@ class Selection:
         """Unmasked: take only figures and codes from it."""
         self.findings = diagnosis.findings[: _FINDINGS_ON_A_PAGE if for_page else None]
         calls = diagnosis.calls
-        self.default_call = next((call for call in calls if call.verdict == "error"), calls[-1])
-        """The call to show when there is no finding."""
+        self._default_call = next((call for call in calls if call.verdict == "error"), calls[-1])
+        self.shown_call = (
+            None if for_page and diagnosis.spending and not self._default_call.error else self._default_call
+        )
+        """The call to show when there is no finding. A post-mortem needs none."""
         needed = [call.id for call in calls] if content == "full" else [each.example for each in self.findings]
-        if for_page or not needed:
-            needed.append(self.default_call.id)
+        if self.shown_call and (for_page or not needed):
+            needed.append(self.shown_call.id)
         wanted = dict.fromkeys(needed if for_page else chain(needed, self._further_calls()))
         ids = list(dict.fromkeys(each for call_id in wanted for each in self._with_parent(call_id)))
         self._results = self._with_histories(ids)
@@ -141,7 +144,7 @@ class Selection:
         """The calls that each finding hit, in turns, and then the rest, the nearest to the first example first."""
         hit = chain.from_iterable(zip_longest(*(finding.calls for finding in self.findings)))
         names = [call.id for call in self.diagnosis.calls]
-        centre = names.index(self.findings[0].example if self.findings else self.default_call.id)
+        centre = names.index(self.findings[0].example if self.findings else self._default_call.id)
         near = sorted(range(len(names)), key=lambda index: abs(index - centre))
         ranked = dict.fromkeys(chain(filter(None, hit), (names[index] for index in near)))
         return islice(ranked, min(_CALLS_PER_FINDING * max(len(self.findings), 1), _MAX_FURTHER_CALLS))

@@ -13,7 +13,7 @@ _MAX_LABELS = 12
 
 def spend_chart(spending: Spending) -> str:
     stacks = [{"lost": lost, "spent": cost - lost} for cost, lost in columns(spending)]
-    marks = "".join(f"M{place_of(spending, each.after.since_unix_s) * 10:.1f} 0V{_HEIGHT}" for each in spending.changes)
+    marks = "".join(f"M{place_of(spending, each.after.since_unix_s) * 10:.1f} 0V{_HEIGHT}" for each in spending.steps)
     labels = dict(ticks(spending, -(-len(stacks) // 8)))
     title = caption(spending).replace("s", "S", 1)
     top = figures.usd(max(spending.cost_usd))

@@ -3,16 +3,19 @@
 from collections.abc import Container, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from replay.diagnosis.results import CallReport, ReleaseSummary
+from replay.diagnosis.results import CallReport, GroupSummary, ReleaseSummary
 from replay.export.bundle.lines import Landmark
+from replay.export.censor import Censor
 from replay.export.selection import Selection
 from replay.report import figures
-from replay.report.listings import gap_cell, lost_cell
+from replay.report.listings import gap_cell, group_cells, lost_cell
 from replay.report.why_text import RELEASE_FIGURES, release_cells
 from replay.rerun.whatif_results import Option
 
 _TURNS_AROUND = 2
+_GROUPS_SHOWN = 10
 
 
 class Table(Struct):
@@ -22,6 +25,11 @@ class Table(Struct):
     """The titles of the columns that are aligned to the right."""
     subject: int | None = None
     """The row to emphasise."""
+    note: str = ""
+
+    def without_empty_columns(self) -> "Table":
+        kept = [title for title in self.rows[0] if any(row[title] not in ("", figures.UNKNOWN) for row in self.rows)]
+        return replace(self, rows=[{title: row[title] for title in kept} for row in self.rows])
 
 
 def turn_table(selection: Selection, call: CallReport) -> Table:
@@ -68,7 +76,14 @@ def release_table(releases: Sequence[ReleaseSummary]) -> Table:
     return Table(list(map(release_cells, releases)), RELEASE_FIGURES)
 
 
-def savings_table(options: Sequence[Option]) -> Table:
+def group_table(by: str, groups: Sequence[GroupSummary], censor: Censor) -> Table:
+    masked = (replace(group, name=group.name and censor.name(group.name)) for group in groups[:_GROUPS_SHOWN])
+    rows = [{title: cell.text for title, cell in group_cells(by, group).items()} for group in masked]
+    more = f"{len(groups) - len(rows):,} more spent less." if len(groups) > len(rows) else ""
+    return Table(rows, rows[0].keys() - {by}, note=more)
+
+
+def savings_table(options: Sequence[Option], lost_usd: float | None) -> Table:
     rows = [
         {
             "with": f"`replay whatif {each.option}`",
@@ -79,4 +94,6 @@ def savings_table(options: Sequence[Option]) -> Table:
         }
         for each in options
     ]
-    return Table(rows, ("saved", "bill", "hit rate", "tokens not read"))
+    exceeds_loss = lost_usd and any((each.saved_usd or 0) > lost_usd * 1.01 for each in options)
+    note = "A fix saves more than was lost if it also lets calls read what no earlier call had left for them."
+    return Table(rows, ("saved", "bill", "hit rate", "tokens not read"), note=note if exceeds_loss else "")

@@ -29,17 +29,18 @@ def session_cells(summary: SessionSummary) -> dict[str, Span]:
 
 
 def group_table(by: str, summaries: Sequence[GroupSummary]) -> list[Line]:
-    def row(group: GroupSummary) -> dict[str, Span]:
-        totals, priced = group.totals, group.totals.calls - group.totals.without_cost
-        return {
-            by: Span("(not logged)", "dim") if group.name is None else Span(visible(group.name), "path"),
-            "calls": Span(f"{totals.calls:,}"),
-            "per call": Span(figures.usd(totals.cost_usd and totals.cost_usd / (priced or 1))),
-            **_totals_cells(totals),
-        }
-
-    rows = list(map(row, summaries))
+    rows = [group_cells(by, group) for group in summaries]
     return table(rows, right=rows[0].keys() - {by})
+
+
+def group_cells(by: str, group: GroupSummary) -> dict[str, Span]:
+    totals, priced = group.totals, group.totals.calls - group.totals.without_cost
+    return {
+        by: Span("(not logged)", "dim") if group.name is None else Span(visible(group.name), "path"),
+        "calls": Span(f"{totals.calls:,}"),
+        "per call": Span(figures.usd(totals.cost_usd and totals.cost_usd / (priced or 1))),
+        **_totals_cells(totals),
+    }
 
 
 def _totals_cells(totals: Totals) -> dict[str, Span]:

@@ -26,7 +26,7 @@ def chart_lines(spending: Spending, width: int | None, height: int = 5) -> list[
     axis: list[_Cell] = [
         (_SOME_LOST, "bad") if lost else ("─", "dim") for _, lost in columns(spending) for _ in range(wide)
     ]
-    for change in spending.changes:
+    for change in spending.steps:
         at = int(place_of(spending, change.after.since_unix_s) * wide)
         axis[min(max(at, 0), len(axis) - 1)] = ("▲" if change.is_rise else "▼", "warn")
     lines = [
@@ -39,18 +39,19 @@ def chart_lines(spending: Spending, width: int | None, height: int = 5) -> list[
     margin, times = " " * (len(scale) + 2), ""
     for column, label in ticks(spending, -(-_LABEL_ROOM // wide)):
         times = times.ljust(column * wide) + label if column * wide + len(label) <= len(axis) + 1 else times
-    legend = [Span(", ", "dim"), Span(_LOST + _SOME_LOST, "bad"), Span(" lost to cache misses", "dim")]
+    legend = [Span("  "), Span(_LOST + _SOME_LOST, "bad"), Span(" lost to misses", "dim")] * any(spending.lost_usd)
+    legend += [Span("  "), Span("▲▼", "warn"), Span(" change", "dim")] * bool(spending.steps)
     return [
         *lines,
         [Span(f"{'$0':>{len(scale)}} └", "dim"), *_joined(axis)],
         [Span(margin + times, "dim")],
-        [Span(margin + caption(spending), "dim"), *(legend if any(spending.lost_usd) else [])],
+        [Span(margin + caption(spending), "dim"), *legend],
     ]
 
 
 def caption(spending: Spending) -> str:
     step = {3600: "hour", _DAY_S: "day"}.get(spending.step_s) or duration(spending.step_s)
-    return f"spend per {step}, from {figures.minute(spending.since_unix_s)}"
+    return f"spend per {step} from {figures.clock(spending.since_unix_s, '%Y-%m-%d')}, UTC"
 
 
 def columns(spending: Spending) -> list[tuple[float, float]]:

@@ -1,7 +1,7 @@
 """When the bill changed, what came with that, and what the change is made of."""
 
+import math
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec.structs import astuple
@@ -11,7 +11,7 @@ from replay.diagnosis.spending.results import Change, Spending
 from replay.report import figures
 from replay.report.lines import Line, label, paragraph
 from replay.report.spend_chart import chart_lines
-from replay.wording import counted, listed
+from replay.wording import counted, duration, listed
 
 _PARTS = (
     ("more calls", "fewer calls"),
@@ -21,9 +21,11 @@ _PARTS = (
     ("longer replies", "shorter replies"),
     ("more new text", "less new text"),
 )
-_MIX = ("more of the dearer calls", "more of the cheaper calls")
-_LONG_PERIOD_S = 36 * 3600  # Between two such periods, dollars are told by the day.
+_MIX = ("a dearer mix of calls", "a cheaper mix of calls")
+_LONG_PERIOD_S = 30 * 3600  # Between two such periods, dollars are told by the day.
 _CHANGES_SHOWN = 3
+_SPIKE_S, _SPIKE_RATIO = 4 * 3600, 3  # A working day is longer, and most daily swings are lower.
+_TRAFFIC_TO_LOSS = 5  # More calls are seldom a fault, so they must cost this many times the loss to come before it.
 
 
 class ChangeWords(NamedTuple):
@@ -36,27 +38,24 @@ class ChangeWords(NamedTuple):
 
 def by_weight(changes: list[Change]) -> list[Change]:
     """Rises first, and of those the one that has cost most."""
-
-    def weight(change: Change) -> tuple[bool, bool, float]:
-        before, after = change.before, change.after
-        hours = (after.until_unix_s - after.since_unix_s) / 3600
-        usd = (
-            change.usd_per_hour * hours
-            if change.shows_in_bill
-            else (after.usd_per_call - before.usd_per_call) * after.calls
-        )
-        return change.is_rise, not change.is_only_traffic, abs(usd)
-
-    return sorted(changes, key=weight, reverse=True)
+    return sorted(changes, key=lambda each: (each.is_rise, not each.is_only_traffic, abs(each.usd)), reverse=True)
 
 
 def leading_change(spending: Spending | None, totals: Totals) -> Change | None:
     """The change that is the answer, ahead of the totals. A fall or a busy afternoon must not bury a loss."""
-    if spending is None or not spending.changes:
+    if spending is None or not spending.changes or not (change := by_weight(spending.changes)[0]).is_rise:
         return None
-    change = by_weight(spending.changes)[0]
-    lasts_without_loss = change is spending.changes[-1] and not totals.lost_tokens
-    return change if change.is_rise and (lasts_without_loss or not change.is_only_traffic) else None
+    split = change.split_usd_per_hour
+    if totals.sessions == 1 and split.prompts >= max(astuple(split)[1:]):  # Every conversation grows.
+        return None
+    before, after, lost = change.before, change.after, totals.lost_usd or 0
+    if not change.is_only_traffic:
+        return change if change.usd * 2 > lost else None
+    is_spike = (
+        after.until_unix_s - after.since_unix_s < _SPIKE_S and after.usd_per_hour > before.usd_per_hour * _SPIKE_RATIO
+    )
+    lasts = after.until_unix_s > spending.since_unix_s + spending.step_s * (len(spending.cost_usd) - 2)
+    return change if (is_spike or lasts) and change.usd > lost * _TRAFFIC_TO_LOSS else None
 
 
 def spending_lines(spending: Spending, width: int | None, *, leads: bool) -> list[Line]:
@@ -66,9 +65,14 @@ def spending_lines(spending: Spending, width: int | None, *, leads: bool) -> lis
     return [*lines, *chart_lines(spending, width), *fact_lines(spending, width, leads=leads)]
 
 
-def fact_lines(spending: Spending, width: int | None, *, leads: bool, main_only: bool = False) -> list[Line]:
-    facts = takewhile(lambda fact: not (main_only and fact[0] == "also"), change_facts(spending, leads=leads))
-    return [line for word, text in facts for line in paragraph([label(word)], text, width)]
+def fact_lines(spending: Spending, width: int | None, *, leads: bool, room: float = math.inf) -> list[Line]:
+    """As many whole facts as fit into so many rows."""
+    lines: list[Line] = []
+    for word, text in change_facts(spending, leads=leads):
+        if len(more := lines + paragraph([label(word)], text, width)) > room:
+            break
+        lines = more
+    return lines
 
 
 def change_facts(spending: Spending, *, leads: bool) -> Iterator[tuple[str, str]]:
@@ -105,7 +109,11 @@ def change_words(change: Change) -> ChangeWords:
     )
     what = "the bill" if change.shows_in_bill else "the cost of a call"
     how = f"up {levels[1] / levels[0]:,.1f}×" if change.is_rise and levels[0] else "up" if change.is_rise else "down"
-    when = f"{'at' if change.release or change.model else 'around'} {figures.minute(change.after.since_unix_s)}"
+    is_exact = change.release or change.model or change.agent_is_new
+    when = f"{'at' if is_exact else 'around'} {figures.minute(change.after.since_unix_s)}"
+    if change.is_gradual:
+        hours = round((change.after.until_unix_s - change.before.since_unix_s) / 3600)
+        when = f"gradually, over {duration(hours * 3600)}"
     sentence = f"{what} went {how} {when}, from {shown(was)} to {shown(now)}{f' {unit}' * change.shows_in_bill}"
     return ChangeWords(sentence, _came_with(change), f"{shown(now - was, '+')} {unit}" + (parts and f" = {parts}"))
 
@@ -113,7 +121,9 @@ def change_words(change: Change) -> ChangeWords:
 def _by_time(change: Change) -> tuple[str, list[float], list[float]]:
     """The unit, the levels before and after, and the parts of their difference."""
     periods = change.before, change.after
-    is_long = min(each.until_unix_s - each.since_unix_s for each in periods) >= _LONG_PERIOD_S
+    is_long = min(each.until_unix_s - each.since_unix_s for each in periods) >= _LONG_PERIOD_S * (
+        0.5 if change.is_gradual else 1
+    )
     hours, unit = (24, "a day") if is_long else (1, "an hour")
     return (
         unit,

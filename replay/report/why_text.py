@@ -262,7 +262,8 @@ def _release_table(releases: list[ReleaseSummary]) -> list[Line]:
 def release_cells(release: ReleaseSummary) -> dict[str, str]:
     return {
         "release": release.release,
-        "from": "" if release.started_unix_s is None else figures.minute(release.started_unix_s),
+        "from (UTC)": figures.clock(release.started_unix_s, "%b %d %H:%M"),
+        "to": figures.clock(release.last_unix_s, "%b %d %H:%M"),
         "calls": f"{release.calls:,}",
         "per call": figures.usd(release.cost_per_call_usd),
         "reuse": figures.percent(release.reuse_rate),

@@ -19,6 +19,7 @@ from replay.rerun.simulation import Played, simulate
 from replay.rerun.whatif_results import Accuracy, CallForecast
 
 TOLERANCE = 0.02
+_PROMPT_BYTES_KEPT = 200 * 2**20  # A part of a large log and its rewritten versions. They share most of that.
 
 
 class Alternative(Struct, frozen=True):
@@ -138,6 +139,8 @@ class _Player:
         self._prices = diagnosed.diagnoser.prices
         self._reports = diagnosed.reports
         self._sent = diagnosed.sent()
+        for judged in self._sent[:1]:
+            judged.prompts.room = _PROMPT_BYTES_KEPT
         self._played = dict(zip(self._sent, simulate(self._sent), strict=True))
         served = [judged for judged in chosen if judged.judgement.verdict != "error"]
         self.billed = [judged for judged in served if judged.usage or not measured]

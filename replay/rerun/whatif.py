@@ -70,7 +70,7 @@ def what_if(
 
 
 def savings(diagnosed: DiagnosedLog, calls: Sequence[CallReport], findings: Sequence[Finding]) -> list[Option]:
-    """What `whatif` says of the fixes for the costliest findings, each alone and all together. Only those that help."""
+    """Of the fixes for the costliest findings, each alone and all together, and of any lifetime that helps."""
     if any(call not in diagnosed.results for call in diagnosed.bundled):
         return []
     tokens = [finding.lost_tokens + finding.avoidable_tokens for finding in findings]
@@ -84,12 +84,7 @@ def savings(diagnosed: DiagnosedLog, calls: Sequence[CallReport], findings: Sequ
         return []
     question = Question(alternatives=list(named.values()), is_measured=_is_measured(calls))
     bills = diagnosed.in_parts(calls, partial(bills_of, question))
-    unread = sum(each.recorded.unread for each in bills)
-    return [
-        each
-        for each in _options(named, bills)
-        if (each.unread_tokens < unread if each.saved_usd is None else each.saved_usd > 0)
-    ]
+    return [each for each in _options(named, bills) if each.option not in _LIFETIMES or (each.saved_usd or 0) > 0]
 
 
 def _is_measured(calls: Iterable[CallReport]) -> bool:

@@ -98,7 +98,11 @@ def _cost(answer: Answer, cause: Cause) -> str:
     call, finding = answer.call, answer.finding
     overall = finding_cost(finding, answer.reports, answer.with_category) if finding else ""
     if cause.role != "counted" or not call.lost_tokens:
-        return overall if finding and not finding.lost_tokens else "nothing on this turn"
+        return (
+            overall
+            if finding and not finding.lost_tokens
+            else "nothing on this turn" + ", where another cause strikes first" * bool(call.lost_tokens)
+        )
     if finding and len(finding.calls) == 1:
         return overall
     here = f"{call.lost_tokens:,} tokens" if call.lost_usd is None else figures.usd(call.lost_usd)

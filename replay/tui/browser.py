@@ -29,6 +29,7 @@ from replay.tui.source import Snapshot, Source
 
 _WIDE_FROM = 130
 _TALL_FROM = 34
+_ROWS_UNDER_OVERVIEW = 13  # A few findings, the answer down to its fix, and the footer.
 _ABOUT_A_CALL = ("payload", "export", "versus", "baseline", "copy_path", "copy_diff", "costliest", "overview")
 _NOTHING_YET: list[Line] = [
     [Span("No calls are recorded here yet.", "bold")],
@@ -110,14 +111,14 @@ class Browser(Screen[None]):
         self.set_class(is_wide, "-wide")
         self.set_class(is_short, "-short")
         self.set_class(shows_all := is_wide and not is_short, "-roomy")
-        self.overview.compact = is_short
         for view in self._lists:
             view.elsewhere = "" if shows_all else " ".join(other.NAME for other in self._lists if other is not view)
             view.show_title()
-        self._size_turns()
+        self.call_after_refresh(self._share_room)
 
-    def _size_turns(self) -> None:
-        """Under the other lists it is as high as any list of turns can be, so that the answer does not jump."""
+    def _share_room(self) -> None:
+        self.overview.fit_into(self.size.height - self.headline.count - _ROWS_UNDER_OVERVIEW)
+        # Under the other lists it is as high as any list of turns can be, so that the answer does not jump.
         self.turns.styles.height = max(len(self.snapshot.reports), 1) + 2 if self.has_class("-roomy") else "auto"
 
     # What is shown.
@@ -125,7 +126,7 @@ class Browser(Screen[None]):
     def _take(self, snapshot: Snapshot) -> None:
         stands = self.choice.take(snapshot, follows=self.feed.is_following)
         self._show_totals()
-        self._size_turns()
+        self._share_room()
         if not snapshot.summaries:
             self.diff.show([], "")
             self.detail.answer.show(_NOTHING_YET)

@@ -20,6 +20,9 @@ class Labels:
         self._known: dict[tuple[str, float | None], tuple[str, str]] = {}
         self._wanted: list[CallReport] = []
 
+    def has_words(self, call: CallReport) -> bool:
+        return self._source.payloads.has_text(call)
+
     def gist(self, call: CallReport) -> str:
         return self._of(call)[0]
 

@@ -42,10 +42,7 @@ class SessionList(ItemList[SessionSummary]):
     def columns(self) -> dict[str, Column]:
         totals = [each.totals for each in self.everything]
         # A transcript's name holds its first prompt already.
-        has_prompts = any(
-            not each.from_transcripts and own[0].request_logged
-            for each, own in zip(totals, self.calls.values(), strict=False)
-        )
+        has_prompts = any(not own[0].coding_agent and self._labels.has_words(own[0]) for own in self.calls.values())
         name = min(max(len(each.session) for each in self.everything), int(self.text_width * _NAME_SHARE))
         return {
             "session": Column(name) if has_prompts else Column(2 * _LEAST_TEXT, grows=True),
@@ -103,7 +100,7 @@ class FindingList(ItemList[Finding]):
     def columns(self) -> dict[str, Column]:
         return {
             "cause": Column(max(len(each.code) for each in self.everything)),
-            "place": Column(2 * _LEAST_TEXT, grows=True),
+            "what": Column(2 * _LEAST_TEXT, grows=True),
             "category": Column(8),
             "calls": Column(len(f"{max(map(_calls_hit, self.everything)):,}"), is_figure=True),
             "lost": _lost_column(self.everything),
@@ -113,7 +110,7 @@ class FindingList(ItemList[Finding]):
         gap = "  " if item.path else ""
         return {
             "cause": Span(item.code, "" if item.lost_tokens else "dim"),
-            "place": [Span(visible(item.path), "path"), Span(visible(gap + item.summary), "dim")],
+            "what": [Span(visible(item.path), "path"), Span(visible(gap + item.summary), "dim")],
             "calls": Span(f"{_calls_hit(item):,}"),
             "category": Span(item.category, "" if item.category == "fixable" and item.lost_tokens else "dim"),
             "lost": _lost_or_saving(item),

@@ -36,6 +36,12 @@ class Payloads:
         """One that has these sessions' payloads. Its reports may differ from those of the whole."""
         return self._alone(frozenset(sessions)) if self._alone else self._diagnosed
 
+    def has_text(self, call: CallReport) -> bool:
+        """A bundle has none unless it is a full one, and a log may lack the requests."""
+        if call.id in self._diagnosed.bundled:
+            return call.request_logged and call.id in self._diagnosed.results
+        return call.request_logged or call.coding_agent is not None
+
     def newest_turns(self, calls: Iterable[CallReport]) -> Iterator[tuple[CallReport, list[Said]]]:
         return self._said(calls, turn_texts.newest_turn)
 

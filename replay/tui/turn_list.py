@@ -72,7 +72,7 @@ class TurnList(ItemList[CallReport]):
             "verdict": Column(9 if any(call.verdict == "uncached" for call in calls) else 7),
             "tokens": Column((20 if is_roomy else 8) * any(call.read_tokens is not None for call in calls)),
             "lane": Column(self.has_lanes and min(named, 22 if is_roomy else 10)),
-            "about": Column(_LEAST_GIST, grows=True),
+            "about": Column(_LEAST_GIST * any(map(self._labels.has_words, calls)), grows=True),
             "gap": Column(7 * any(call.gap_s is not None for call in calls), is_figure=True),
             "latency": Column(any(call.latency_ms is not None for call in calls), is_figure=True),
             "cost": Column(7 * any(call.cost_usd is not None for call in calls), is_figure=True),

@@ -23,14 +23,25 @@ def newest_turn(judged: JudgedCall) -> list[Said]:
 
 
 def news(judged: JudgedCall) -> list[Said]:
-    """All that the session had not sent by its parent's turn, and the reply."""
-    parent, prompt = judged.parent, judged.prompt
-    if parent is None or parent.call.session != judged.call.session:
-        blocks = prompt.blocks
-    else:
-        known = {block.key for block in parent.reply.blocks}.union(parent.prompt.keys[judged.common :])
-        blocks = [block for block in prompt.blocks[judged.common :] if block.key not in known]
-    return [*map(_said, blocks), *map(_said, judged.reply.blocks)]
+    """All that the session had not sent by its parent's turn, and the reply. Later blocks come first."""
+    parent, blocks, known_lines = judged.parent, judged.prompt.blocks, set[str]()
+    if parent and parent.call.session == judged.call.session:
+        earlier, own = (
+            [*parent.prompt.blocks[judged.common :], *parent.reply.blocks],
+            set(judged.prompt.keys[judged.common :]),
+        )
+        known = {block.key for block in earlier}
+        blocks = [block for block in blocks[judged.common :] if block.key not in known]
+        # Of an edited text, such as a system prompt with a clock, only the changed lines are new.
+        known_lines = {line for block in earlier if block.key not in own for line in as_text(block.value).split("\n")}
+    said = [_said(block) for block in reversed(blocks)]
+    return [*(_without(known_lines, each) for each in said), *map(_said, judged.reply.blocks)]
+
+
+def _without(lines: set[str], said: Said) -> Said:
+    if not lines or type(said.value) is not str:
+        return said
+    return said._replace(value="\n".join(line for line in said.value.split("\n") if line not in lines))
 
 
 def users_words(turn: Iterable[Said]) -> str:

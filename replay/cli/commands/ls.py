@@ -33,13 +33,13 @@ def _list_groups(target: str | None, by: str, within: str | None, filters: "Filt
     from replay.grouping import groups_of
     from replay.report.listings import group_table
 
-    with options.loading(target, within, filters) as (loader, kept):
-        kept.append(groups := groups_of(loader, by))
-    terminal.warn(*groups.warnings)
+    with options.loading(target, within, filters) as (loader, _):
+        groups, warnings = groups_of(loader, by)
+    terminal.warn(*warnings)
     if as_json:
-        terminal.show_json({"schema": SCHEMA, "by": by, "groups": groups.summaries})
+        terminal.show_json({"schema": SCHEMA, "by": by, "groups": groups})
     else:
-        terminal.show(group_table(by, groups.summaries))
+        terminal.show(group_table(by, groups))
 
 
 def _list_sessions(target: str | None, within: str | None, filters: "Filters", as_json: bool) -> None:

@@ -12,6 +12,9 @@ BATCHES = 5
 _ERRORS_OF_BEST, _ERRORS_OF_NAMED = 5.5, 3.5
 _ROUNDS = 3
 
+Stretch = tuple[int, int]
+"""A first slot, and the one after the last."""
+
 
 class Series:
     """Slots in order of time, each with an amount and a weight. The rate of a stretch is its amount by its weight."""
@@ -26,6 +29,19 @@ class Series:
         sides = ((start, first, last), (first, last, end))
         cuts = [edges[1] for edges in sides if self.is_lasting(*edges, _ERRORS_OF_BEST)]
         return cuts if len(cuts) == 2 else [cut for cut in cuts if self.is_lasting(start, cut, end, _ERRORS_OF_BEST)]
+
+    def slope_ends(self, start: int, end: int) -> tuple[Stretch, Stretch] | None:
+        """The first fifth and the last, if the rate clearly follows a line, and does so better than any one step."""
+        if end - start < (count := 2 * BATCHES) * BATCHES:
+            return None
+        edges = self._batches(start, end, count)
+        rates, places = [self._rate(*batch) for batch in pairwise(edges)], range(count)
+        slope = sum((place - (count - 1) / 2) * rate for place, rate in enumerate(rates)) / _spread(places)
+        off_line = _spread([rate - slope * place for place, rate in enumerate(rates)])
+        off_step = min(_spread(rates[:cut]) + _spread(rates[cut:]) for cut in range(1, count))
+        error = sqrt(off_line / (count - 2) / _spread(places))
+        is_line = off_line < off_step and abs(slope) > error * _ERRORS_OF_BEST
+        return ((start, edges[2]), (edges[-3], end)) if is_line else None
 
     def is_marked(self, start: int, cut: int, end: int) -> bool:
         low, high = sorted((self._rate(start, cut), self._rate(cut, end)))
@@ -47,7 +63,7 @@ class Series:
     def _rate(self, start: int, end: int) -> float:
         return self._amount(start, end) / (self._weight(start, end) or 1)
 
-    def _outstanding(self, start: int, end: int, sign: int) -> tuple[int, int]:
+    def _outstanding(self, start: int, end: int, sign: int) -> Stretch:
         """The stretch that lies furthest above a level, or with a sign of -1 below it.
 
         The level starts at the mean. Midway between the stretch and the rest, it places the ends best.
@@ -69,10 +85,19 @@ class Series:
         return sum(self._amount(*stretch) * self._rate(*stretch) for stretch in pairwise(edges))
 
     def _squared_error(self, start: int, end: int) -> float:
-        """Of a stretch's rate. The batches weigh alike, as far as each can have a slot."""
-        edges, share = [start], self._weight(start, end) / BATCHES
-        for number in range(1, BATCHES):
+        """Of a stretch's rate."""
+        mean, batches = self._rate(start, end), pairwise(self._batches(start, end, BATCHES))
+        return sum((self._rate(*batch) - mean) ** 2 for batch in batches) / (BATCHES * (BATCHES - 1))
+
+    def _batches(self, start: int, end: int, count: int) -> list[int]:
+        """Their edges. They weigh alike, as far as each can have a slot."""
+        edges, share = [start], self._weight(start, end) / count
+        for number in range(1, count):
             even = bisect_left(self._weights, self._weights[start] + share * number)
-            edges.append(min(max(even, edges[-1] + 1), end - BATCHES + number))
-        mean = self._rate(start, end)
-        return sum((self._rate(*batch) - mean) ** 2 for batch in pairwise([*edges, end])) / (BATCHES * (BATCHES - 1))
+            edges.append(min(max(even, edges[-1] + 1), end - count + number))
+        return [*edges, end]
+
+
+def _spread(values: Sequence[float]) -> float:
+    mean = sum(values) / len(values)
+    return sum((value - mean) ** 2 for value in values)

@@ -46,16 +46,27 @@ class Change(Struct, frozen=True, kw_only=True):
     agent_is_new: bool = False
     is_only_traffic: bool = False
     """Nothing came with it, and it is just the number of calls, as on any morning."""
+    is_gradual: bool = False
+    """The periods are the two ends of the log, and the spend moved evenly between them."""
 
     @property
     def usd_per_hour(self) -> float:
         return self.after.usd_per_hour - self.before.usd_per_hour
 
     @property
+    def usd(self) -> float:
+        """What it has added to the bill. A slope adds half as much as a step would."""
+        since = self.before.since_unix_s if self.is_gradual else self.after.since_unix_s
+        hours = (self.after.until_unix_s - since) / 3600 / (1 + self.is_gradual)
+        dearer = 1 - self.before.usd_per_call / (self.after.usd_per_call or 1)
+        return hours * (self.usd_per_hour if self.shows_in_bill else self.after.usd_per_hour * dearer)
+
+    @property
     def is_rise(self) -> bool:
         """In the bill, or in the cost of a call."""
         was, now = self.before, self.after
-        return now.usd_per_hour > was.usd_per_hour * LEAST_RATIO or now.usd_per_call > was.usd_per_call * LEAST_RATIO
+        is_dearer = not self.is_only_traffic and now.usd_per_call > was.usd_per_call * LEAST_RATIO
+        return is_dearer or now.usd_per_hour > was.usd_per_hour * LEAST_RATIO
 
     @property
     def shows_in_bill(self) -> bool:
@@ -74,3 +85,7 @@ class Spending(Struct, frozen=True, kw_only=True):
     """In order of time."""
     calls_left_out: int
     """Those with no time, or no known cost."""
+
+    @property
+    def steps(self) -> list[Change]:
+        return [change for change in self.changes if not change.is_gradual]

@@ -50,7 +50,7 @@ def spend_tally(calls: Iterable[CallReport]) -> SpendTally:
         if call.cost_usd is None or call.started_unix_s is None:
             left_out += call.verdict not in ("error", "local")
             continue
-        if (minutes := priced.get(kind := (call.agent, call.release or "", call.model, call.rates))) is None:
+        if (minutes := priced.get(kind := (call.owner, call.release or "", call.model, call.rates))) is None:
             minutes = priced[kind] = {}
         tokens = call.input_tokens or 0, call.read_tokens or 0, call.written_tokens or 0, call.output_tokens or 0
         own = Amounts(1, call.cost_usd, call.lost_usd or 0.0, *tokens)

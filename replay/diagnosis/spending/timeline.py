@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import count, pairwise
 
-from replay.diagnosis.spending.changes import changes_in
+from replay.diagnosis.spending.changes import ChangeFinder
 from replay.diagnosis.spending.minutes import DAY, Minutes
 from replay.diagnosis.spending.results import MOST_COLUMNS, Spending
 from replay.diagnosis.spending.tally import SpendTally
@@ -31,6 +31,6 @@ def spending_from(tallies: Sequence[SpendTally]) -> Spending | None:
         step_s=step * 60,
         cost_usd=[sum(minutes.cost_usd[start:end]) for start, end in columns],
         lost_usd=[sum(minutes.lost_usd[start:end]) for start, end in columns],
-        changes=changes_in(minutes) if left_out <= sum(minutes.calls) * _MOST_LEFT_OUT else [],
+        changes=ChangeFinder(minutes).changes() if left_out <= sum(minutes.calls) * _MOST_LEFT_OUT else [],
         calls_left_out=left_out,
     )

@@ -78,13 +78,16 @@ class Kinship:
         """
         mixed = {id(tools[judged]) for judged in self.doubtful - self.strangers if judged in tools}
         foreign: defaultdict[str, set[str]] = defaultdict(set)
-        words_in = cache(lambda text: frozenset(filter(None, (found["word"] for found in _WORD.finditer(text)))))
+        words_in = cache(lambda line: frozenset(filter(None, _WORD.findall(line))))  # Texts differ in few lines.
         for recorded in self.doubtful | {judged for judged, own in tools.items() if id(own) in mixed}:
             own, mended = recorded.prompt, versions[recorded].prompt
             if taken := set(mended.keys if recorded in self.doubtful else mended.head()).difference(own.keys):
-                own_words = set[str]().union(*(words_in(text) for block in own.blocks for text in _texts(block.value)))
+                own_lines = {line for block in own.blocks for text in _texts(block.value) for line in text.split("\n")}
                 for text in (text for block in mended.blocks if block.key in taken for text in _texts(block.value)):
-                    foreign[text] |= words_in(text) - own_words
+                    words = set[str]().union(*map(words_in, set(text.split("\n")) - own_lines))
+                    for line in own_lines if words else ():
+                        words -= words & words_in(line)
+                    foreign[text] |= words
         if not any(foreign.values()):
             return versions
 
