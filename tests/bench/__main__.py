@@ -7,6 +7,7 @@ import sys
 
 from tests.bench import core, interfaces, logs
 from tests.bench.follow import follow
+from tests.bench.readers import readers
 from tests.bench.service import day
 from tests.bench.slow_disk import slow_disk
 from tests.bench.sources import sources
@@ -34,6 +35,7 @@ SECTIONS = (
     follow,
     transcripts,
     traces,
+    readers,
     proxy,
     interfaces.commands,
     interfaces.tui,

@@ -6,10 +6,27 @@ import shutil
 import statistics
 import sys
 import time
+from contextlib import chdir
+from tempfile import TemporaryDirectory
 
 from tests.bench import logs
+from tests.bench.service import inputs
 from tests.bench.tools import REPLAY, WORK, made, row, sessions, short_sessions, timed
 from tests.support.commands import PROJECT, SAMPLES
+
+# Each starts where the one before it ends. No turn holds the text that is searched for.
+_ACTIONS = {
+    "overview": ["0"],
+    "costliest": ["dollar_sign"],
+    "next miss": ["n"],
+    "sort": ["1", "o"],
+    "baseline": ["3", "b"],
+    "zoom": ["z"],
+    "payload": ["z", "3", "p"],
+    "help": ["escape", "question_mark"],
+    "export": ["escape", "e", "enter"],
+    "search of all turns": ["1", "slash", "7", "z", "q"],
+}
 
 
 def commands():
@@ -23,6 +40,7 @@ def commands():
     for name, words in {
         "why --json": ["why", "{}", "--json"],
         "ls": ["ls", "{}"],
+        "ls --by": ["ls", "{}", "--by", "model"],
         "diff": ["diff", "{}:4"],
         "show": ["show", "{}:4"],
         "show --raw": ["show", "{}:4", "--raw"],
@@ -66,11 +84,13 @@ def tui():
         "300 turns of 400 KB": made("one-clock", sessions(1, habit="clock")),
         "10,000 turns": made("turns", many_turns),
         "10,000 sessions": made("many", short_sessions(10_000)),
+        "a day of 15,000 calls": inputs(15_000)[1],
         "a system prompt of 5 MB": made("line", sessions(1, turns=8, habit="clock", system_size=5 * 2**20)),
     }.items():
         env = {"PYTHONPATH": str(PROJECT)}
         first = timed(sys.executable, "-m", __name__, target, runs=3, env=env).seconds
-        row(name, f"answer on screen {first:.2f} s; " + asyncio.run(drive(target, keys=True)))
+        with TemporaryDirectory() as folder, chdir(folder):  # The export is written here.
+            row(name, f"answer on screen {first:.2f} s; " + asyncio.run(drive(target, keys=True)))
 
 
 async def drive(target, *, keys):
@@ -105,10 +125,25 @@ async def drive(target, *, keys):
                 await drawn(earlier)
                 waits.setdefault(name, []).append((time.perf_counter() - start) * 1000)
                 await asyncio.sleep(0.05)
+        actions = ", ".join([f"{name} {await _until_done(app, *keys):.0f}" for name, keys in _ACTIONS.items()])
     return (
         f"key to next diff {statistics.median(waits['next']):.0f} ms (worst {max(waits['next']):.0f}); "
-        f"view keys {statistics.median(waits['others']):.0f} ms"
+        f"view keys {statistics.median(waits['others']):.0f} ms; in ms: {actions}"
     )
+
+
+async def _until_done(app, *keys):
+    """Milliseconds from the last key until its work is done and drawn."""
+    for key in keys:
+        await asyncio.sleep(0.3)
+        start, painted = time.perf_counter(), asyncio.Event()
+        app.simulate_key(key)
+        await asyncio.sleep(0.002)
+        while any(not worker.is_finished for worker in app.workers):
+            await asyncio.sleep(0.001)
+        app.screen.call_after_refresh(painted.set)
+        await painted.wait()
+    return (time.perf_counter() - start) * 1000
 
 
 if __name__ == "__main__":

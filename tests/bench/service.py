@@ -84,6 +84,9 @@ def day():
             tell(f"why --since, {name}, no index yet", late, f"; {late.seconds / both.seconds:.0%} of the time")
         tell("why --json, store", measured(REPLAY, "why", store, "--json"))
         tell("check, store", measured(REPLAY, "check", store))
+        tell("ls --by hour, store", measured(REPLAY, "ls", store, "--by", "hour"))
+        tell("whatif --fix, store", measured(REPLAY, "whatif", store, "--fix"))
+        tell("export, store", measured(REPLAY, "export", store))
         tell("ls, store", measured(REPLAY, "ls", store))
         again = {"keep_index": True, "runs": 3}
         tell("ls, again", measured(REPLAY, "ls", store, **again))
