@@ -12,12 +12,14 @@ from textual.screen import Screen
 from replay.errors import ReplayError
 from replay.tui.browser import Browser
 from replay.tui.dialogs import Help, described_keys
+from replay.tui.line_view import LINE_CLASSES
 from replay.tui.source import Source
 
 
 class ReplayApp(App[ReplayError | None]):
     TITLE = "replay"
     CSS_PATH = "replay.tcss"
+    COMPONENT_CLASSES: ClassVar[set[str]] = LINE_CLASSES
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("question_mark", "help", "Help"),
         Binding("q", "quit", "Quit"),

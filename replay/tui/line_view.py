@@ -15,10 +15,12 @@ from textual.strip import Strip
 
 from replay.report.lines import Line, Span, Style
 
+# The app holds these, since each pane would work them all out again whenever the focus moves.
+LINE_CLASSES = {f"line--{name}" for name in (*get_args(Style), "cursor", "focused-cursor", "match") if name}
+
 
 class LineView(ScrollView, can_focus=True, inherit_bindings=False):
     HELP_TEXT: ClassVar[str] = ""
-    COMPONENT_CLASSES: ClassVar[set[str]] = {f"line--{name}" for name in (*get_args(Style), "cursor", "match") if name}
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "move(1)", "Down", show=False),
         Binding("up,k", "move(-1)", "Up", show=False),
@@ -81,13 +83,17 @@ class LineView(ScrollView, can_focus=True, inherit_bindings=False):
         return self.drawn(self.line(index) if index < self.count else [])
 
     def drawn(self, line: Line, *, cursor: bool = False) -> Strip:
-        base = self.rich_style + self._style("cursor") if cursor else self.rich_style
-        segments = [Segment(text, base + self._style(style)) for text, style in _with_matches(line, self.highlight)]
+        base = self._style("")
+        if cursor:
+            base += self._style("focused-cursor" if self.has_focus else "cursor")
+        parts = _with_matches(line, self.highlight)
+        segments = [Segment(text, base + self._style(style) if style else base) for text, style in parts]
         return Strip(segments).adjust_cell_length(self.content_size.width, base)
 
     def _style(self, name: str) -> RichStyle:
         if name not in self._resolved:
-            self._resolved[name] = self.get_component_rich_style(f"line--{name}", partial=True) if name else RichStyle()
+            style = self.app.get_component_styles(f"line--{name}").partial_rich_style if name else self.rich_style
+            self._resolved[name] = style
         return self._resolved[name]
 
 

@@ -1,6 +1,7 @@
 """Every other command, the TUI, and ten times the usual size."""
 
 import asyncio
+import gc
 import os
 import shutil
 import statistics
@@ -98,6 +99,7 @@ async def drive(target, *, keys):
     from replay.tui.app import ReplayApp
     from replay.tui.source import Source
 
+    gc.set_threshold(50_000)  # As the command does.
     app = ReplayApp(Source(str(target), None))
     async with app.run_test(size=(160, 48)):
         diff = app.browser.diff
