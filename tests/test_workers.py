@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import day
-from tests.support.commands import REPLAY, SAMPLES, run
+from tests.support.commands import PROJECT, REPLAY, SAMPLES, run
 
 CALLS = 7500
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it chooses cores, and reads /proc")
@@ -65,6 +65,33 @@ def test_a_cluster_gives_the_same_answer_with_our_settings_and_paths(on_one_core
         assert cluster.scheduler.n_tasks >= 2
         document = SAMPLES.parents[1] / "tests" / "fixtures" / "bundle-format-1.jsonl"
         assert "the cluster is not used" in run("why", document, "--cluster", cluster.scheduler_address).stderr
+
+
+IN_THE_TUI = """
+import asyncio, sys
+from replay.survey.workers import Workers
+from replay.tui.app import ReplayApp
+from replay.tui.source import Source
+from tests.support.tui import Driver
+
+async def export():
+    app = ReplayApp(Source("captures", None, Workers(is_own_program=True)))
+    async with app.run_test(size=(160, 48)) as pilot:
+        await Driver(app, pilot).press("0", "0", "e")
+        app.screen.dismiss(sys.argv[1])
+        await Driver(app, pilot).settle()
+
+asyncio.run(export())
+"""
+
+
+def test_workers_can_start_while_the_tui_is_up_as_for_a_post_mortem(tmp_path):
+    report = tmp_path / "report.md"
+    subprocess.run(
+        [sys.executable, "-c", IN_THE_TUI, report], check=True, env=os.environ | {"PYTHONPATH": str(PROJECT)}
+    )
+    assert f"on {CALLS:,} calls" in report.read_text()
+    assert "replay whatif --fix volatile-value" in report.read_text()
 
 
 def test_a_cluster_address_that_makes_no_sense_is_an_error():

@@ -19,7 +19,7 @@ from replay.ingest.names import unpacked_name
 from replay.ingest.readers.base import Glance, LineReader, cause_of
 from replay.ingest.refusals import describe, describe_text, key_list
 from replay.ingest.tables import Line
-from replay.ingest.transcripts.records import TranscriptReader
+from replay.ingest.transcripts.reader import TranscriptReader
 from replay.ingest.unpacking import Stream, head, skip
 from replay.model.jsontext import Json, dumps, parse_or_none
 from replay.model.limits import (

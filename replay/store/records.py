@@ -45,7 +45,10 @@ Text = str | Derived
 
 
 class Spares(Struct, omit_defaults=True, gc=False):
-    """Second copies of what earlier lines hold, so that one damaged line does not take much with it."""
+    """Second copies of what earlier lines hold, so that one damaged line does not take much with it.
+
+    A piece gets its copy when a second session needs it. A frame, a sender or a list gets it when it is next needed.
+    """
 
     pieces: dict[int, Text] = {}
     lists: list[Listing] = []

@@ -15,7 +15,7 @@ from replay.ingest.files import LogFile
 from replay.ingest.formats import line_reader_of
 from replay.ingest.intake import Intake
 from replay.ingest.targets import log_files
-from replay.ingest.transcripts.records import TranscriptReader
+from replay.ingest.transcripts.reader import TranscriptReader
 from replay.model.jsontext import parse_or_none
 from replay.progress import tracked
 from replay.survey.surveyed import Summary, SurveyedLog, pack, unpack

@@ -8,7 +8,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, redirect_stderr, suppress
 from contextvars import Context
 from functools import partial
 from pathlib import Path
@@ -64,7 +64,8 @@ class Workers:
 
             self._count = min(cores, _MOST_PROCESSES)
             context = get_context("fork" if can_fork else "spawn")
-            pool = ProcessPoolExecutor(self._count, context, _prepare_process, (self._is_own_program,))
+            with redirect_stderr(sys.__stderr__):  # A new process needs the real one, which the TUI has replaced.
+                pool = ProcessPoolExecutor(self._count, context, _prepare_process, (self._is_own_program,))
             self._executor = pool
             self._closing.callback(pool.shutdown, cancel_futures=True)
             for _ in range(self._count):

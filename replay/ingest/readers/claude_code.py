@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from replay.ingest.intake import FileIntake
 from replay.ingest.transcripts.conversation import SUB_AGENT, Conversation, session_name, typed_text
-from replay.ingest.transcripts.records import Count, TranscriptReader
+from replay.ingest.transcripts.reader import Count, TranscriptReader
 from replay.model.body import Body
 from replay.model.call import Event, Origin, Reported, Writer
 from replay.model.jsontext import Json, as_dict, as_text, dig, parse_or_none

@@ -7,7 +7,7 @@ from msgspec import json
 
 from replay.ingest.intake import FileIntake
 from replay.ingest.transcripts.conversation import SUB_AGENT, Conversation, identity_of, session_name, typed_text
-from replay.ingest.transcripts.records import TranscriptReader
+from replay.ingest.transcripts.reader import TranscriptReader
 from replay.model.call import Writer
 from replay.model.jsontext import Json, JsonObject, as_dict, as_list, as_text, dig
 from replay.model.usage import Usage, first_count

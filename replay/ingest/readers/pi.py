@@ -4,7 +4,7 @@ from msgspec import Raw, Struct, json
 
 from replay.ingest.intake import FileIntake
 from replay.ingest.transcripts.conversation import Conversation, identity_of, session_name, typed_text
-from replay.ingest.transcripts.records import Count, TranscriptReader
+from replay.ingest.transcripts.reader import Count, TranscriptReader
 from replay.model.call import Writer
 from replay.model.jsontext import Json, as_dict, as_text, dig, parse_or_none
 from replay.model.usage import Usage
