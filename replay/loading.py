@@ -10,12 +10,8 @@ from typing import Generic
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from replay.analysis.pair import Pair
-from replay.analysis.stages import JudgedCall
-from replay.diagnosis.comparison import Comparison, compare
 from replay.diagnosis.diagnosed import DiagnosedLog, Seen, View
 from replay.diagnosis.results import CallReport, Diagnosis
-from replay.diagnosis.stream import Diagnoser
 from replay.errors import ReplayError
 from replay.folders import is_rerun
 from replay.ingest import targets
@@ -257,30 +253,6 @@ def none_passes(filters: Filters, lanes: Iterable[str], starts: Iterable[float |
     if filters.agent is not None and (names := sorted(set(lanes))):
         told.append(f"the agents are {listed(names, 8)}")
     return ReplayError("; ".join(told))
-
-
-def as_two_turns(before: Opened, after: Opened) -> tuple[CallReport, Comparison]:
-    """The call of one file, diagnosed as if it came right after that of another. Their paths stand for their ids."""
-    [first], [second] = ([judged.call for judged in each.diagnosed.sent()] for each in (before, after))
-    second = replace(second, session=first.session)
-    if (second.started or 0) < (first.started or 0):
-        second = replace(second, started=None, visible=second.visible.given_start(None))
-    old, new, report = _in_turn(first, second, as_next_turn=False)
-    # Two requests may be two questions behind one head. Otherwise the user's word is taken that one follows the other.
-    if new.link is None or not (report.causes or new.continues or Pair(old, new).same_head):
-        old, new, report = _in_turn(first, second, as_next_turn=True)
-    old_name, new_name = str(before.target.path), str(after.target.path)
-    comparison = replace(compare(old, new, is_parent=new.continues), before=old_name, after=new_name)
-    return replace(report, id=new_name, parent=old_name, relation=None), comparison
-
-
-def _in_turn(first: Logged, second: Logged, *, as_next_turn: bool) -> tuple[JudgedCall, JudgedCall, CallReport]:
-    diagnoser = Diagnoser()
-    old = diagnoser.diagnose(first, 1).judged
-    assert old is not None
-    result = diagnoser.diagnose(second, 2, parent=(old, True) if as_next_turn else None)
-    assert result.judged is not None
-    return old, result.judged, result.report
 
 
 def select(

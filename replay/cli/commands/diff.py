@@ -60,7 +60,7 @@ def command(
 def _compared(opened: "Opened", other: str | None, within: str | None) -> tuple["CallReport", "Comparison"]:
     """The later call, and what changed in it."""
     from replay.diagnosis.comparison import compare
-    from replay.loading import as_two_turns
+    from replay.diagnosis.two_requests import as_two_turns
 
     diagnosed, call = opened.diagnosed, opened.one_call()
     if other is None:
@@ -74,5 +74,5 @@ def _compared(opened: "Opened", other: str | None, within: str | None) -> tuple[
         other, within or (str(opened.target.within or opened.target.path) if known_session else None)
     )
     if opened.is_one_request and elsewhere.is_one_request:
-        return as_two_turns(opened, elsewhere)
+        return as_two_turns(diagnosed, elsewhere.diagnosed, str(opened.target.path), str(elsewhere.target.path))
     return call, compare(elsewhere.diagnosed.judged(elsewhere.one_call().id), diagnosed.judged(call.id))
